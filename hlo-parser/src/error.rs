@@ -1,0 +1,35 @@
+//! Parse errors, placed by line and column.
+
+/// Lines of real dumps reach tens of kilobytes, so only this much on each side is shown.
+const CONTEXT_CHARS: usize = 60;
+
+/// Why a text is not HLO, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {message}\n  {excerpt}\n  {:>width$}", "^", width = caret + 1)]
+pub struct ParseError {
+    pub message: String,
+    /// Counted from 1.
+    pub line: usize,
+    /// In characters, counted from 1.
+    pub column: usize,
+    excerpt: String,
+    caret: usize,
+}
+
+impl ParseError {
+    pub(crate) fn at(text: &str, offset: usize, message: String) -> Self {
+        let (before, after) = text.split_at(offset);
+        let left = before.rsplit('\n').next().unwrap_or_default();
+        let right = after.lines().next().unwrap_or_default();
+        let column = left.chars().count();
+        let hidden = column.saturating_sub(CONTEXT_CHARS);
+        let excerpt = left
+            .chars()
+            .skip(hidden)
+            .chain(right.chars().take(CONTEXT_CHARS))
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .collect();
+        let line = before.matches('\n').count() + 1;
+        Self { message, line, column: column + 1, excerpt, caret: column - hidden }
+    }
+}

@@ -1,0 +1,171 @@
+//! The grammar of an instruction, with its references resolved as they are read.
+
+use nom::Parser;
+use nom::combinator::{opt, peek, recognize};
+use nom::multi::many0;
+use nom::sequence::{preceded, terminated};
+
+use super::shape::shape;
+use super::token::{
+    Parsed, consumed, deeper, expect, fatal, group, integer, keyword, name, skip_trivia, symbol, word,
+};
+use super::{Body, Builder, value};
+use crate::tree::{ComputationId, InstructionId, InstructionNode, OperandNode, Span};
+
+impl<'a> Builder<'a> {
+    pub(super) fn instruction(&mut self, input: &'a str, body: &mut Body<'a>) -> Parsed<'a, InstructionId> {
+        let (rest, root) = opt(keyword("ROOT")).parse(input)?;
+        let (rest, title) = expect("an instruction", name)(rest)?;
+        let (rest, _) = expect("`=` after the instruction's name", symbol('='))(rest)?;
+        let (rest, shape) = optional_shape(rest)?;
+        let (rest, mut node) = self.operation(rest, shape, body)?;
+        let (rest, attributes) =
+            self.attributes(rest, |this, key, i| this.attribute(key, i, &mut node, body))?;
+        node.attributes = attributes;
+        node.span = self.span(consumed(input, rest));
+        node.name = self.span(title);
+        node.marked_root = root.is_some();
+        let id = self.add(node, body);
+        if body.names.insert(title, id).is_some() {
+            return Err(fatal(input, format!("instruction `{title}` is defined twice")));
+        }
+        if root.is_some() && body.root.replace(id).is_some() {
+            return Err(fatal(input, "a second ROOT in one computation"));
+        }
+        Ok((rest, id))
+    }
+
+    fn add(&mut self, node: InstructionNode, body: &mut Body<'a>) -> InstructionId {
+        let id = InstructionId(self.tree.instructions.len() as u32);
+        self.tree.instructions.push(node);
+        body.instructions.push(id);
+        id
+    }
+
+    /// Reads `opcode(arguments)`.
+    fn operation(
+        &mut self,
+        input: &'a str,
+        shape: Option<&str>,
+        body: &mut Body<'a>,
+    ) -> Parsed<'a, InstructionNode> {
+        let (rest, opcode) = expect("an opcode", word)(input)?;
+        let open = skip_trivia(rest);
+        let (inside, _) = expect("`(` after the opcode", symbol('('))(open)?;
+        let (rest, operands) = match opcode {
+            "constant" => (group(open)?.0, Vec::new()),
+            "parameter" => {
+                let number = expect("the parameter's number", integer);
+                (terminated(number, expect("`)`", symbol(')'))).parse(inside)?.0, Vec::new())
+            }
+            _ => self.operands(inside, body)?,
+        };
+        let arguments = consumed(inside, rest);
+        let node = InstructionNode {
+            span: self.span(consumed(skip_trivia(input), rest)),
+            // Set when the body closes: inline bodies inside it take their ids first.
+            computation: ComputationId(0),
+            marked_root: false,
+            name: Span::default(),
+            shape: shape.map(|text| self.span(text)),
+            opcode: self.span(opcode),
+            arguments: self.span(&arguments[..arguments.len() - 1]),
+            operands,
+            attributes: Vec::new(),
+            callees: Vec::new(),
+            control_predecessors: Vec::new(),
+        };
+        Ok((rest, node))
+    }
+
+    /// Reads up to and including the closing parenthesis. XLA allows a comma before it.
+    fn operands(&mut self, mut input: &'a str, body: &mut Body<'a>) -> Parsed<'a, Vec<OperandNode>> {
+        let mut operands = Vec::new();
+        loop {
+            if let Ok((rest, _)) = symbol(')')(input) {
+                return Ok((rest, operands));
+            }
+            let (rest, operand) = self.operand(input, body)?;
+            operands.push(operand);
+            (input, _) = expect("`,` or `)` after an operand", symbol(',').or(peek(symbol(')'))))(rest)?;
+        }
+    }
+
+    fn operand(&mut self, input: &'a str, body: &mut Body<'a>) -> Parsed<'a, OperandNode> {
+        let (rest, shape) = optional_shape(input)?;
+        if (word, symbol('(')).parse(rest).is_ok() {
+            body.depth = deeper(rest, body.depth)?;
+            let (rest, node) = self.operation(rest, shape, body)?;
+            body.depth -= 1;
+            return Ok((rest, OperandNode { instruction: self.add(node, body), path: Vec::new() }));
+        }
+        let (rest, instruction) = earlier_instruction(rest, body)?;
+        let (rest, path) = many0(preceded(symbol('#'), expect("a tuple index", integer))).parse(rest)?;
+        Ok((rest, OperandNode { instruction, path }))
+    }
+
+    fn attribute(
+        &mut self,
+        key: &str,
+        input: &'a str,
+        node: &mut InstructionNode,
+        body: &Body<'a>,
+    ) -> Parsed<'a, &'a str> {
+        let mut callee = |i| {
+            let (rest, id) = self.callee(i, body.depth)?;
+            node.callees.push(id);
+            Ok((rest, ()))
+        };
+        let (rest, ()) = match key {
+            "calls" | "to_apply" | "condition" | "body" | "select" | "scatter" | "true_computation"
+            | "false_computation" => callee(input)?,
+            "branch_computations" | "called_computations" => braced_list(input, callee)?,
+            "control-predecessors" => braced_list(input, |i| {
+                let (rest, id) = earlier_instruction(i, body)?;
+                node.control_predecessors.push(id);
+                Ok((rest, ()))
+            })?,
+            _ => return value::value(key, input),
+        };
+        Ok((rest, consumed(input, rest)))
+    }
+
+    fn callee(&mut self, input: &'a str, depth: usize) -> Parsed<'a, ComputationId> {
+        if symbol('{')(input).is_ok() {
+            return self.body(input, depth);
+        }
+        let (rest, title) = expect("a computation's name", name)(input)?;
+        match self.computations.get(title) {
+            Some(&id) => Ok((rest, id)),
+            None => Err(fatal(input, format!("no computation named `{title}` is defined above"))),
+        }
+    }
+}
+
+fn optional_shape(input: &str) -> Parsed<'_, Option<&str>> {
+    opt(recognize(|i| shape(i, 0))).parse(skip_trivia(input))
+}
+
+fn earlier_instruction<'a>(input: &'a str, body: &Body<'a>) -> Parsed<'a, InstructionId> {
+    let (rest, title) = expect("an instruction's name", name)(input)?;
+    match body.names.get(title) {
+        Some(&id) => Ok((rest, id)),
+        None => {
+            Err(fatal(input, format!("no instruction named `{title}` is defined above in this computation")))
+        }
+    }
+}
+
+fn braced_list<'a>(input: &'a str, mut item: impl FnMut(&'a str) -> Parsed<'a, ()>) -> Parsed<'a, ()> {
+    let (mut rest, _) = symbol('{')(input)?;
+    if let Ok((rest, _)) = symbol('}')(rest) {
+        return Ok((rest, ()));
+    }
+    loop {
+        let (after, ()) = item(rest)?;
+        match expect("`,` or `}`", symbol(',').or(symbol('}')))(after)? {
+            (after, ',') => rest = after,
+            (after, _) => return Ok((after, ())),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Attribute values that refer to nothing. The key decides the syntax.
+
+use nom::Parser;
+use nom::branch::alt;
+use nom::bytes::complete::{tag, take_while1};
+use nom::character::complete::char;
+use nom::combinator::{opt, recognize};
+use nom::multi::{many0, separated_list0};
+use nom::sequence::{delimited, preceded, separated_pair, terminated};
+
+use super::shape::shape;
+use super::token::{Parsed, consumed, expect, group, keyword, raw_block, skip_trivia, string, symbol, word};
+
+pub(crate) fn value<'a>(key: &str, input: &'a str) -> Parsed<'a, &'a str> {
+    let input = skip_trivia(input);
+    match key {
+        "backend_config" => alt((string, raw_block)).parse(input),
+        "frontend_attributes" => recognize(frontend_attributes).parse(input),
+        "literal" => recognize(literal).parse(input),
+        // The comma before `device_ids` belongs to the mesh.
+        "replica_groups" => {
+            recognize((run, opt((symbol(','), keyword("device_ids"), char('='), run)))).parse(input)
+        }
+        _ => run(input),
+    }
+}
+
+/// The keys and values of `{a="1", b={raw}}`.
+pub(crate) fn frontend_attributes(input: &str) -> Parsed<'_, Vec<(&str, &str)>> {
+    let entry = separated_pair(word, symbol('='), expect("a string or a block", alt((string, raw_block))));
+    delimited(symbol('{'), separated_list0(symbol(','), entry), expect("`,` or `}`", symbol('}')))
+        .parse(input)
+}
+
+/// The keys and values of `{a="x" b=3}`, the syntax of metadata and of stack-frame rows.
+pub(crate) fn fields(input: &str) -> Parsed<'_, Vec<(&str, &str)>> {
+    let field = separated_pair(word, symbol('='), alt((string, group, bare)));
+    delimited(symbol('{'), many0(terminated(field, opt(symbol(',')))), symbol('}')).parse(input)
+}
+
+fn literal(input: &str) -> Parsed<'_, &str> {
+    alt((group, preceded(|i| shape(i, 0), run))).parse(input)
+}
+
+/// Numbers and number-like words: `-1e+05`, `2x2`, `b01f_01io->b01f`.
+fn bare(input: &str) -> Parsed<'_, &str> {
+    take_while1(|c: char| c.is_ascii_alphanumeric() || "_.+->?%".contains(c))(skip_trivia(input))
+}
+
+/// A value such as `[2,2]<=[2,2]T(1,0)`. No instruction starts with a bracket, so one continues the
+/// value even after a space. A word continues it only directly after `]`.
+fn run(input: &str) -> Parsed<'_, &str> {
+    let input = skip_trivia(input);
+    let (mut rest, mut last) = alt((string, group, bare)).parse(input)?;
+    loop {
+        let glued_word = last.ends_with(']') && rest.starts_with(|c: char| c.is_ascii_alphabetic());
+        let next =
+            if glued_word { opt(bare).parse(rest)? } else { opt(alt((group, iota_arrow))).parse(rest)? };
+        match next {
+            (after, Some(part)) => (rest, last) = (after, part),
+            (_, None) => return Ok((rest, consumed(input, rest))),
+        }
+    }
+}
+
+fn iota_arrow(input: &str) -> Parsed<'_, &str> {
+    tag("<=")(skip_trivia(input))
+}

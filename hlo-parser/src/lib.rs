@@ -1,0 +1,33 @@
+//! XLA's HLO text, parsed without loss.
+//!
+//! A [`Module`] owns its text and indexes it, so printing gives the input back byte for byte and an
+//! [`Editor`] changes only what it is told to.
+//!
+//! ```
+//! use hlo_parser::Module;
+//!
+//! let text = "ENTRY main {\n  x = f32[4] parameter(0)\n  ROOT y = f32[4] negate(x) // why\n}";
+//! let module = Module::parse(text)?;
+//! let root = module.entry().root();
+//! assert_eq!((root.name(), root.opcode()), ("y", "negate"));
+//! assert_eq!(module.to_string(), text);
+//! # Ok::<(), hlo_parser::ParseError>(())
+//! ```
+
+mod edit;
+mod error;
+mod grammar;
+mod metadata;
+mod module;
+mod opcode;
+mod shape;
+mod tree;
+
+pub use edit::Editor;
+pub use error::ParseError;
+pub use grammar::{MAX_BYTES, MAX_NESTING};
+pub use metadata::SourceLine;
+pub use module::{Attribute, Computation, Instruction, Module, Operand};
+pub use opcode::OpClass;
+pub use shape::Shape;
+pub use tree::{ComputationId, InstructionId, Span};

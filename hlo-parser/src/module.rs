@@ -1,0 +1,235 @@
+//! A parsed module, and views of its parts.
+
+use std::fmt;
+
+use crate::tree::{AttributeNode, ComputationNode, InstructionNode, Tree};
+use crate::{ComputationId, InstructionId, OpClass, ParseError, Shape, Span, grammar};
+
+/// HLO text with an index of its parts. It prints as the text that it was parsed from.
+#[derive(Clone, Debug)]
+pub struct Module {
+    text: String,
+    pub(crate) tree: Tree,
+}
+
+impl Module {
+    /// Checks syntax and that every name is defined before its use. It does not check shapes.
+    pub fn parse(text: impl Into<String>) -> Result<Self, ParseError> {
+        let text = text.into();
+        let tree = grammar::parse(&text)?;
+        Ok(Self { text, tree })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn slice(&self, span: Span) -> &str {
+        &self.text[span.range()]
+    }
+
+    /// Empty when the text has no `HloModule` line.
+    pub fn name(&self) -> &str {
+        self.slice(self.tree.name)
+    }
+
+    pub fn attribute(&self, key: &str) -> Option<&str> {
+        self.view(&self.tree.attributes).find(|attribute| attribute.key == key).map(|found| found.value)
+    }
+
+    /// Whether text order is the order of execution.
+    pub fn is_scheduled(&self) -> bool {
+        self.attribute("is_scheduled") == Some("true")
+    }
+
+    /// The computation marked `ENTRY`, or else the last one.
+    pub fn entry(&self) -> Computation<'_> {
+        self.computation(self.tree.entry.unwrap_or(ComputationId(self.tree.computations.len() as u32 - 1)))
+    }
+
+    /// Callees come before their callers.
+    pub fn computations(&self) -> impl ExactSizeIterator<Item = Computation<'_>> + DoubleEndedIterator {
+        (0..self.tree.computations.len() as u32).map(|id| self.computation(ComputationId(id)))
+    }
+
+    pub fn instructions(&self) -> impl ExactSizeIterator<Item = Instruction<'_>> {
+        (0..self.tree.instructions.len() as u32).map(|id| self.instruction(InstructionId(id)))
+    }
+
+    pub fn computation(&self, id: ComputationId) -> Computation<'_> {
+        Computation { module: self, id }
+    }
+
+    pub fn instruction(&self, id: InstructionId) -> Instruction<'_> {
+        Instruction { module: self, id }
+    }
+
+    fn view<'m>(&'m self, nodes: &'m [AttributeNode]) -> impl Iterator<Item = Attribute<'m>> + use<'m> {
+        nodes.iter().map(|node| Attribute { key: self.slice(node.key), value: self.slice(node.value) })
+    }
+}
+
+impl fmt::Display for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// `key=value`, each as written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attribute<'m> {
+    pub key: &'m str,
+    pub value: &'m str,
+}
+
+#[derive(Clone, Copy)]
+pub struct Computation<'m> {
+    module: &'m Module,
+    id: ComputationId,
+}
+
+impl<'m> Computation<'m> {
+    fn node(self) -> &'m ComputationNode {
+        &self.module.tree.computations[self.id.index()]
+    }
+
+    pub fn id(self) -> ComputationId {
+        self.id
+    }
+
+    pub fn span(self) -> Span {
+        self.node().span
+    }
+
+    /// Empty for a body written in place of a name.
+    pub fn name(self) -> &'m str {
+        self.module.slice(self.node().name)
+    }
+
+    /// In text order. There is at least one.
+    pub fn instructions(self) -> impl DoubleEndedIterator<Item = Instruction<'m>> + Clone + use<'m> {
+        self.node().instructions.iter().map(move |&id| self.module.instruction(id))
+    }
+
+    /// The instruction marked `ROOT`, or else the last one.
+    pub fn root(self) -> Instruction<'m> {
+        self.module.instruction(self.node().root)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Instruction<'m> {
+    pub(crate) module: &'m Module,
+    id: InstructionId,
+}
+
+impl<'m> Instruction<'m> {
+    fn node(self) -> &'m InstructionNode {
+        &self.module.tree.instructions[self.id.index()]
+    }
+
+    pub fn id(self) -> InstructionId {
+        self.id
+    }
+
+    /// From `ROOT` or the name to the end of the last attribute.
+    pub fn span(self) -> Span {
+        self.node().span
+    }
+
+    pub fn computation(self) -> Computation<'m> {
+        self.module.computation(self.node().computation)
+    }
+
+    /// Without `%`. Empty for an instruction written in place of an operand.
+    pub fn name(self) -> &'m str {
+        self.module.slice(self.node().name)
+    }
+
+    pub fn opcode(self) -> &'m str {
+        self.module.slice(self.node().opcode)
+    }
+
+    pub fn class(self) -> OpClass {
+        OpClass::of(self.opcode())
+    }
+
+    pub fn is_root(self) -> bool {
+        self.computation().root().id == self.id
+    }
+
+    pub(crate) fn is_marked_root(self) -> bool {
+        self.node().marked_root
+    }
+
+    /// `None` where the text leaves the shape to be inferred.
+    pub fn shape(self) -> Option<Shape<'m>> {
+        let (_, shape) = grammar::shape::shape(self.module.slice(self.node().shape?), 0).ok()?;
+        Some(shape)
+    }
+
+    /// The text between the parentheses: operands, a literal or a parameter's number.
+    pub fn arguments(self) -> &'m str {
+        self.module.slice(self.node().arguments)
+    }
+
+    pub fn parameter_number(self) -> Option<usize> {
+        (self.opcode() == "parameter").then(|| grammar::leading_integer(self.arguments()))?
+    }
+
+    pub fn operands(self) -> impl ExactSizeIterator<Item = Operand<'m>> + Clone + use<'m> {
+        let operands = self.node().operands.iter();
+        operands.map(move |node| Operand {
+            instruction: self.module.instruction(node.instruction),
+            path: &node.path,
+        })
+    }
+
+    pub fn control_predecessors(self) -> impl Iterator<Item = Instruction<'m>> + use<'m> {
+        self.node().control_predecessors.iter().map(move |&id| self.module.instruction(id))
+    }
+
+    /// Every computation that an attribute names, in text order.
+    pub fn callees(self) -> impl Iterator<Item = Computation<'m>> + use<'m> {
+        self.node().callees.iter().map(move |&id| self.module.computation(id))
+    }
+
+    /// The body of a `fusion`, or of a `fusion-start`.
+    pub fn fused_computation(self) -> Option<Computation<'m>> {
+        matches!(self.opcode(), "fusion" | "fusion-start").then(|| self.callees().next())?
+    }
+
+    pub fn attributes(self) -> impl Iterator<Item = Attribute<'m>> + use<'m> {
+        self.module.view(&self.node().attributes)
+    }
+
+    pub fn attribute(self, key: &str) -> Option<&'m str> {
+        self.attributes().find(|attribute| attribute.key == key).map(|found| found.value)
+    }
+
+    /// An attribute written as `{0,2}` or as one number.
+    pub fn numbers(self, key: &str) -> Option<Vec<u64>> {
+        crate::shape::numbers(self.attribute(key)?.trim_matches(['{', '}']))
+    }
+}
+
+/// A use of an instruction's result, or of one element of it. It prints as `%name#1`.
+#[derive(Clone, Copy)]
+pub struct Operand<'m> {
+    pub instruction: Instruction<'m>,
+    /// The tuple indices written after `#`.
+    pub path: &'m [usize],
+}
+
+impl<'m> Operand<'m> {
+    pub fn shape(self) -> Option<Shape<'m>> {
+        self.instruction.shape()?.element(self.path).cloned()
+    }
+}
+
+impl fmt::Display for Operand<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "%{}", self.instruction.name())?;
+        self.path.iter().try_for_each(|index| write!(f, "#{index}"))
+    }
+}

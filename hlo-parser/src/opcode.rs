@@ -1,0 +1,109 @@
+//! The one table of opcodes.
+
+/// What an opcode does when it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpClass {
+    /// Names or reinterprets a value; nothing runs.
+    Free,
+    /// Each output element depends on the same element of each operand.
+    Elementwise,
+    /// Moves, repeats or numbers elements.
+    Movement,
+    /// Combines many elements into one.
+    Reduction,
+    /// Writes into its leading operands.
+    InPlace,
+    /// A matrix product or a convolution.
+    Matmul,
+    Fusion,
+    /// Runs other computations op by op.
+    ControlFlow,
+    AsyncStart,
+    AsyncUpdate,
+    AsyncDone,
+    /// Library calls, collectives, I/O, and opcodes newer than this table.
+    Other,
+}
+
+impl OpClass {
+    pub fn of(opcode: &str) -> Self {
+        match opcode {
+            "parameter" | "constant" | "tuple" | "get-tuple-element" | "bitcast" | "after-all"
+            | "add-dependency" | "opt-barrier" | "domain" => Self::Free,
+
+            "abs"
+            | "acos"
+            | "acosh"
+            | "add"
+            | "and"
+            | "asin"
+            | "asinh"
+            | "atan2"
+            | "atanh"
+            | "bitcast-convert"
+            | "cbrt"
+            | "ceil"
+            | "clamp"
+            | "compare"
+            | "complex"
+            | "convert"
+            | "cosh"
+            | "cosine"
+            | "count-leading-zeros"
+            | "divide"
+            | "erf"
+            | "exponential"
+            | "exponential-minus-one"
+            | "floor"
+            | "imag"
+            | "is-finite"
+            | "log"
+            | "log-plus-one"
+            | "logistic"
+            | "map"
+            | "maximum"
+            | "minimum"
+            | "mulhi"
+            | "multiply"
+            | "negate"
+            | "not"
+            | "or"
+            | "popcnt"
+            | "power"
+            | "real"
+            | "reduce-precision"
+            | "remainder"
+            | "round-nearest-afz"
+            | "round-nearest-even"
+            | "rsqrt"
+            | "select"
+            | "shift-left"
+            | "shift-right-arithmetic"
+            | "shift-right-logical"
+            | "sign"
+            | "sine"
+            | "sinh"
+            | "sqrt"
+            | "stochastic-convert"
+            | "subtract"
+            | "tan"
+            | "tanh"
+            | "xor" => Self::Elementwise,
+
+            "broadcast" | "concatenate" | "copy" | "dynamic-slice" | "gather" | "iota" | "pad"
+            | "reshape" | "reverse" | "slice" | "transpose" => Self::Movement,
+
+            "reduce" | "reduce-window" => Self::Reduction,
+            "dynamic-update-slice" | "scatter" => Self::InPlace,
+            "dot" | "ragged-dot" | "scaled-dot" | "convolution" => Self::Matmul,
+            "fusion" => Self::Fusion,
+            "call" | "conditional" | "while" => Self::ControlFlow,
+
+            "send" | "recv" => Self::AsyncStart,
+            _ if opcode.ends_with("-start") => Self::AsyncStart,
+            _ if opcode.ends_with("-update") => Self::AsyncUpdate,
+            _ if opcode.ends_with("-done") => Self::AsyncDone,
+            _ => Self::Other,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Shapes, as views of their text.
+
+use std::fmt;
+
+/// The type of an instruction's result.
+///
+/// It prints in XLA's form, without comments. The alternate form, `{:#}`, leaves layouts out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shape<'a> {
+    /// `dimensions` is the text between the brackets; `layout` includes its braces.
+    Array {
+        element_type: &'a str,
+        dimensions: &'a str,
+        layout: Option<&'a str>,
+    },
+    Tuple(Vec<Shape<'a>>),
+    Buffer(Box<Shape<'a>>),
+}
+
+impl<'a> Shape<'a> {
+    /// The part that a path of tuple indices names.
+    pub fn element(&self, path: &[usize]) -> Option<&Self> {
+        path.iter().try_fold(self, |shape, &index| match shape {
+            Self::Tuple(elements) => elements.get(index),
+            _ => None,
+        })
+    }
+
+    /// The sizes of an array, unless one is dynamic.
+    pub fn sizes(&self) -> Option<Vec<u64>> {
+        match self {
+            Self::Array { dimensions, .. } => numbers(dimensions),
+            _ => None,
+        }
+    }
+
+    /// An array's dimensions, from the one that varies fastest in memory to the slowest.
+    pub fn minor_to_major(&self) -> Option<Vec<u64>> {
+        match self {
+            Self::Array { layout: Some(layout), .. } => numbers(layout[1..].split([':', '}']).next()?),
+            _ => Some((0..self.sizes()?.len() as u64).rev().collect()),
+        }
+    }
+
+    /// Whether any array in it packs several elements into a byte, as `s4` and `f4e2m1fn` do.
+    pub fn has_sub_byte_elements(&self) -> bool {
+        match self {
+            Self::Array { element_type, .. } => {
+                let bits = element_type.split(|c: char| !c.is_ascii_digit()).find(|part| !part.is_empty());
+                bits.and_then(|bits| bits.parse::<u32>().ok()).is_some_and(|bits| bits < 8)
+            }
+            Self::Tuple(elements) => elements.iter().any(Self::has_sub_byte_elements),
+            Self::Buffer(inner) => inner.has_sub_byte_elements(),
+        }
+    }
+}
+
+/// The numbers of a list such as `2, 3`.
+pub(crate) fn numbers(list: &str) -> Option<Vec<u64>> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(|item| item.parse().ok()).collect()
+}
+
+impl fmt::Display for Shape<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Array { element_type, dimensions, layout } => {
+                write!(f, "{element_type}[{dimensions}]")?;
+                f.write_str(layout.filter(|_| !f.alternate()).unwrap_or_default())
+            }
+            Self::Tuple(elements) => {
+                f.write_str("(")?;
+                for (index, element) in elements.iter().enumerate() {
+                    f.write_str(if index == 0 { "" } else { ", " })?;
+                    element.fmt(f)?;
+                }
+                f.write_str(")")
+            }
+            Self::Buffer(inner) => {
+                f.write_str("b(")?;
+                inner.fmt(f)?;
+                f.write_str(")")
+            }
+        }
+    }
+}

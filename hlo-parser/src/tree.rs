@@ -1,0 +1,101 @@
+//! What the grammar records: spans into the text, and ids that link them.
+
+use std::ops::Range;
+
+/// A range of bytes in a module's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    /// Offsets fit, as longer text is refused before parsing.
+    pub(crate) fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+macro_rules! typed_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) u32);
+
+        impl $name {
+            /// The position in a side table.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+typed_id!(
+    /// An instruction of one module. Ids are dense, and an operand's is below its user's.
+    InstructionId
+);
+typed_id!(
+    /// A computation of one module. Ids are dense, and a callee's is below its caller's.
+    ComputationId
+);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tree {
+    pub name: Span,
+    pub attributes: Vec<AttributeNode>,
+    pub frames: FrameTables,
+    pub computations: Vec<ComputationNode>,
+    pub instructions: Vec<InstructionNode>,
+    pub entry: Option<ComputationId>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ComputationNode {
+    pub span: Span,
+    /// Empty for a body written in place of a name.
+    pub name: Span,
+    pub instructions: Vec<InstructionId>,
+    pub root: InstructionId,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct InstructionNode {
+    pub span: Span,
+    pub computation: ComputationId,
+    pub marked_root: bool,
+    /// Empty for an instruction written in place of an operand.
+    pub name: Span,
+    pub shape: Option<Span>,
+    pub opcode: Span,
+    pub arguments: Span,
+    pub operands: Vec<OperandNode>,
+    pub attributes: Vec<AttributeNode>,
+    pub callees: Vec<ComputationId>,
+    pub control_predecessors: Vec<InstructionId>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct OperandNode {
+    pub instruction: InstructionId,
+    /// The indices of `%t#1#0`.
+    pub path: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AttributeNode {
+    pub key: Span,
+    pub value: Span,
+}
+
+/// Rows of the stack-frame tables, each as written.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FrameTables {
+    pub file_names: Vec<Span>,
+    pub locations: Vec<Span>,
+    pub frames: Vec<Span>,
+}
