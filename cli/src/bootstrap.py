@@ -1,0 +1,12 @@
+import sys
+
+if sys.path[:1] == [""]:  # `python -c` puts the working folder first; `python script.py` does not.
+    del sys.path[0]
+try:
+    from hloprof._runner import main
+except ImportError as error:
+    sys.exit(
+        f"hloprof: error: {sys.executable} cannot import hloprof ({error}). Install the hloprof "
+        "wheel there, or set HLOPROF_PYTHON to a Python that has it"
+    )
+main(sys.argv[1:])

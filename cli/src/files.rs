@@ -1,0 +1,60 @@
+//! Reads and writes what the user names, where `-` is a standard stream.
+
+use std::fs;
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
+
+use hloprof_profile::{Profile, write_atomically};
+
+use crate::Error;
+
+pub(crate) fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub(crate) fn are_the_same(input: &Path, output: &Path) -> bool {
+    let real =
+        |path: &Path| fs::canonicalize(path).ok().filter(|real| !is_standard_stream(path) && real.is_file());
+    real(input).is_some_and(|input| Some(input) == real(output))
+}
+
+pub fn load(path: &Path) -> Result<Profile, Error> {
+    let mut bytes = Vec::new();
+    let (name, read) = if is_standard_stream(path) {
+        ("standard input".to_owned(), io::stdin().read_to_end(&mut bytes))
+    } else {
+        (path.display().to_string(), fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)))
+    };
+    read.map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;
+    Profile::from_bytes(&bytes).map_err(|error| Error::Failed(format!("{name}: {error}")))
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let written = if is_standard_stream(path) {
+        io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
+    } else {
+        write_atomically(path, bytes)
+    };
+    match written {
+        // A reader such as `head` has seen enough.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(cannot_write(path, error)),
+        _ => Ok(()),
+    }
+}
+
+/// Fails now if writing later would, so that a long run is not lost to a typo.
+pub(crate) fn check_writable(path: &Path) -> Result<(), Error> {
+    if path.is_dir() {
+        return Err(cannot_write(path, "it is a folder"));
+    }
+    if path.exists() && !path.is_file() {
+        return Ok(());
+    }
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let probe = fs::metadata(folder).and_then(|_| tempfile::tempfile_in(folder));
+    probe.map(drop).map_err(|error| cannot_write(path, error))
+}
+
+fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::Failed(format!("cannot write {}: {cause}", path.display()))
+}

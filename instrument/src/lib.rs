@@ -1,0 +1,79 @@
+//! Rewrites scheduled HLO so that its ops can be timed.
+//!
+//! ```
+//! use hlo_parser::Module;
+//! use hloprof_instrument::{Options, stamp};
+//!
+//! let module = Module::parse(
+//!     "HloModule m, is_scheduled=true
+//!      ENTRY main {
+//!        x = f32[4] parameter(0)
+//!        ROOT y = f32[4] negate(x)
+//!      }",
+//! )?;
+//! let rewrite = stamp(&module, &Options::default())?;
+//! assert_eq!(rewrite.map.ops[0].name, "y");
+//! assert!(rewrite.module.text().contains("hloprof_stamp"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod catalog;
+mod error;
+mod graph;
+mod select;
+mod sites;
+mod split;
+mod stamp;
+mod text;
+mod verify;
+
+use hlo_parser::Module;
+
+pub use error::Error;
+pub use graph::ModuleGraph;
+pub use select::Selection;
+pub use sites::{Op, OpId, Site, SiteId, SiteMap, Timing};
+pub use stamp::STAMP_TARGET;
+pub use verify::{VerifyError, verify};
+
+use catalog::Catalog;
+
+/// The back end that will compile the rewritten module.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Target {
+    /// Runs ops in text order, on a stream.
+    #[default]
+    Gpu,
+    /// Runs each op as soon as its operands are ready.
+    Cpu,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub target: Target,
+    pub ops: Selection,
+    /// Written into every stamp, to tell modules apart that run in one process.
+    pub module_id: u32,
+    /// For [`split`]: also run each fusion whole, just before its pieces, and discard that result.
+    /// The fusion then has a time of its own.
+    pub also_run_whole: bool,
+}
+
+/// A rewritten module, and what its stamps mean.
+#[derive(Clone, Debug)]
+pub struct Rewrite {
+    pub module: Module,
+    pub map: SiteMap,
+}
+
+/// Puts a stamp before and after every selected op that does work.
+pub fn stamp(module: &Module, options: &Options) -> Result<Rewrite, Error> {
+    stamp::insert(module, Catalog::of(module, &options.ops)?, options)
+}
+
+/// Turns each op of every selected fusion into a kernel of its own, then stamps.
+pub fn split(module: &Module, options: &Options) -> Result<Rewrite, Error> {
+    let mut catalog = Catalog::of(module, &options.ops)?;
+    let pieces = split::fusions(module, &mut catalog, options)?;
+    stamp::insert(&pieces, catalog, options)
+}

@@ -1,0 +1,99 @@
+//! The map from a rewritten module's stamps back to the user's ops.
+
+use std::fmt;
+
+/// A position in [`SiteMap::ops`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OpId(pub u32);
+
+impl OpId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A position in [`SiteMap::sites`], and the `site` attribute of one stamp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SiteId(pub u32);
+
+/// What passing a stamp means. A step is one execution of the module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Site {
+    StepBegin,
+    StepEnd,
+    Between { closes: Option<OpId>, opens: Option<OpId> },
+}
+
+/// What the time between an op's stamps is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Its run, in place.
+    Kernel,
+    /// Its run, in place, but XLA may leave it out of a GPU graph even when its stamps are in one.
+    OutsideGraph,
+    /// A loop, branch or call, with all that it runs. `complete`: all of that has stamps too.
+    ControlFlow { complete: bool },
+    /// The launch of work that goes on beside later ops.
+    AsyncStart,
+    /// The wait for that work.
+    AsyncDone { start: Option<OpId> },
+    /// A fused op, run as a kernel of its own.
+    Alone,
+    /// No stamps: it is the only op in its fusion that does work, so the fusion's time is its own.
+    AsItsFusion,
+    /// Work that the rewrite added, which is no op of the user's.
+    Scaffold,
+    /// No stamps. The op's note says why.
+    Untimed,
+}
+
+/// An op, named and described as in the module that was given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Op {
+    pub name: String,
+    pub opcode: String,
+    pub shape: String,
+    pub fusion: Option<OpId>,
+    /// The loop, branch, call or async start that runs it.
+    pub parent: Option<OpId>,
+    pub scope: Option<String>,
+    pub source: Option<String>,
+    pub timing: Timing,
+    pub note: Option<String>,
+}
+
+/// It prints as a listing of sites and then ops, one a line.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SiteMap {
+    /// The selected ops that do work. Names are unique, and an op comes after its fusion and parent.
+    pub ops: Vec<Op>,
+    pub sites: Vec<Site>,
+}
+
+impl SiteMap {
+    pub fn op(&self, id: OpId) -> &Op {
+        &self.ops[id.index()]
+    }
+}
+
+impl fmt::Display for SiteMap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let clause =
+            |word, id: Option<OpId>| id.map(|id| format!(" {word} {}", self.op(id).name)).unwrap_or_default();
+        for (index, site) in self.sites.iter().enumerate() {
+            match *site {
+                Site::StepBegin => writeln!(f, "site {index}: begins the step"),
+                Site::StepEnd => writeln!(f, "site {index}: ends the step"),
+                Site::Between { closes, opens } => {
+                    writeln!(f, "site {index}:{}{}", clause("closes", closes), clause("opens", opens))
+                }
+            }?;
+        }
+        for op in &self.ops {
+            let (fusion, parent) = (clause("in", op.fusion), clause("under", op.parent));
+            let note = op.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+            writeln!(f, "op {}{fusion}{parent}: {:?}{note}", op.name, op.timing)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! Writes the instructions that take a fusion's place.
+
+use hlo_parser::{Computation, Editor, Instruction, InstructionId, OpClass, Operand, Shape};
+use rustc_hash::FxHashMap;
+
+use super::emitter;
+use super::order::{Order, destinations, owner};
+use crate::catalog::Catalog;
+use crate::text::{
+    Names, Parameters, control_predecessors, copy_of, list, metadata, require_shape, root_mark,
+};
+use crate::{Error, ModuleGraph, OpId, Options, Timing};
+
+pub(super) struct Splitter<'a, 'm> {
+    fusion: Instruction<'m>,
+    id: OpId,
+    body: Computation<'m>,
+    options: &'a Options,
+    editor: &'a mut Editor<'m>,
+    names: &'a mut Names<'m>,
+    catalog: &'a mut Catalog,
+    /// How the fusion's caller refers to each value of the body.
+    values: FxHashMap<InstructionId, String>,
+    /// The fusion's control edges, which every kernel that stands for it inherits.
+    control: String,
+    lines: Vec<String>,
+}
+
+impl<'a, 'm> Splitter<'a, 'm> {
+    pub fn new(
+        fusion: Instruction<'m>,
+        id: OpId,
+        body: Computation<'m>,
+        options: &'a Options,
+        editor: &'a mut Editor<'m>,
+        names: &'a mut Names<'m>,
+        catalog: &'a mut Catalog,
+    ) -> Self {
+        let bound = crate::verify::parameters(body).into_iter().zip(fusion.operands());
+        let values = bound.map(|(parameter, operand)| (parameter.id(), operand.to_string())).collect();
+        let control = control_predecessors(fusion.control_predecessors().map(Instruction::name));
+        Self { fusion, id, body, options, editor, names, catalog, values, control, lines: Vec::new() }
+    }
+
+    pub fn run(mut self, graph: &ModuleGraph<'m>) -> Result<(), Error> {
+        self.catalog.stamped.remove(self.fusion.name());
+        let whole = if self.options.also_run_whole {
+            Some(self.whole()?)
+        } else {
+            self.catalog.set(
+                self.id,
+                Timing::Untimed,
+                Some("split: it no longer runs as one kernel".to_owned()),
+            );
+            self.editor.remove(self.body);
+            None
+        };
+
+        let order = Order::of(self.body, graph);
+        for &op in &order.steps {
+            match (op.class(), op.opcode()) {
+                (_, "parameter" | "constant") => {}
+                (OpClass::Free, _) => self.hoist(op)?,
+                _ => self.piece(op, order.in_place.contains(&op.id()))?,
+            }
+        }
+        let mut outputs = Vec::new();
+        for output in &order.outputs {
+            let value = self.value(output.value)?;
+            let shape = require_shape(output.value.shape(), output.value.instruction)?;
+            outputs.push(if output.staged { self.copy(&value, &shape) } else { value });
+        }
+        self.gather(outputs, whole)?;
+        self.editor.replace(self.fusion, &self.lines);
+        Ok(())
+    }
+
+    /// Runs the fusion as it was, on copies of the operands that it writes into.
+    fn whole(&mut self) -> Result<String, Error> {
+        let written = self.body.instructions().flat_map(|op| op.operands().take(destinations(op)));
+        let written: Vec<_> =
+            written.filter_map(|operand| owner(operand.instruction).parameter_number()).collect();
+        let mut arguments = Vec::new();
+        for (number, operand) in self.fusion.operands().enumerate() {
+            let (value, shape) = (operand.to_string(), require_shape(operand.shape(), operand.instruction)?);
+            arguments.push(if written.contains(&number) { self.copy(&value, &shape) } else { value });
+        }
+        let name = self.names.fresh(self.fusion.name(), "whole");
+        self.lines.push(copy_of(self.fusion, &name, &list(arguments))? + &self.control);
+        self.catalog.stamped.insert(name.clone(), self.id);
+        Ok(name)
+    }
+
+    /// The name of `op`'s stand-in. It is `op`'s own once the body is gone.
+    fn outer_name(&mut self, op: Instruction) -> String {
+        if self.options.also_run_whole { self.names.fresh(op.name(), "alone") } else { op.name().to_owned() }
+    }
+
+    /// Moves an op that does no work out of the body.
+    fn hoist(&mut self, op: Instruction<'m>) -> Result<(), Error> {
+        let arguments = match op.opcode() {
+            "constant" => op.arguments().to_owned(),
+            _ => list(op.operands().map(|operand| self.value(operand)).collect::<Result<Vec<_>, _>>()?),
+        };
+        let name = self.outer_name(op);
+        self.lines.push(copy_of(op, &name, &arguments)?);
+        self.values.insert(op.id(), format!("%{name}"));
+        Ok(())
+    }
+
+    fn value(&mut self, operand: Operand<'m>) -> Result<String, Error> {
+        // Only a constant can be missing: it stays inside the pieces until a buffer of it is needed.
+        if !self.values.contains_key(&operand.instruction.id()) {
+            self.hoist(operand.instruction)?;
+        }
+        let path: String = operand.path.iter().map(|index| format!("#{index}")).collect();
+        Ok(format!("{}{path}", self.values[&operand.instruction.id()]))
+    }
+
+    fn copy(&mut self, value: &str, shape: &Shape) -> String {
+        let name = self.names.fresh(self.fusion.name(), format_args!("copy{}", self.lines.len()));
+        self.lines.push(format!("%{name} = {shape} copy({value}){}", self.control));
+        self.catalog.add_scaffold(&name, self.id);
+        format!("%{name}")
+    }
+
+    fn piece(&mut self, op: Instruction<'m>, in_place: bool) -> Result<(), Error> {
+        let (mut parameters, mut constants, mut arguments) = (Parameters::default(), Vec::new(), Vec::new());
+        for (index, operand) in op.operands().enumerate() {
+            let (source, is_written) = (operand.instruction, index < destinations(op));
+            if source.opcode() == "constant" && !is_written {
+                let name = self.names.fresh(op.name(), format_args!("const{index}"));
+                constants.push(copy_of(source, &name, source.arguments())?);
+                arguments.push(format!("%{name}"));
+                continue;
+            }
+            let (mut value, shape) = (self.value(operand)?, require_shape(operand.shape(), source)?);
+            if is_written && !in_place {
+                value = self.copy(&value, &shape);
+            }
+            arguments.push(parameters.receive(value, &shape, op.name(), self.names));
+        }
+        let [callee, inner] = ["piece", "op"].map(|role| self.names.fresh(op.name(), role));
+        let mut body = parameters.definitions;
+        body.append(&mut constants);
+        body.push(format!("ROOT {}", copy_of(op, &inner, &list(arguments))?));
+        self.editor.define_before(self.fusion.computation(), &callee, &body);
+
+        let (name, shape) = (self.outer_name(op), require_shape(op.shape(), op)?);
+        let (kind, config) = emitter::choose(op, self.fusion, self.options.target)
+            .expect("no emitter is an obstacle to splitting");
+        let (operands, metadata) = (list(parameters.passed), metadata(op));
+        self.lines.push(format!(
+            "%{name} = {shape} fusion({operands}), kind={kind}, calls=%{callee}{}{metadata}{config}",
+            self.control
+        ));
+        self.values.insert(op.id(), format!("%{name}"));
+        if let Some(id) = self.catalog.id(op) {
+            self.catalog.set(id, Timing::Alone, None);
+            self.catalog.stamped.insert(name, id);
+        }
+        Ok(())
+    }
+
+    /// Gives the result the fusion's name, so that its users and control successors stay as they are.
+    fn gather(&mut self, mut outputs: Vec<String>, whole: Option<String>) -> Result<(), Error> {
+        let (name, shape) = (self.fusion.name(), require_shape(self.fusion.shape(), self.fusion)?);
+        if let (Shape::Tuple(elements), true) = (&shape, self.body.root().opcode() != "tuple") {
+            let tuple = std::mem::take(&mut outputs).concat();
+            for (index, element) in elements.iter().enumerate() {
+                let part = self.names.fresh(name, format_args!("out{index}"));
+                self.lines.push(format!("%{part} = {element} get-tuple-element({tuple}), index={index}"));
+                outputs.push(format!("%{part}"));
+            }
+        }
+        let opcode = if matches!(shape, Shape::Tuple(_)) { "tuple" } else { "bitcast" };
+        let (root, control) = (root_mark(self.fusion), control_predecessors(whole));
+        self.lines.push(format!("{root}%{name} = {shape} {opcode}({}){control}", list(outputs)));
+        Ok(())
+    }
+}

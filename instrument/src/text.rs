@@ -1,0 +1,99 @@
+//! Writes the text of new instructions.
+
+use std::fmt::Display;
+
+use hlo_parser::{Instruction, Module, Shape};
+use rustc_hash::FxHashSet;
+
+use crate::Error;
+
+/// Hands out names that nothing else in the module has. XLA would rename a clash silently.
+pub(crate) struct Names<'m> {
+    existing: FxHashSet<&'m str>,
+    issued: FxHashSet<String>,
+}
+
+impl<'m> Names<'m> {
+    pub fn new(module: &'m Module) -> Self {
+        let instructions = module.instructions().map(Instruction::name);
+        let existing =
+            instructions.chain(module.computations().map(|computation| computation.name())).collect();
+        Self { existing, issued: FxHashSet::default() }
+    }
+
+    pub fn fresh(&mut self, base: &str, role: impl Display) -> String {
+        let mut name = format!("{base}.{role}");
+        while self.existing.contains(name.as_str()) || !self.issued.insert(name.clone()) {
+            name.push('_');
+        }
+        name
+    }
+}
+
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// `ROOT `, for an instruction that takes the place of `old`.
+pub(crate) fn root_mark(old: Instruction) -> &'static str {
+    if old.is_root() { "ROOT " } else { "" }
+}
+
+pub(crate) fn require_shape<'m>(shape: Option<Shape<'m>>, of: Instruction) -> Result<Shape<'m>, Error> {
+    shape.ok_or_else(|| Error::NotAsXlaPrints { place: format!("`{}`", of.name()), problem: "has no shape" })
+}
+
+/// The attribute, with its comma, or nothing for an empty list.
+pub(crate) fn control_predecessors(names: impl IntoIterator<Item = impl Display>) -> String {
+    match list(names.into_iter().map(|name| format!("%{name}"))) {
+        none if none.is_empty() => none,
+        names => format!(", control-predecessors={{{names}}}"),
+    }
+}
+
+/// The metadata of `op` for an instruction with another name, with its comma.
+pub(crate) fn metadata(op: Instruction) -> String {
+    let fields =
+        op.metadata().into_iter().filter(|(key, _)| !matches!(*key, "scheduling_name" | "deduplicated_name"));
+    match fields.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ") {
+        none if none.is_empty() => none,
+        fields => format!(", metadata={{{fields}}}"),
+    }
+}
+
+/// `op` under another name, with other arguments and without its control edges.
+pub(crate) fn copy_of(op: Instruction, name: &str, arguments: &str) -> Result<String, Error> {
+    let mut text = format!("%{name} = {} {}({arguments})", require_shape(op.shape(), op)?, op.opcode());
+    for attribute in op.attributes() {
+        match attribute.key {
+            "control-predecessors" => {}
+            "metadata" => text += &metadata(op),
+            key => text.extend([", ", key, "=", attribute.value]),
+        }
+    }
+    Ok(text)
+}
+
+/// The parameters of a new computation: one for each distinct value passed to it.
+#[derive(Default)]
+pub(crate) struct Parameters {
+    /// The values, as the caller refers to them.
+    pub passed: Vec<String>,
+    names: Vec<String>,
+    pub definitions: Vec<String>,
+}
+
+impl Parameters {
+    /// How the new computation refers to the caller's `value`.
+    pub fn receive(&mut self, value: String, shape: &Shape, base: &str, names: &mut Names) -> String {
+        let number = self.passed.iter().position(|passed| *passed == value).unwrap_or_else(|| {
+            let number = self.passed.len();
+            let name = names.fresh(base, format_args!("in{number}"));
+            self.definitions.push(format!("%{name} = {shape} parameter({number})"));
+            self.passed.push(value);
+            self.names.push(name);
+            number
+        });
+        format!("%{}", self.names[number])
+    }
+}

@@ -1,0 +1,141 @@
+//! What a profile holds. These types are the file format: see `docs/profile-format.md`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Calibration, Estimate};
+
+/// The rewrite that a figure came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Stamp,
+    Split,
+}
+
+impl Mode {
+    pub const NAMES: [&str; 2] = ["stamp", "split"];
+    pub const DEFAULT: Self = Self::Stamp;
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Mode {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = [Self::Stamp, Self::Split].into_iter().find(|mode| mode.name() == name);
+        found.ok_or_else(|| format!("unknown mode {name:?}; the modes are {}", Self::NAMES.join(" and ")))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// What was left alone or lost, and why.
+    pub warnings: Vec<String>,
+    pub devices: Vec<DeviceProfile>,
+    /// The dearest first.
+    pub modules: Vec<ModuleProfile>,
+}
+
+impl Profile {
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.modules.iter().flat_map(|module| &module.runs).flat_map(|run| &run.rows)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceProfile {
+    pub device: String,
+    pub model: String,
+    pub calibration: Calibration,
+}
+
+/// One compiled program. A function compiled for two shapes gives two, with one name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModuleProfile {
+    pub id: u32,
+    pub name: String,
+    pub mode: Mode,
+    pub runs: Vec<Run>,
+    /// As XLA optimized it, before any rewrite, with large constants left out.
+    pub hlo: String,
+}
+
+impl ModuleProfile {
+    pub fn total_us(&self) -> f64 {
+        self.runs.iter().map(Run::total_us).sum()
+    }
+}
+
+/// A module's executions on one device. Each is a step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub device: String,
+    /// Whole steps seen.
+    pub steps: u64,
+    /// Those behind the figures: all but the warm-up.
+    pub timed_steps: u64,
+    /// Without the stamps, and without the pieces that `split` adds.
+    pub step: Option<Estimate>,
+    /// Why all of its figures are suspect.
+    pub note: Option<String>,
+    /// The dearest top-level op first, each followed by its fused ops.
+    pub rows: Vec<Row>,
+}
+
+impl Run {
+    pub fn total_us(&self) -> f64 {
+        self.step.map_or(0.0, |step| step.median_us * self.steps as f64)
+    }
+}
+
+/// One op on one device. A figure that was not measured is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub module: String,
+    pub module_id: u32,
+    pub name: String,
+    pub opcode: String,
+    pub shape: String,
+    pub device: String,
+    pub fusion: Option<String>,
+    /// The loop, branch, call or async start that runs it.
+    pub parent: Option<String>,
+    pub scope: Option<String>,
+    pub source: Option<String>,
+    pub count: Option<u64>,
+    /// One execution. A loop's holds none of its body's, so these add up.
+    pub time_us: Option<f64>,
+    /// A loop, branch or call with all that it runs; an async op from start to done.
+    pub span_us: Option<f64>,
+    /// The fraction of the step that `time_us` makes up, over all executions in one step.
+    pub share: Option<f64>,
+    pub self_us: Option<f64>,
+    pub inclusive_us: Option<f64>,
+    pub base_us: Option<f64>,
+    pub alone_us: Option<f64>,
+    /// Half the width of the 95% interval on `time_us`, or else `alone_us`, or else `span_us`.
+    pub error_us: Option<f64>,
+    pub note: Option<String>,
+}
+
+impl Row {
+    /// Stands between the notes of a row that has several, and in none of them.
+    pub const NOTE_SEPARATOR: &str = "; ";
+
+    pub(crate) fn add_note(&mut self, note: &str) {
+        let earlier = self.note.take().map(|earlier| earlier + Self::NOTE_SEPARATOR);
+        self.note = Some(earlier.unwrap_or_default() + note);
+    }
+}

@@ -1,0 +1,10 @@
+"""Times each op of a JAX program's optimized HLO, the ops inside fusions included.
+
+Importing this package does not import JAX.
+"""
+
+from hloprof._measure import measure
+from hloprof._native import VERSION as __version__
+from hloprof._native import HloprofError, Profile, load
+
+__all__ = ["HloprofError", "Profile", "__version__", "load", "measure"]

@@ -1,0 +1,33 @@
+"""Checks that a usable JAX is installed, without importing it."""
+
+import importlib.metadata
+import importlib.util
+import re
+import sys
+
+from hloprof._native import HloprofError
+
+OLDEST_JAX = "0.10.2"
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
+def require_jax() -> None:
+    cure = (
+        f"Run `{sys.executable} -m pip install -U 'jax>={OLDEST_JAX}'`, "
+        "with `jax[cuda13]` or `jax[cuda12]` for a GPU"
+    )
+    for package in ("jax", "jaxlib"):
+        if package not in sys.modules and importlib.util.find_spec(package) is None:
+            raise HloprofError(f"{package} is not installed. {cure}")
+        try:
+            version = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            continue  # A source tree has no metadata.
+        if _release(version) < _release(OLDEST_JAX):
+            raise HloprofError(
+                f"{package} {version} is too old: the compiler hook that hloprof needs came in "
+                f"{OLDEST_JAX}. {cure}"
+            )

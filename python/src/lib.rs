@@ -1,0 +1,54 @@
+//! `hloprof._native`. Its types are declared in `hloprof/_native.pyi`.
+
+mod profile;
+mod progress;
+mod session;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::prelude::*;
+
+pyo3::create_exception!(
+    hloprof,
+    HloprofError,
+    PyException,
+    "A failure of the profiler, with its cause and cure."
+);
+
+fn failure(cause: impl ToString) -> PyErr {
+    HloprofError::new_err(cause.to_string())
+}
+
+fn wrong_value(cause: impl ToString) -> PyErr {
+    PyValueError::new_err(cause.to_string())
+}
+
+/// The FFI handler of a stamp, for `jax.ffi.register_ffi_target`.
+#[pyfunction]
+fn stamp_handler<'py>(py: Python<'py>, platform: &str) -> PyResult<Bound<'py, PyAny>> {
+    let handler = hloprof_runtime_shim::handler(session::platform(platform)?);
+    // SAFETY: a function needs no destructor. The capsule has no name, as jaxlib expects.
+    unsafe { Bound::from_owned_ptr_or_err(py, pyo3::ffi::PyCapsule_New(handler, std::ptr::null(), None)) }
+}
+
+/// The `hloprof` command. Returns its exit status.
+#[pyfunction]
+fn command(arguments: Vec<OsString>, python: PathBuf) -> u8 {
+    hloprof_cli::main(arguments, Some(&python))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("DEFAULT_MODE", hloprof_profile::Mode::DEFAULT.name())?;
+    module.add("STAMP_TARGET", hloprof_instrument::STAMP_TARGET)?;
+    module.add("HloprofError", module.py().get_type::<HloprofError>())?;
+    module.add_class::<profile::Profile>()?;
+    module.add_class::<progress::Progress>()?;
+    module.add_class::<session::Session>()?;
+    module.add_function(wrap_pyfunction!(profile::load, module)?)?;
+    module.add_function(wrap_pyfunction!(stamp_handler, module)?)?;
+    module.add_function(wrap_pyfunction!(command, module)?)
+}

@@ -1,0 +1,57 @@
+//! Figures and names as a terminal shows them.
+
+const WIDEST_SHAPE: usize = 30;
+
+/// Escapes what a terminal would obey: control characters, and marks that reorder text.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+pub(crate) fn micros(us: f64) -> String {
+    format!("{us:.2}")
+}
+
+/// An error is rounded up, so that it never reads as zero.
+pub(crate) fn error(us: f64) -> String {
+    micros((us * 100.0).ceil() / 100.0)
+}
+
+/// A figure below its error is not known to differ from zero, so it prints as no number.
+pub(crate) fn figure(us: Option<f64>, error_us: Option<f64>) -> String {
+    match (us, error_us) {
+        (None, _) => String::new(),
+        (Some(us), Some(error_us)) if us < error_us => "< error".to_owned(),
+        (Some(us), _) if us < 0.005 => "< 0.01".to_owned(),
+        (Some(us), _) => micros(us),
+    }
+}
+
+pub(crate) fn percent(fraction: f64) -> String {
+    if fraction < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", fraction * 100.0) }
+}
+
+/// Without layouts, and cut short if it is a long tuple.
+pub(crate) fn shape(text: &str) -> String {
+    let mut depth = 0;
+    let outside_braces = |&c: &char| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        depth == 0 && c != '}'
+    };
+    let plain: Vec<char> = text.chars().filter(outside_braces).collect();
+    if plain.len() <= WIDEST_SHAPE {
+        return plain.into_iter().collect();
+    }
+    plain[..WIDEST_SHAPE - 1].iter().chain(&['…']).collect()
+}
+
+pub(crate) fn source(place: &str) -> String {
+    place.rsplit('/').next().unwrap_or(place).to_owned()
+}

@@ -1,0 +1,15 @@
+//! A [`Profile`] in each output format.
+
+mod cells;
+mod table;
+
+use hloprof_profile::Profile;
+
+pub use cells::inert;
+pub use table::{Detail, table};
+
+/// A list with one object for each op and device.
+pub fn json(profile: &Profile) -> String {
+    let rows: Vec<_> = profile.rows().collect();
+    serde_json::to_string_pretty(&rows).expect("rows hold only what JSON can") + "\n"
+}

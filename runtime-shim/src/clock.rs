@@ -1,0 +1,90 @@
+//! The boundary between the shim and one kind of device.
+
+use std::ffi::c_void;
+use std::fmt;
+
+use crate::{Error, Nanos, RawSample, Tag, Ticks};
+
+/// How many samples a device holds between two drains. Later ones are counted and dropped.
+pub const CAPACITY: usize = 1 << 21;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Platform {
+    Host,
+    Cuda,
+}
+
+/// It prints as `cuda:0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Device {
+    pub platform: Platform,
+    /// XLA's number for the device within this process.
+    pub ordinal: u32,
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let platform = match self.platform {
+            Platform::Host => "cpu",
+            Platform::Cuda => "cuda",
+        };
+        write!(f, "{platform}:{}", self.ordinal)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeviceInfo {
+    pub device: Device,
+    pub model: String,
+    pub tick: Nanos,
+}
+
+impl DeviceInfo {
+    pub fn nanos(&self, ticks: Ticks) -> Nanos {
+        Nanos(ticks.0 as f64 * self.tick.0)
+    }
+}
+
+/// Where XLA runs a stamp.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    /// Null on the host.
+    pub stream: *mut c_void,
+    pub run: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Drained {
+    /// In the order in which the stamps ran.
+    pub samples: Vec<RawSample>,
+    pub dropped: u64,
+}
+
+/// Readings of pairs of stamps with nothing between them.
+#[derive(Clone, Debug, Default)]
+pub struct EmptyIntervals {
+    /// The least amount by which the clock was seen to advance.
+    pub timer_step: Ticks,
+    /// Empty where the device has no graphs.
+    pub in_graph: Vec<Ticks>,
+    /// With the host ahead of the device.
+    pub outside_graph: Vec<Ticks>,
+}
+
+/// One device's clock and sample buffer.
+pub trait Clock: Send + Sync {
+    fn info(&self) -> DeviceInfo;
+
+    /// Has the device record a sample. The stream may be capturing a graph that is replayed without
+    /// this call, so it must not allocate or wait, and the write position must live on the device.
+    ///
+    /// # Safety
+    /// `launch.stream` is a live stream of this device.
+    unsafe fn stamp(&self, tag: Tag, launch: Launch) -> Result<(), Error>;
+
+    /// Waits for the device, and empties its buffer.
+    fn drain(&self) -> Result<Drained, Error>;
+
+    /// Measures the clock and the stamps themselves, apart from the buffer that `drain` reads.
+    fn calibrate(&self) -> Result<EmptyIntervals, Error>;
+}

@@ -1,0 +1,15 @@
+//! Failures, each with its cure.
+
+use crate::Device;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{library} was not found. Install the GPU driver, or put its folder on LD_LIBRARY_PATH")]
+    NoDriver { library: &'static str },
+    #[error("could not {action}: {cause}. {cure}")]
+    Driver { action: &'static str, cause: String, cure: &'static str },
+    #[error("a stamp ran on {0}, which was not opened. Open each device before the module runs")]
+    NotOpen(Device),
+    #[error("a stamp has site {site}, which its module lacks. Run the module with its own site map")]
+    UnknownSite { site: u32 },
+}

@@ -1,0 +1,106 @@
+//! The handlers that XLA calls for a stamp.
+
+mod abi;
+
+use std::ffi::{CStr, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{ptr, slice};
+
+use self::abi::{CallFrame, Getter, Header, Status};
+use crate::{Device, Launch, ModuleId, Platform, Recorder, Tag};
+
+/// The `XLA_FFI_Handler` to register for a platform, as its execute stage.
+pub fn handler(platform: Platform) -> *mut c_void {
+    let handler: unsafe extern "C" fn(*mut CallFrame) -> Status = match platform {
+        Platform::Host => on_host,
+        Platform::Cuda => on_cuda,
+    };
+    handler as *mut c_void
+}
+
+unsafe extern "C" fn on_host(frame: *mut CallFrame) -> Status {
+    // SAFETY: XLA passes a frame that is valid for the call.
+    unsafe { handle(&*frame, Platform::Host, 0) }
+}
+
+unsafe extern "C" fn on_cuda(frame: *mut CallFrame) -> Status {
+    // SAFETY: as above.
+    unsafe { handle(&*frame, Platform::Cuda, abi::TRAIT_COMMAND_BUFFER_COMPATIBLE) }
+}
+
+/// # Safety
+/// Here and below, `frame` is one that XLA made for the current call.
+unsafe fn handle(frame: &CallFrame, platform: Platform, traits: u32) -> Status {
+    // SAFETY: the extension's kind says that it is the larger struct, with metadata to fill in.
+    unsafe {
+        let extension = frame.header.extension;
+        if !extension.is_null() && (*extension).kind == abi::EXTENSION_METADATA {
+            let metadata = &mut *(*extension.cast::<abi::MetadataExtension>()).metadata;
+            let (major, minor) = abi::API_VERSION;
+            metadata.version =
+                abi::Version { header: Header::sized(size_of::<abi::Version>()), major, minor };
+            metadata.traits = traits;
+            return ptr::null_mut();
+        }
+    }
+    if frame.stage != abi::STAGE_EXECUTE {
+        return ptr::null_mut();
+    }
+    // SAFETY: passed on to the caller.
+    match catch_unwind(AssertUnwindSafe(|| unsafe { execute(frame, platform) })) {
+        Ok(Ok(())) => ptr::null_mut(),
+        Ok(Err(status)) => status,
+        // SAFETY: as above.
+        Err(_) => unsafe { error(frame, c"hloprof: bug: a stamp panicked") },
+    }
+}
+
+unsafe fn execute(frame: &CallFrame, platform: Platform) -> Result<(), Status> {
+    // SAFETY: the frame's table of functions and its attributes live as long as the frame.
+    unsafe {
+        let api = &*frame.api;
+        let (Some(module), Some(site)) = (attribute(frame, "module"), attribute(frame, "site")) else {
+            return Err(error(frame, c"hloprof: a stamp needs the i64 attributes `module` and `site`"));
+        };
+        let device = Device { platform, ordinal: query(frame, api.device_ordinal, 0)? as u32 };
+        let launch = match platform {
+            Platform::Host => Launch { stream: ptr::null_mut(), run: query(frame, api.run_id, 0)? as u64 },
+            Platform::Cuda => Launch { stream: query(frame, api.stream, ptr::null_mut())?, run: 0 },
+        };
+        Recorder::global().stamp(device, Tag { module: ModuleId(module), site }, launch);
+    }
+    Ok(())
+}
+
+unsafe fn query<T>(frame: &CallFrame, getter: Getter<T>, out: T) -> Result<T, Status> {
+    let mut query =
+        abi::Query { header: Header::sized(size_of::<abi::Query<T>>()), context: frame.context, out };
+    // SAFETY: the getter writes `out` and keeps no pointer.
+    let status = unsafe { getter(&mut query) };
+    if status.is_null() { Ok(query.out) } else { Err(status) }
+}
+
+unsafe fn attribute(frame: &CallFrame, name: &str) -> Option<u32> {
+    let attributes = &frame.attributes;
+    // SAFETY: the three arrays have `size` entries, and a value is read only as the type it is tagged.
+    unsafe {
+        let index = (0..attributes.size as usize).find(|&index| {
+            let key = &**attributes.names.add(index);
+            key.length == name.len() && slice::from_raw_parts(key.start, key.length) == name.as_bytes()
+        })?;
+        if *attributes.types.add(index) != abi::ATTRIBUTE_SCALAR {
+            return None;
+        }
+        let scalar = &*(*attributes.values.add(index)).cast::<abi::Scalar>();
+        (scalar.data_type == abi::TYPE_S64)
+            .then(|| scalar.value.cast::<i64>().read_unaligned().try_into().ok())?
+    }
+}
+
+unsafe fn error(frame: &CallFrame, message: &CStr) -> Status {
+    let header = Header::sized(size_of::<abi::ErrorArguments>());
+    let mut arguments =
+        abi::ErrorArguments { header, message: message.as_ptr(), code: abi::ERROR_INVALID_ARGUMENT };
+    // SAFETY: XLA copies the message.
+    unsafe { ((*frame.api).create_error)(&mut arguments) }
+}

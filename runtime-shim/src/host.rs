@@ -1,0 +1,75 @@
+//! The host's clock, for XLA:CPU.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use crate::{
+    CAPACITY, Clock, Device, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, RawSample, Reading,
+    Tag, Ticks,
+};
+
+const CALIBRATION_STAMPS: usize = 1000;
+
+pub(crate) struct HostClock {
+    device: Device,
+    epoch: Instant,
+    buffer: Mutex<Drained>,
+}
+
+impl HostClock {
+    pub fn new(device: Device) -> Self {
+        Self { device, epoch: Instant::now(), buffer: Mutex::default() }
+    }
+
+    fn now(&self) -> Ticks {
+        Ticks(self.epoch.elapsed().as_nanos() as u64)
+    }
+
+    fn record(&self, tag: Tag, run: u64) {
+        let enter = self.now();
+        let mut buffer = self.buffer.lock().unwrap_or_else(PoisonError::into_inner);
+        if buffer.samples.len() == CAPACITY {
+            buffer.dropped += 1;
+            return;
+        }
+        buffer.samples.push(RawSample { tag, reading: Reading { enter, run, ..Reading::default() } });
+        // Read last, as the push may have moved the buffer or touched a new page.
+        if let Some(sample) = buffer.samples.last_mut() {
+            sample.reading.leave = self.now();
+        }
+    }
+
+    fn step(&self) -> Ticks {
+        let first = self.now();
+        loop {
+            if let Some(step) = self.now().since(first).filter(|step| step.0 > 0) {
+                return step;
+            }
+        }
+    }
+}
+
+impl Clock for HostClock {
+    fn info(&self) -> DeviceInfo {
+        DeviceInfo { device: self.device, model: format!("{} CPU", std::env::consts::ARCH), tick: Nanos(1.0) }
+    }
+
+    unsafe fn stamp(&self, tag: Tag, launch: Launch) -> Result<(), Error> {
+        self.record(tag, launch.run);
+        Ok(())
+    }
+
+    fn drain(&self) -> Result<Drained, Error> {
+        Ok(std::mem::take(&mut self.buffer.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    fn calibrate(&self) -> Result<EmptyIntervals, Error> {
+        let scratch = Self::new(self.device);
+        (0..CALIBRATION_STAMPS).for_each(|_| scratch.record(Tag::default(), 0));
+        Ok(EmptyIntervals {
+            timer_step: (0..16).map(|_| self.step()).min().unwrap_or_default(),
+            in_graph: Vec::new(),
+            outside_graph: crate::sample::gaps(&scratch.drain()?.samples),
+        })
+    }
+}

@@ -1,0 +1,19 @@
+//! The code behind a stamp: XLA FFI handlers that read a device's clock.
+//!
+//! A host registers [`handler`] with XLA, calls [`Recorder::open`] for each device and
+//! [`Recorder::register`] for each module, runs the program, and reads [`Recorder::take`].
+//! GPU libraries are loaded only when a GPU is opened.
+
+mod clock;
+mod cuda;
+mod error;
+mod ffi;
+mod host;
+mod recorder;
+mod sample;
+
+pub use clock::{CAPACITY, Clock, Device, DeviceInfo, Drained, EmptyIntervals, Launch, Platform};
+pub use error::Error;
+pub use ffi::handler;
+pub use recorder::{Recorder, Recording};
+pub use sample::{Mark, ModuleId, Nanos, RawSample, Reading, Sample, Tag, Ticks};

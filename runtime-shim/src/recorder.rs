@@ -1,0 +1,153 @@
+//! Holds the open clocks, and sorts their samples by module and under op names.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+
+use crate::cuda::CudaClock;
+use crate::host::HostClock;
+use crate::{Clock, Device, Error, Launch, Mark, ModuleId, Platform, Sample, Tag};
+
+/// What one module recorded on one device.
+#[derive(Clone, Debug, Default)]
+pub struct Recording {
+    pub samples: Vec<Sample>,
+    /// Samples that the device's full buffer dropped, of this module or of any other.
+    pub dropped: u64,
+}
+
+#[derive(Default)]
+struct Registered {
+    marks: Vec<Mark>,
+    recordings: BTreeMap<Device, Recording>,
+    /// The first failure of one of its stamps. The handler keeps it from XLA, so the program goes on.
+    failure: Option<Error>,
+}
+
+#[derive(Default)]
+struct Modules {
+    issued: u32,
+    by_id: BTreeMap<ModuleId, Registered>,
+}
+
+pub struct Recorder {
+    clocks: RwLock<BTreeMap<Device, Arc<dyn Clock>>>,
+    modules: Mutex<Modules>,
+}
+
+impl Default for Recorder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Recorder {
+    pub const fn new() -> Self {
+        let modules = Modules { issued: 0, by_id: BTreeMap::new() };
+        Self { clocks: RwLock::new(BTreeMap::new()), modules: Mutex::new(modules) }
+    }
+
+    /// The recorder that the FFI handlers write to.
+    pub fn global() -> &'static Self {
+        static GLOBAL: Recorder = Recorder::new();
+        &GLOBAL
+    }
+
+    fn modules(&self) -> MutexGuard<'_, Modules> {
+        self.modules.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn clock(&self, device: Device) -> Result<Arc<dyn Clock>, Error> {
+        self.clocks
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&device)
+            .cloned()
+            .ok_or(Error::NotOpen(device))
+    }
+
+    /// Makes a device ready for stamps, which cannot allocate. It stays open, as compiled programs
+    /// keep its buffer's address.
+    pub fn open(&self, device: Device) -> Result<(), Error> {
+        if self.clock(device).is_err() {
+            self.attach(match device.platform {
+                Platform::Host => Arc::new(HostClock::new(device)),
+                Platform::Cuda => Arc::new(CudaClock::open(device)?),
+            });
+        }
+        Ok(())
+    }
+
+    /// Opens a device with a clock of the caller's, unless it is open.
+    pub fn attach(&self, clock: Arc<dyn Clock>) {
+        self.clocks
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(clock.info().device)
+            .or_insert(clock);
+    }
+
+    /// An id to write into a module's stamps.
+    pub fn new_module_id(&self) -> ModuleId {
+        let mut modules = self.modules();
+        modules.issued += 1;
+        ModuleId(modules.issued)
+    }
+
+    /// Starts to keep a module's samples. `marks` is indexed by site.
+    pub fn register(&self, module: ModuleId, marks: Vec<Mark>) {
+        self.modules().by_id.insert(module, Registered { marks, ..Registered::default() });
+    }
+
+    pub fn unregister(&self, module: ModuleId) {
+        self.modules().by_id.remove(&module);
+    }
+
+    /// Runs one stamp. A failure is kept for [`Self::take`].
+    ///
+    /// # Safety
+    /// As for [`Clock::stamp`].
+    pub unsafe fn stamp(&self, device: Device, tag: Tag, launch: Launch) {
+        // SAFETY: passed on to the caller.
+        let launched = self.clock(device).and_then(|clock| unsafe { clock.stamp(tag, launch) });
+        if let Err(error) = launched
+            && let Some(module) = self.modules().by_id.get_mut(&tag.module)
+        {
+            module.failure.get_or_insert(error);
+        }
+    }
+
+    /// Waits for every open device, and moves its samples to their modules.
+    pub fn collect(&self) -> Result<(), Error> {
+        let clocks = self.clocks.read().unwrap_or_else(PoisonError::into_inner).clone();
+        for (device, clock) in clocks {
+            // Held across the drain, so that two collectors cannot swap the order of their samples.
+            static COLLECTING: Mutex<()> = Mutex::new(());
+            let _turn = COLLECTING.lock().unwrap_or_else(PoisonError::into_inner);
+            let drained = clock.drain()?;
+            let modules = &mut self.modules().by_id;
+            for raw in drained.samples {
+                let Some(module) = modules.get_mut(&raw.tag.module) else { continue };
+                match module.marks.get(raw.tag.site as usize) {
+                    Some(mark) => {
+                        let sample = Sample { mark: mark.clone(), reading: raw.reading };
+                        module.recordings.entry(device).or_default().samples.push(sample);
+                    }
+                    None => module.failure = Some(Error::UnknownSite { site: raw.tag.site }),
+                }
+            }
+            for module in modules.values_mut().filter(|_| drained.dropped > 0) {
+                module.recordings.entry(device).or_default().dropped += drained.dropped;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands over what was collected for a module since the last call.
+    pub fn take(&self, module: ModuleId) -> Result<BTreeMap<Device, Recording>, Error> {
+        let mut modules = self.modules();
+        let Some(module) = modules.by_id.get_mut(&module) else { return Ok(BTreeMap::new()) };
+        let recordings = std::mem::take(&mut module.recordings);
+        // A graph that was captured without a stamp stays so; the failure is therefore never cleared.
+        module.failure.clone().map_or(Ok(recordings), Err)
+    }
+}

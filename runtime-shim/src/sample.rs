@@ -1,0 +1,67 @@
+//! What a stamp records.
+
+use std::sync::Arc;
+
+/// A reading of a device's constant-rate clock, or a difference of two.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticks(pub u64);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Nanos(pub f64);
+
+impl Ticks {
+    /// `None` if the clock ran backwards.
+    pub fn since(self, earlier: Self) -> Option<Self> {
+        self.0.checked_sub(earlier.0).map(Self)
+    }
+}
+
+/// The `module` attribute of a module's stamps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleId(pub u32);
+
+/// Which stamp ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tag {
+    pub module: ModuleId,
+    pub site: u32,
+}
+
+/// A stamp reads the clock twice, so that its own work lies in no op's interval.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    pub enter: Ticks,
+    pub leave: Ticks,
+    /// The multiprocessor's cycle counter. Only readings with one `multiprocessor` compare.
+    pub cycles: Option<u64>,
+    pub multiprocessor: Option<u16>,
+    /// The stamp ran as a node of a GPU graph.
+    pub in_graph: bool,
+    /// Tells apart executions that overlap on one device. 0 where a stream keeps them in order.
+    pub run: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawSample {
+    pub tag: Tag,
+    pub reading: Reading,
+}
+
+/// What passing a site means, by op name. A step is one execution of a module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mark {
+    StepBegin,
+    StepEnd,
+    Between { closes: Option<Arc<str>>, opens: Option<Arc<str>> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub mark: Mark,
+    pub reading: Reading,
+}
+
+/// The intervals between consecutive stamps.
+pub(crate) fn gaps(samples: &[RawSample]) -> Vec<Ticks> {
+    samples.windows(2).filter_map(|pair| pair[1].reading.enter.since(pair[0].reading.leave)).collect()
+}
