@@ -77,7 +77,6 @@ def _medians(ops: list[str], steps: list[list[list[Kernel]]]) -> dict[str, float
     return {
         op: float(np.median([micros(step[index]) for step in steps]))
         for index, op in enumerate(ops)
-        if steps[0][index]
     }
 
 
@@ -97,12 +96,11 @@ def reference_times(jitted: Any, plain: Any, arguments: Any, steps: int) -> Refe
             after_stamp.append([])
         elif after_stamp:
             after_stamp[-1].append(kernel)
-    # One stamp begins the step, one opens each op, one closes the last, and one ends the step.
-    stride = len(ops) + 3
-    if len(stamps) != stride * steps:
-        raise RuntimeError(f"the trace has {len(stamps)} stamps, not {stride * steps}")
+    with_kernels = [kernels for kernels in after_stamp if kernels]
+    if len(with_kernels) != len(ops) * steps:
+        raise RuntimeError(f"the trace has {len(with_kernels)} ops, not {len(ops) * steps}")
     stamped_steps = [
-        after_stamp[at + 1 : at + 1 + len(ops)] for at in range(0, len(stamps), stride)
+        with_kernels[at : at + len(ops)] for at in range(0, len(with_kernels), len(ops))
     ]
 
     remaining = plain_trace.kernels()

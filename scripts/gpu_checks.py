@@ -20,6 +20,8 @@ from jaxlib import _hlo
 
 import hloprof
 from cupti_reference import Reference, reference_times
+from hloprof._jax_private import module_name
+from result_distance import Distance, nudged
 
 SAMPLES = Path(__file__).resolve().parent.parent / "samples"
 sys.path.insert(0, str(SAMPLES))
@@ -32,8 +34,8 @@ LONG_KERNEL_US = 10.0
 LONG_KERNEL_ERROR = 0.02
 # Of an output's largest value. The GPU's float32 matmuls keep 10 bits, and bfloat16 keeps 8.
 ROUNDING = {"float32": 2.0**-9, "bfloat16": 2.0**-6}
-MARGIN = 4
-CHAOTIC = 0.1
+NOISE_MARGIN = 2
+CHAOTIC = 0.5
 
 failures: list[str] = []
 
@@ -45,56 +47,46 @@ def check(passed: bool, claim: str) -> None:
 
 
 def pin_modules() -> None:
-    """Autotuning differs between compiles, so every build of a program gets its first module."""
+    """Autotuning may differ between compiles, so every build of a program gets its first module."""
     first: dict[str, bytes] = {}
 
+    def code(proto: bytes) -> str:
+        options = _hlo.HloPrintOptions()
+        options.print_metadata = False
+        text = _hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(options)
+        return text[text.index("\n%") :]
+
     def pin(proto: bytes) -> bytes | None:
-        name = _hlo.HloModule.from_serialized_hlo_module_proto(proto).name
-        is_workload = name.removeprefix("jit_") in WORKLOADS
-        return first.setdefault(name, proto) if is_workload else None
+        name = module_name(proto)
+        if name.removeprefix("jit_") not in WORKLOADS:
+            return None
+        # Only where it must: XLA mixes up the source lines of a module that a hook replaces.
+        return first[name] if code(first.setdefault(name, proto)) != code(proto) else None
 
     register_hlo_module_transformation(pin, name="pin", stage=PipelineStage.POST_SCHEDULER)
 
 
-def distance(found: Any, expected: Any) -> dict[str, float]:
-    """By type, the largest difference in any output, as a fraction of its largest value."""
-    worst: dict[str, float] = {}
-    for a, b in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-        kind = str(b.dtype)
-        a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
-        apart = np.nan_to_num(np.abs(a - b).max() / (np.abs(b).max() or 1.0), nan=np.inf)
-        worst[kind] = max(worst.get(kind, 0.0), float(apart))
-    return worst
-
-
-def check_results(mode: str, found: dict[str, float], allowed: dict[str, float]) -> None:
-    figures = ", ".join(f"{kind} {found[kind]:.1e} (limit {allowed[kind]:.1e})" for kind in found)
-    check(all(found[k] <= allowed[k] for k in found), f"{mode}: results differ by {figures}")
-
-
-def nudged(leaf: jax.Array) -> jax.Array:
-    """Moves each float32 by one step of rounding, up or down."""
-    if leaf.dtype != np.float32:
-        return leaf
-    towards = np.random.default_rng(0).choice(np.float32([-np.inf, np.inf]), leaf.shape)
-    return jax.numpy.nextafter(leaf, towards)
+def check_distance(claim: str, found: Distance, limit: Distance) -> None:
+    check(
+        found.worst <= limit.worst and found.rms <= limit.rms,
+        f"{claim}: results differ by {found.worst:.1e} at worst (limit {limit.worst:.1e}), "
+        f"{found.rms:.1e} rms (limit {limit.rms:.1e})",
+    )
 
 
 def check_split_results(found: Any, expected: Any, plain: Any, jitted: Any, arguments: Any) -> None:
-    """Within rounding: the inputs' own, or what one step of it in the inputs does to the results."""
+    """Within rounding: a few steps of it, or what one step in the inputs does to the results."""
     rounding = max(ROUNDING.get(str(leaf.dtype), 0.0) for leaf in jax.tree.leaves(arguments))
-    moved = distance(plain(*jax.tree.map(nudged, arguments)), expected)
-    if max(moved.values()) < CHAOTIC:
-        limits = {k: max(MARGIN * v, rounding * (k in ROUNDING)) for k, v in moved.items()}
-        check_results("split", distance(found, expected), limits)
+    moved = Distance.of(plain(*jax.tree.map(nudged, arguments)), expected)
+    print(f"       rounding the inputs moves results by {moved.worst:.1e}, {moved.rms:.1e} rms")
+    if moved.rms < CHAOTIC:
+        limit = Distance(*(max(rounding, figure) for figure in moved))
+        check_distance("split", Distance.of(found, expected), limit)
         return
     # Any result would be within rounding, so it must match a run that rounds after each op too.
-    print(f"       one step of rounding in the inputs moves the results by {moved}")
     with jax.disable_jit():
-        op_by_op = jitted(*arguments)
-    check_results(
-        "split, against op by op", distance(found, op_by_op), dict.fromkeys(moved, rounding)
-    )
+        apart = Distance.of(found, jitted(*arguments))
+    check_distance("split, against a run op by op", apart, Distance(rounding, rounding))
 
 
 def check_names(mode: str, profile: hloprof.Profile, plain_hlo: str) -> None:
@@ -116,6 +108,10 @@ def errors(profile: hloprof.Profile, truth: dict[str, float], label: str) -> tup
         f"(signed {np.median(ours - theirs):+.3f}), worst {apart.max():.2f} µs; "
         f"{long.size} over {LONG_KERNEL_US:.0f} µs, median {median:.2%}, p90 {p90:.2%}"
     )
+    short = theirs <= LONG_KERNEL_US
+    if short.any():
+        held = (apart <= [profile[name]["error_us"] for name in truth])[short].mean()
+        print(f"         {held:.0%} of the shorter ones are within their stated error")
     return float(np.median(apart)), float(median)
 
 
@@ -164,12 +160,12 @@ def check_workload(name: str, folder: Path) -> None:
     plain = jitted.lower(*arguments).compile()
     expected = plain(*arguments)
     # Atomics make some programs differ from themselves.
-    repeats = [distance(plain(*arguments), expected) for _ in range(3)]
-    noise = {kind: max(repeat[kind] for repeat in repeats) for kind in repeats[0]}
+    repeats = [Distance.of(plain(*arguments), expected) for _ in range(3)]
+    noise = Distance(*(NOISE_MARGIN * max(figures) for figures in zip(*repeats, strict=True)))
 
     result, stamped = hloprof.measure(jitted, "stamp", iterations=ITERATIONS)(*arguments)
     stamped.save(folder / f"{name}.stamp.hloprof")
-    check_results("stamp", distance(result, expected), {k: MARGIN * v for k, v in noise.items()})
+    check_distance("stamp", Distance.of(result, expected), noise)
     check_names("stamp", stamped, plain.as_text())
     kernels = [row for row in stamped.rows() if not row["fusion"] and row["count"]]
     check(all(row["time_us"] is not None for row in kernels), f"stamp: {len(kernels)} ops timed")

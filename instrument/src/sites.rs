@@ -21,7 +21,15 @@ pub struct SiteId(pub u32);
 pub enum Site {
     StepBegin,
     StepEnd,
-    Between { closes: Option<OpId>, opens: Option<OpId> },
+    Between {
+        closes: Option<OpId>,
+        opens: Option<OpId>,
+    },
+    /// Opens an op directly after another stamp. The empty interval before it shows what stamps
+    /// cost here, which differs from one GPU graph to the next.
+    Baseline {
+        opens: OpId,
+    },
 }
 
 /// What the time between an op's stamps is.
@@ -84,6 +92,12 @@ impl fmt::Display for SiteMap {
             match *site {
                 Site::StepBegin => writeln!(f, "site {index}: begins the step"),
                 Site::StepEnd => writeln!(f, "site {index}: ends the step"),
+                Site::Baseline { opens } => {
+                    writeln!(f, "site {index}: baseline,{}", clause("opens", Some(opens)))
+                }
+                Site::Between { closes: None, opens: None } => {
+                    writeln!(f, "site {index}: precedes a baseline")
+                }
                 Site::Between { closes, opens } => {
                     writeln!(f, "site {index}:{}{}", clause("closes", closes), clause("opens", opens))
                 }

@@ -13,6 +13,7 @@ pub fn marks(map: &SiteMap) -> Vec<Mark> {
     let mark = |site: &Site| match *site {
         Site::StepBegin => Mark::StepBegin,
         Site::StepEnd => Mark::StepEnd,
+        Site::Baseline { opens } => Mark::Baseline { opens: name(opens) },
         Site::Between { closes, opens } => Mark::Between { closes: closes.map(name), opens: opens.map(name) },
     };
     map.sites.iter().map(mark).collect()
@@ -110,22 +111,19 @@ fn run(
         (steps, WarmUp::FirstStep) => (steps.split_at(1), None),
         (steps, WarmUp::Done) => (steps.split_at(0), None),
     };
-    if timed.iter().all(|step| step.executions.is_empty()) {
-        return None;
-    }
     let whole = if timeline.steps.is_empty() { &[] } else { timed };
-    let intervals = whole.iter().map(|step| step.intervals).max().unwrap_or_default();
+    let stamp_nanos = whole.iter().map(|step| step.taken_off).fold(0.0, f64::max);
     let step = Estimate::of(&whole.iter().map(|step| step.nanos).collect::<Vec<_>>())
-        .map(|step| step.widened(calibration.floor_us(true) * f64::from(intervals)));
+        .map(|step| step.widened(calibration.floor_us(stamp_nanos)));
+    let taken_off: Vec<_> = timed.iter().flat_map(|step| &step.executions).map(|op| op.taken_off).collect();
+    let overhead_us = Estimate::of(&taken_off)?.widened(0.0).median_us;
 
     let blank =
         Row { module: module.name.clone(), module_id: module.id, device: device.clone(), ..Row::default() };
     let mut rows = Tallies::new(&module.map, calibration, skipped, timed).rows(&blank, step);
     if let Some(note) = note {
-        for row in rows.iter_mut().filter(|row| row.time_us.or(row.alone_us).or(row.span_us).is_some()) {
-            row.add_note(note);
-        }
+        rows.iter_mut().for_each(|row| row.add_note(note));
     }
     let (steps, timed_steps) = (timeline.steps.len() as u64, whole.len() as u64);
-    Some(Run { device, steps, timed_steps, step, note: note.map(str::to_owned), rows })
+    Some(Run { device, steps, timed_steps, step, overhead_us, note: note.map(str::to_owned), rows })
 }

@@ -88,6 +88,8 @@ pub struct Run {
     pub timed_steps: u64,
     /// Without the stamps, and without the pieces that `split` adds.
     pub step: Option<Estimate>,
+    /// What was taken off a typical op's interval for the stamps and its launch.
+    pub overhead_us: f64,
     /// Why all of its figures are suspect.
     pub note: Option<String>,
     /// The dearest top-level op first, each followed by its fused ops.

@@ -19,7 +19,8 @@ struct Tally {
     count: u64,
     own: Vec<f64>,
     span: Vec<f64>,
-    most_intervals: u32,
+    most_taken_off: f64,
+    most_taken_off_span: f64,
     outside_graph: bool,
 }
 
@@ -40,7 +41,8 @@ impl<'a> Tallies<'a> {
             let tally = &mut by_op[execution.op.index()];
             tally.own.push(execution.own);
             tally.span.extend(execution.span);
-            tally.most_intervals = tally.most_intervals.max(execution.intervals);
+            tally.most_taken_off = tally.most_taken_off.max(execution.taken_off);
+            tally.most_taken_off_span = tally.most_taken_off_span.max(execution.taken_off_span);
             tally.outside_graph |= !execution.in_graph;
         }
         Self { map, calibration, by_op, timed_steps: timed.len() }
@@ -72,9 +74,10 @@ impl<'a> Tallies<'a> {
             }
             (timing, _) => (&self.by_op[index], timing != Timing::Untimed),
         };
-        let floor = self.calibration.floor_us(!tally.outside_graph) * f64::from(tally.most_intervals);
-        let estimate = |nanos| Estimate::of(nanos).map(|estimate| estimate.widened(floor));
-        let (own, span) = (estimate(&tally.own), estimate(&tally.span));
+        let estimate =
+            |nanos, taken_off| Some(Estimate::of(nanos)?.widened(self.calibration.floor_us(taken_off)));
+        let own = estimate(&tally.own, tally.most_taken_off);
+        let span = estimate(&tally.span, tally.most_taken_off_span);
         let (time, alone, span) = match op.timing {
             Timing::Untimed => (None, None, None),
             Timing::Alone | Timing::AsItsFusion => (None, own, None),
@@ -97,16 +100,16 @@ impl<'a> Tallies<'a> {
             share: time.zip(step_us).map(|(time, step_us)| time.median_us * per_step / step_us),
             alone_us: alone.map(|alone| alone.median_us),
             error_us: time.or(alone).or(span).and_then(|main| main.error_us),
-            note: self.note(op, tally),
+            note: self.note(op, tally, step.is_some()),
             ..blank.clone()
         }
     }
 
-    fn note(&self, op: &Op, tally: &Tally) -> Option<String> {
+    fn note(&self, op: &Op, tally: &Tally, has_whole_step: bool) -> Option<String> {
         let has_graphs = self.calibration.in_graph.is_some();
         let of_timing = match op.timing {
             Timing::Untimed => None,
-            _ if tally.count == 0 => Some(NEVER_NOTE),
+            _ if tally.count == 0 => has_whole_step.then_some(NEVER_NOTE),
             _ if tally.own.is_empty() => Some(WARM_UP_NOTE),
             Timing::ControlFlow { complete: true } => Some(CONTROL_NOTE),
             Timing::ControlFlow { complete: false } => Some(PARTIAL_NOTE),

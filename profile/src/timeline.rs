@@ -8,6 +8,7 @@ use hloprof_runtime_shim::{DeviceInfo, Mark, Reading, Sample, Ticks};
 use rustc_hash::FxHashMap;
 
 use crate::Calibration;
+use crate::calibration::Overheads;
 
 /// One execution of one op, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
@@ -15,15 +16,16 @@ pub(crate) struct Execution {
     pub op: OpId,
     pub own: f64,
     pub span: Option<f64>,
-    /// How many intervals add up to `own`.
-    pub intervals: u32,
+    /// The overhead that is not in `own`, and that which is not in `span`.
+    pub taken_off: f64,
+    pub taken_off_span: f64,
     pub in_graph: bool,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Step {
     pub nanos: f64,
-    pub intervals: u32,
+    pub taken_off: f64,
     pub executions: Vec<Execution>,
 }
 
@@ -41,11 +43,13 @@ struct Frame {
     execution: Execution,
     opened_at: Ticks,
     step_nanos_before: f64,
+    step_taken_off_before: f64,
 }
 
 /// A step in progress.
 struct Lane {
     previous: Reading,
+    baseline: Option<f64>,
     step: Step,
     open: Vec<Frame>,
     /// For each async op in flight: its place in `step.executions`, and when it began.
@@ -56,19 +60,20 @@ struct Reader<'a> {
     map: &'a SiteMap,
     ids: FxHashMap<&'a str, OpId>,
     device: &'a DeviceInfo,
-    calibration: &'a Calibration,
+    overheads: Overheads<'a>,
 }
 
 impl Timeline {
     pub fn of(samples: &[Sample], map: &SiteMap, device: &DeviceInfo, calibration: &Calibration) -> Self {
         let ids = map.ops.iter().zip(0..).map(|(op, id)| (op.name.as_str(), OpId(id))).collect();
-        let reader = Reader { map, ids, device, calibration };
+        let reader = Reader { map, ids, device, overheads: Overheads::of(samples, device, calibration) };
         let (mut timeline, mut lanes) = (Self::default(), FxHashMap::<u64, Lane>::default());
         for sample in samples {
             let run = sample.reading.run;
             if sample.mark == Mark::StepBegin {
                 let (previous, started) = (sample.reading, FxHashMap::default());
-                let lane = Lane { previous, step: Step::default(), open: Vec::new(), started };
+                let lane =
+                    Lane { previous, baseline: None, step: Step::default(), open: Vec::new(), started };
                 timeline.cut_short.extend(lanes.insert(run, lane).map(|unfinished| unfinished.step));
             } else if let Some(lane) = lanes.get_mut(&run) {
                 if reader.advance(lane, sample).is_none() {
@@ -87,19 +92,33 @@ impl Timeline {
 impl Reader<'_> {
     /// `None` if the sample cannot follow the lane's last one.
     fn advance(&self, lane: &mut Lane, sample: &Sample) -> Option<()> {
+        let (closes, opens) = match &sample.mark {
+            Mark::Between { closes, opens } => (closes.as_deref(), opens.as_deref()),
+            Mark::Baseline { opens } => {
+                lane.baseline = self.overheads.baseline(opens);
+                (None, Some(&**opens))
+            }
+            Mark::StepBegin | Mark::StepEnd => lane.open.is_empty().then_some((None, None))?,
+        };
         self.charge(lane, &sample.reading)?;
-        let Mark::Between { closes, opens } = &sample.mark else { return lane.open.is_empty().then_some(()) };
         if let Some(name) = closes {
-            let frame = lane.open.pop().filter(|frame| self.map.op(frame.execution.op).name == **name)?;
+            let frame = lane.open.pop().filter(|frame| self.map.op(frame.execution.op).name == name)?;
             self.close(lane, frame, sample.reading.enter)?;
         }
         if let Some(name) = opens {
-            let op = *self.ids.get(&**name)?;
-            let execution = Execution { op, own: 0.0, span: None, intervals: 0, in_graph: true };
+            let op = *self.ids.get(name)?;
             lane.open.push(Frame {
-                execution,
+                execution: Execution {
+                    op,
+                    own: 0.0,
+                    span: None,
+                    taken_off: 0.0,
+                    taken_off_span: 0.0,
+                    in_graph: true,
+                },
                 opened_at: sample.reading.leave,
                 step_nanos_before: lane.step.nanos,
+                step_taken_off_before: lane.step.taken_off,
             });
         }
         Some(())
@@ -108,21 +127,23 @@ impl Reader<'_> {
     fn charge(&self, lane: &mut Lane, reading: &Reading) -> Option<()> {
         let previous = std::mem::replace(&mut lane.previous, *reading);
         let op = lane.open.last().map(|frame| self.map.op(frame.execution.op));
-        let in_graph =
-            previous.in_graph && reading.in_graph && op.is_none_or(|op| op.timing != Timing::OutsideGraph);
+        let timing = op.map(|op| op.timing);
+        let in_graph = previous.in_graph && reading.in_graph && timing != Some(Timing::OutsideGraph);
         let interval = self.device.nanos(reading.enter.since(previous.leave)?).0;
-        let net = interval - self.calibration.cost(in_graph).median_us * 1e3;
+        let empty = self.overheads.empty_interval(in_graph, lane.baseline);
         if let Some(Frame { execution, .. }) = lane.open.last_mut() {
-            execution.own += net;
-            execution.intervals += 1;
+            // The gap before a kernel is no part of the kernel, but it is part of the step.
+            let is_kernel = matches!(timing, Some(Timing::Kernel | Timing::OutsideGraph | Timing::Alone));
+            let overhead = empty + if is_kernel { self.overheads.launch_gap(empty) } else { 0.0 };
+            execution.own += interval - overhead;
+            execution.taken_off += overhead;
             execution.in_graph &= in_graph;
         }
         // Where a fusion also ran whole, its pieces are no part of the user's step.
-        let is_extra =
-            op.and_then(|op| op.fusion).is_some_and(|fusion| self.map.op(fusion).timing != Timing::Untimed);
-        if !is_extra {
-            lane.step.nanos += net;
-            lane.step.intervals += 1;
+        let fusion = op.and_then(|op| op.fusion);
+        if fusion.is_none_or(|fusion| self.map.op(fusion).timing == Timing::Untimed) {
+            lane.step.nanos += interval - empty;
+            lane.step.taken_off += empty;
         }
         Some(())
     }
@@ -131,7 +152,8 @@ impl Reader<'_> {
         let op = frame.execution.op;
         match self.map.op(op).timing {
             Timing::ControlFlow { .. } => {
-                frame.execution.span = Some(lane.step.nanos - frame.step_nanos_before)
+                frame.execution.span = Some(lane.step.nanos - frame.step_nanos_before);
+                frame.execution.taken_off_span = lane.step.taken_off - frame.step_taken_off_before;
             }
             Timing::AsyncStart => {
                 lane.started.insert(op, (lane.step.executions.len(), frame.opened_at));

@@ -13,7 +13,7 @@ class _Finder(importlib.abc.MetaPathFinder):
     def __init__(self, name: str, action: Callable[[], None]) -> None:
         self._name, self._action, self._searching = name, action, False
 
-    def find_spec(self, fullname: str, *_: Any) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, fullname: str, *_: Any) -> ModuleSpec | None:
         if fullname != self._name or self._searching:
             return None
         self._searching = True

@@ -14,11 +14,20 @@ import jax
 from jax.extend.xla import PipelineStage, register_hlo_module_transformation
 
 from hloprof import _native
-from hloprof._jax_private import CompileRequest, HloModule, intercept_compiles, text_to_proto
+from hloprof._jax_private import (
+    CompileRequest,
+    intercept_compiles,
+    module_name,
+    proto_to_texts,
+    text_to_proto,
+)
 from hloprof._native import HloprofError, Progress, Session
 
 _FFI_PLATFORMS = {"cpu": "cpu", "cuda": "CUDA"}
 _LONGEST_CAUSE = 400
+_HOOK_LOSES_DONATION = jax.__version_info__ < (0, 11)
+# Elsewhere, code made for a donated argument could then write into an array that is the caller's.
+_COPIES_WRITTEN_ARGUMENTS = {"cpu"}
 
 
 @dataclasses.dataclass
@@ -63,26 +72,20 @@ def record_thread(session: Session) -> Iterator[None]:
         del _thread_sessions[number]
 
 
-def _key(module_name: str) -> str:
+def _key(name: str) -> str:
     """XLA replaces the characters that HLO does not allow in a name."""
-    return re.sub(r"[^A-Za-z0-9]", "", module_name)
+    return re.sub(r"[^A-Za-z0-9]", "", name)
 
 
 def _hook(proto: bytes) -> bytes | None:
-    if not _attempts:
-        return None
-    try:
-        module = HloModule(proto)
-    except Exception:  # An error here would fail a compile that may not be ours.
-        return None
     # The autotuner's trial modules come by too. Changing one would change which kernel XLA picks.
-    attempt = _attempts.get(_key(module.name))
+    attempt = _attempts.get(_key(module_name(proto)))
     if attempt is None or attempt.hook_ran:
         return None
     attempt.hook_ran = True
     try:
         attempt.progress.stage("rewriting")
-        whole, short = (module.text(large_constants=flag) for flag in (True, False))
+        whole, short = proto_to_texts(proto)
         rewritten = attempt.session.rewrite(whole, short, attempt.platform, attempt.mode)
         if rewritten is None:
             return None
@@ -154,6 +157,14 @@ def _with_stamps(request: CompileRequest, session: Session, progress: Progress) 
     except Exception as error:
         session.warn(f"programs on {request.platform} were left alone: {_cause(error)}")
         return request.as_usual()
+
+    if _HOOK_LOSES_DONATION and request.donates:
+        if request.platform not in _COPIES_WRITTEN_ARGUMENTS:
+            request = request.without_donation()
+        session.warn(
+            f"{request.name} runs without donation, which JAX 0.10 loses in a rewrite. "
+            "It copies those arguments and uses more memory: upgrade JAX to avoid that"
+        )
 
     # A failure is ours only if a plainer compile works, so warnings wait until one has.
     failures: list[tuple[str, str]] = []

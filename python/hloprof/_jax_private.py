@@ -3,15 +3,22 @@
 import dataclasses
 import functools
 import inspect
+import io
 from collections.abc import Callable
 from typing import Any
 
 from jax._src import compiler
-from jax._src.lib.mlir import ir
-from jaxlib import _hlo, _jax
+from jaxlib import _hlo, _jax  # type: ignore[attr-defined]
+from jaxlib.mlir import ir
 
 # XLA leaves runs of fewer than five kernels out of GPU graphs, where their times hold host delay.
 _GRAPH_EVERYTHING = ("xla_gpu_graph_min_graph_size", 1)
+_DONATION = ("tf.aliasing_output", "jax.buffer_donor")
+
+
+def _main_arguments(module: ir.Module) -> Any:
+    attributes = ir.SymbolTable(module.operation)["main"].attributes
+    return attributes["arg_attrs"] if "arg_attrs" in attributes else []  # noqa: SIM401
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +49,24 @@ class CompileRequest:
     def local_devices(self) -> list[Any]:
         process = self._arguments["backend"].process_index()
         return [d for d in self._arguments["devices"].flat if d.process_index == process]
+
+    @property
+    def donates(self) -> bool:
+        arguments = _main_arguments(self._arguments["computation"])
+        return any(key in argument for argument in arguments for key in _DONATION)
+
+    def without_donation(self) -> "CompileRequest":
+        original = self._arguments["computation"]
+        with original.context:
+            bytecode = io.BytesIO()
+            original.operation.write_bytecode(bytecode)
+            copy = ir.Module.parse(bytecode.getvalue())
+            kept: list[ir.Attribute] = [
+                ir.DictAttr.get({a.name: a.attr for a in argument if a.name not in _DONATION})
+                for argument in _main_arguments(copy)
+            ]
+            ir.SymbolTable(copy.operation)["main"].attributes["arg_attrs"] = ir.ArrayAttr.get(kept)
+        return CompileRequest(self._arguments | {"computation": copy}, self.as_usual)
 
     def bypassing_the_cache(self) -> Any:
         """The persistent cache's key ignores our rewrite, so it may be neither read nor written."""
@@ -75,19 +100,23 @@ def intercept_compiles(compile_request: Callable[[CompileRequest], Any]) -> None
     compiler.compile_or_get_cached = intercepted
 
 
-class HloModule:
-    def __init__(self, proto: bytes) -> None:
-        self._module = _hlo.HloModule.from_serialized_hlo_module_proto(proto)
+def module_name(proto: bytes) -> str:
+    """Reads the proto's first field. XLA logs warnings if it parses an autotuner's trial module."""
+    if proto[:1] != b"\n":
+        return ""
+    length, start = 0, 1
+    for shift, byte in enumerate(proto[1:6]):
+        length, start = length | (byte & 0x7F) << (7 * shift), start + 1
+        if byte < 0x80:
+            break
+    return proto[start : start + length].decode(errors="replace")
 
-    @property
-    def name(self) -> str:
-        return str(self._module.name)
 
-    def text(self, *, large_constants: bool) -> str:
-        """Without large constants, the text parses into wrong data."""
-        options = _hlo.HloPrintOptions()
-        options.print_large_constants = large_constants
-        return str(self._module.to_string(options))
+def proto_to_texts(proto: bytes) -> tuple[str, str]:
+    """With large constants, and without. The second parses into wrong data."""
+    module, options = _hlo.HloModule.from_serialized_hlo_module_proto(proto), _hlo.HloPrintOptions()
+    options.print_large_constants = True
+    return module.to_string(options), module.to_string()
 
 
 def text_to_proto(text: str) -> bytes:

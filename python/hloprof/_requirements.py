@@ -20,7 +20,7 @@ def require_jax() -> None:
         "with `jax[cuda13]` or `jax[cuda12]` for a GPU"
     )
     for package in ("jax", "jaxlib"):
-        if package not in sys.modules and importlib.util.find_spec(package) is None:
+        if not sys.modules.get(package) and importlib.util.find_spec(package) is None:
             raise HloprofError(f"{package} is not installed. {cure}")
         try:
             version = importlib.metadata.version(package)

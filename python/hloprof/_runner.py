@@ -52,6 +52,9 @@ def _attach(session: Session) -> None:
         session.warn(f"hloprof cannot hook into this JAX ({error}). Upgrade hloprof")
     else:
         record_process(session)
+        # XLA:CPU offers no way to wait for a step whose result the script has dropped.
+        if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
+            sys.modules["jax"].config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def _set_path(target: str, is_module: bool) -> None:

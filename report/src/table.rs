@@ -62,6 +62,8 @@ fn heading(profile: &Profile, module: &ModuleProfile, run: &Run) -> String {
         let covered = run.rows.iter().filter_map(|row| row.share).sum();
         text += &format!(". The ops below make up {} of it.", cells::percent(covered));
     }
+    text +=
+        &format!("\nTimes are medians, less about {} µs of stamp overhead.", cells::micros(run.overhead_us));
     if let Some(note) = &run.note {
         text += &format!("\nNote: {}.", inert(note));
     }
@@ -69,20 +71,8 @@ fn heading(profile: &Profile, module: &ModuleProfile, run: &Run) -> String {
 }
 
 fn device(device: &DeviceProfile) -> String {
-    let calibration = &device.calibration;
-    let outside = cells::micros(calibration.outside_graph.median_us);
-    let cost = match calibration.in_graph {
-        Some(inside) => {
-            format!("{} µs inside a graph and {outside} µs outside", cells::micros(inside.median_us))
-        }
-        None => format!("{outside} µs"),
-    };
-    format!(
-        "{}: {}. Its clock steps by {:.0} ns. Taken off each time for the stamps: {cost}.",
-        inert(&device.device),
-        inert(&device.model),
-        calibration.timer_step_us * 1e3
-    )
+    let step_ns = device.calibration.timer_step_us * 1e3;
+    format!("{}: {}. Its clock steps by {step_ns:.0} ns.", inert(&device.device), inert(&device.model))
 }
 
 /// Notes are long and repeat, so a row carries only their numbers.

@@ -52,7 +52,14 @@ pub struct RawSample {
 pub enum Mark {
     StepBegin,
     StepEnd,
-    Between { closes: Option<Arc<str>>, opens: Option<Arc<str>> },
+    Between {
+        closes: Option<Arc<str>>,
+        opens: Option<Arc<str>>,
+    },
+    /// Nothing ran between the stamp before and this one.
+    Baseline {
+        opens: Arc<str>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

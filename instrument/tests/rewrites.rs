@@ -1,0 +1,151 @@
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hlo_parser::Module;
+use hloprof_instrument::{Error, ModuleGraph, Options, Selection, Target, Timing, split, stamp, verify};
+
+fn modules_in(folder: &Path) -> Vec<(PathBuf, Module)> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let parse =
+        |path: PathBuf| Module::parse(fs::read_to_string(&path).ok()?).ok().map(|module| (path, module));
+    paths.filter(|path| path.extension().is_some_and(|end| end == "hlo")).filter_map(parse).collect()
+}
+
+fn sample(name: &str) -> Module {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../samples/dumps").join(name);
+    Module::parse(fs::read_to_string(path).unwrap()).unwrap()
+}
+
+fn scheduled(body: &str) -> Module {
+    Module::parse(format!("HloModule m, is_scheduled=true\n{body}")).unwrap()
+}
+
+fn has_unique_names(module: &Module) -> bool {
+    let mut seen = HashSet::new();
+    module.instructions().all(|op| seen.insert(op.name()))
+}
+
+/// Returns how many were rewritten. The rest must be refused for a reason in the input.
+fn rewrite_every_way(folder: &Path) -> usize {
+    let mut rewritten = HashSet::new();
+    for (path, module) in modules_in(folder) {
+        let names: HashSet<_> = module.instructions().map(|op| op.name()).collect();
+        for (target, also_run_whole) in [(Target::Gpu, false), (Target::Gpu, true), (Target::Cpu, true)] {
+            let options = Options { target, also_run_whole, ..Options::default() };
+            for outcome in [stamp(&module, &options), split(&module, &options)] {
+                let rewrite = match outcome {
+                    Err(error @ (Error::OutputDoesNotParse(_) | Error::OutputIllFormed(_))) => {
+                        panic!("{}: {error}", path.display())
+                    }
+                    Err(_) => continue,
+                    Ok(rewrite) => rewrite,
+                };
+                for op in rewrite.map.ops.iter().filter(|op| op.timing != Timing::Scaffold) {
+                    assert!(names.contains(op.name.as_str()), "{}: {}", path.display(), op.name);
+                    assert!(op.timing != Timing::Untimed || op.note.is_some(), "{}", op.name);
+                }
+                assert!(
+                    has_unique_names(&rewrite.module) || !has_unique_names(&module),
+                    "{}",
+                    path.display()
+                );
+                assert_eq!(rewrite.module.entry().root().name(), module.entry().root().name());
+                assert_eq!(
+                    rewrite.module.text().matches("\"hloprof_stamp\"").count(),
+                    rewrite.map.sites.len()
+                );
+                rewritten.insert(path.clone());
+            }
+        }
+    }
+    rewritten.len()
+}
+
+#[test]
+fn every_sample_dump_rewrites() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../samples/dumps");
+    assert_eq!(rewrite_every_way(&folder), modules_in(&folder).len());
+}
+
+#[test]
+#[ignore = "needs HLOPROF_SHARED"]
+fn the_corpus_rewrites_or_is_refused() {
+    let shared = PathBuf::from(std::env::var_os("HLOPROF_SHARED").expect("HLOPROF_SHARED is not set"));
+    assert!(rewrite_every_way(&shared.join("corpus")) > 50);
+}
+
+#[test]
+fn on_a_gpu_stamping_only_adds_lines() {
+    let module = sample("scan_rnn.hlo");
+    let stamped = stamp(&module, &Options::default()).unwrap().module;
+    let rest = stamped.text().lines().filter(|line| !line.starts_with("  %hloprof.stamp."));
+    assert!(rest.eq(module.text().lines()));
+}
+
+#[test]
+fn a_fused_op_of_a_real_dump_selects_its_fusion() {
+    let options = Options { ops: Selection::new(&["%add.3.3"]).unwrap(), ..Options::default() };
+    let map = split(&sample("flax_gpt2.jax-0.6.2.hlo"), &options).unwrap().map;
+    let top_level: Vec<_> = map.ops.iter().filter(|op| op.fusion.is_none()).map(|op| &op.name).collect();
+    assert_eq!(top_level, ["call", "loop_multiply_fusion.1"]);
+    let add = map.ops.iter().find(|op| op.name == "add.3.3").unwrap();
+    assert_eq!(add.timing, Timing::Alone);
+    assert_eq!(add.source.as_deref(), Some("site-packages/flax/linen/normalization.py:201"));
+}
+
+#[test]
+fn new_names_avoid_the_users() {
+    let module = scheduled("e { hloprof.stamp.0 = f32[] parameter(0) ROOT y = f32[] abs(hloprof.stamp.0) }");
+    assert!(has_unique_names(&stamp(&module, &Options::default()).unwrap().module));
+}
+
+#[test]
+fn refusals_give_their_reason() {
+    let stamped = stamp(&sample("planted.hlo"), &Options::default()).unwrap().module;
+    for (module, reason) in [
+        (Module::parse("e { x = f32[] iota() }").unwrap(), "not scheduled"),
+        (stamped, "already holds"),
+        (scheduled("e { x = f32[] parameter(0) }"), "no op that does work"),
+        (scheduled("e { x = f32[] parameter(0) y = abs(x) }"), "`y` has no shape"),
+        (scheduled("e { x = f32[] parameter(0)\n y = f32[] abs(negate(x)) }"), "`negate` on line 3"),
+        (scheduled("f { y = f32[] iota() } e { y = f32[] call(), to_apply=f }"), "`y` names two ops"),
+    ] {
+        let error = split(&module, &Options::default()).unwrap_err().to_string();
+        assert!(error.contains(reason), "{error}");
+    }
+}
+
+#[test]
+fn the_verifier_finds_each_fault() {
+    let fused = "f { p = f32[4] parameter(0) ROOT n = f32[4] negate(p) }";
+    let unused = "f { p = f32[4] parameter(0) ROOT n = f32[4] iota() }";
+    for (callee, last, problem) in [
+        (fused, "y = f32[4] parameter(2)", "should be parameter 1"),
+        (fused, "y = f32[4] fusion(x, x), calls=f", "passes 2 operands to 1"),
+        (fused, "y = f32[5] fusion(x), calls=f", "result f32[5] where f32[4]"),
+        (fused, "z = s32[4] convert(x) y = f32[4] call(z), to_apply=f", "operand s32[4] where f32[4]"),
+        (fused, "y = f32[4] fusion(x)", "must name one computation"),
+        (unused, "y = f32[4] fusion(x), calls=f", "never uses its parameter `p`"),
+        (fused, "y = (f32[4]) tuple(x, x)", "where (f32[4], f32[4])"),
+        (fused, "t = (f32[4]) tuple(x) y = f32[4] get-tuple-element(t), index=1", "the tuple lacks"),
+        (fused, "t = (f32[4]) tuple(x) y = f32[4] abs(t#1)", "`%t#1`, which the tuple lacks"),
+    ] {
+        let error =
+            verify(&scheduled(&format!("{callee} e {{ x = f32[4] parameter(0) {last} }}"))).unwrap_err();
+        assert_eq!(error.name, "y");
+        assert!(error.problem.contains(problem), "{error}");
+    }
+}
+
+#[test]
+fn the_graph_keeps_the_three_kinds_of_edge_apart() {
+    let module = scheduled(
+        "f { i = f32[] iota() }
+         e { x = f32[] call(), to_apply=f  y = f32[] abs(x)  z = f32[] iota(), control-predecessors={x} }",
+    );
+    let (graph, x) = (ModuleGraph::new(&module), module.entry().instructions().next().unwrap());
+    assert!(graph.users(x).map(|op| op.name()).eq(["y"]));
+    assert!(graph.control_successors(x).map(|op| op.name()).eq(["z"]));
+    assert!(graph.callers(x.callees().next().unwrap()).map(|op| op.name()).eq(["x"]));
+}

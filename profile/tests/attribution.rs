@@ -1,0 +1,219 @@
+//! Real site maps, with samples from a simulated device whose true costs are known.
+
+use hlo_parser::Module;
+use hloprof_instrument::{Options, Selection, SiteMap, split, stamp};
+use hloprof_profile::{Calibration, Estimate, MeasuredModule, Mode, Profile, Row, WarmUp, marks};
+use hloprof_runtime_shim::{Device, DeviceInfo, Mark, Nanos, Platform, Reading, Recording, Sample, Ticks};
+
+/// An empty interval with no launch gap, and one outside a graph, in nanoseconds.
+const SHORTEST: u64 = 700;
+const OUTSIDE: u64 = 1700;
+
+const TWO_KERNELS: &str = "
+    f { p = f32[4] parameter(0)  exp = f32[4] exponential(p)  ROOT neg = f32[4] negate(exp) }
+    ENTRY e { x = f32[4] parameter(0)  cheap = f32[4] abs(x)  ROOT dear = f32[4] fusion(cheap), kind=kLoop, calls=f }";
+const LOOP: &str = "
+    body { s = s32[] parameter(0)  ROOT inner = s32[] negate(s) }
+    condition { t = s32[] parameter(0)  ROOT test = pred[] convert(t) }
+    ENTRY e { x = s32[] parameter(0)  ROOT loop = s32[] while(x), condition=condition, body=body }";
+
+struct Gpu {
+    map: SiteMap,
+    recording: Recording,
+    now: u64,
+    /// The gap before each launch, which the device's own calibration did not see.
+    gap: u64,
+    in_graph: bool,
+}
+
+fn module(body: &str) -> Module {
+    Module::parse(format!("HloModule m, is_scheduled=true\n{body}")).unwrap()
+}
+
+impl Gpu {
+    fn new(map: SiteMap) -> Self {
+        Self { map, recording: Recording::default(), now: 0, gap: 0, in_graph: true }
+    }
+
+    fn stamped(body: &str) -> Self {
+        Self::new(stamp(&module(body), &Options::default()).unwrap().map)
+    }
+
+    /// Runs each stamp after some work, in nanoseconds. Work is a launch too, with its own gap.
+    fn run(&mut self, path: &[(u64, usize)]) {
+        let gap = if self.in_graph { self.gap } else { OUTSIDE - SHORTEST };
+        for &(work, site) in path {
+            self.now += SHORTEST + gap + if work > 0 { work + gap } else { 0 };
+            let (enter, leave) = (Ticks(self.now), Ticks(self.now + 250));
+            self.now = leave.0;
+            let reading = Reading { enter, leave, in_graph: self.in_graph, ..Reading::default() };
+            self.recording.samples.push(Sample { mark: marks(&self.map)[site].clone(), reading });
+        }
+    }
+
+    fn two_kernels(&mut self, cheap: u64, dear: u64) {
+        self.run(&[(0, 0), (0, 1), (cheap, 2), (dear, 3), (0, 4)]);
+    }
+
+    fn profile(&self, warm_up: WarmUp) -> Profile {
+        let exactly = |nanos: u64| Estimate { median_us: nanos as f64 / 1e3, error_us: Some(0.0) };
+        let calibration = Calibration {
+            timer_step_us: 0.032,
+            in_graph: Some(exactly(SHORTEST)),
+            outside_graph: exactly(OUTSIDE),
+        };
+        let device = Device { platform: Platform::Cuda, ordinal: 0 };
+        let info = DeviceInfo { device, model: "simulated".into(), tick: Nanos(1.0) };
+        let module = MeasuredModule {
+            id: 1,
+            name: "m".into(),
+            mode: Mode::Stamp,
+            hlo: String::new(),
+            map: self.map.clone(),
+        };
+        let mut profile = Profile::new(Vec::new());
+        profile.add(&module, &info, &calibration, &self.recording, warm_up);
+        profile
+    }
+}
+
+fn row<'p>(profile: &'p Profile, name: &str) -> &'p Row {
+    profile.rows().find(|row| row.name == name).unwrap()
+}
+
+fn note<'p>(profile: &'p Profile, name: &str) -> &'p str {
+    row(profile, name).note.as_deref().unwrap_or_default()
+}
+
+fn step_us(profile: &Profile) -> f64 {
+    profile.modules[0].runs[0].step.unwrap().median_us
+}
+
+#[test]
+fn the_overhead_comes_off_whatever_the_graphs_launch_gap() {
+    for gap in [0, 300] {
+        let mut gpu = Gpu { gap, ..Gpu::stamped(TWO_KERNELS) };
+        (0..8).for_each(|_| gpu.two_kernels(2_000, 8_000));
+        let profile = gpu.profile(WarmUp::Done);
+        assert_eq!(profile.rows().map(|row| &*row.name).collect::<Vec<_>>(), ["dear", "exp", "neg", "cheap"]);
+        assert_eq!((row(&profile, "cheap").time_us, row(&profile, "dear").time_us), (Some(2.0), Some(8.0)));
+        assert_eq!(step_us(&profile), 10.0 + 2.0 * gap as f64 / 1e3);
+        assert_eq!(row(&profile, "dear").share, Some(8.0 / step_us(&profile)));
+        // Steady samples do not make the figure exact.
+        assert!(row(&profile, "dear").error_us.unwrap() > 0.1);
+        let fused = row(&profile, "exp");
+        assert_eq!((fused.time_us, fused.alone_us, fused.count), (None, None, Some(8)));
+    }
+}
+
+#[test]
+fn a_time_from_outside_a_graph_has_a_note() {
+    let mut gpu = Gpu { in_graph: false, ..Gpu::stamped(TWO_KERNELS) };
+    gpu.two_kernels(2_000, 8_000);
+    let profile = gpu.profile(WarmUp::Done);
+    assert_eq!(row(&profile, "dear").time_us, Some(8.0));
+    assert!(note(&profile, "dear").contains("wait for the host"));
+}
+
+#[test]
+fn the_warm_up_is_counted_but_not_timed_unless_it_is_all_there_is() {
+    let mut gpu = Gpu::stamped(TWO_KERNELS);
+    gpu.two_kernels(2_000, 900_000);
+    let once = gpu.profile(WarmUp::FirstStep);
+    assert_eq!((row(&once, "dear").time_us, row(&once, "dear").error_us), (Some(900.0), None));
+    assert!(note(&once, "dear").contains("warm-up"));
+
+    gpu.two_kernels(2_000, 8_000);
+    let twice = gpu.profile(WarmUp::FirstStep);
+    assert_eq!((row(&twice, "dear").time_us, row(&twice, "dear").count), (Some(8.0), Some(2)));
+}
+
+/// Sites 0 to 2 are the body's, 3 to 5 the condition's, and 6 to 9 the entry's.
+fn three_trips(gpu: &mut Gpu, entry: usize) {
+    gpu.run(&[(0, entry), (0, entry + 1)]);
+    (0..3).for_each(|_| gpu.run(&[(1_000, 0), (0, 1), (5_000, 2)]));
+    gpu.run(&[(0, entry + 2), (0, entry + 3)]);
+}
+
+#[test]
+fn a_loops_time_is_not_counted_twice_with_its_bodys() {
+    let mut gpu = Gpu::stamped(LOOP);
+    three_trips(&mut gpu, 6);
+    let profile = gpu.profile(WarmUp::Done);
+    let (outer, inner, test) = (row(&profile, "loop"), row(&profile, "inner"), row(&profile, "test"));
+    assert_eq!((outer.time_us, outer.span_us, step_us(&profile)), (Some(3.0), Some(18.0), 18.0));
+    assert_eq!((inner.time_us, inner.count, inner.parent.as_deref()), (Some(5.0), Some(3), Some("loop")));
+    assert!((profile.rows().filter_map(|row| row.share).sum::<f64>() - 1.0).abs() < 1e-9);
+    assert_eq!((test.time_us, test.count, test.note.as_deref()), (None, Some(0), Some("never ran")));
+}
+
+#[test]
+fn a_loop_that_is_partly_selected_has_only_a_span() {
+    let options = Options { ops: Selection::new(&["inner"]).unwrap(), ..Options::default() };
+    let mut gpu = Gpu::new(stamp(&module(LOOP), &options).unwrap().map);
+    three_trips(&mut gpu, 3);
+    let profile = gpu.profile(WarmUp::Done);
+    assert_eq!((row(&profile, "loop").time_us, row(&profile, "loop").span_us), (None, Some(18.0)));
+}
+
+#[test]
+fn pieces_are_no_part_of_the_step_or_of_their_fusions_time() {
+    let options = Options { also_run_whole: true, ..Options::default() };
+    let mut gpu = Gpu::new(split(&module(TWO_KERNELS), &options).unwrap().map);
+    gpu.run(&[(0, 0), (0, 1), (2_000, 2), (8_000, 3), (7_000, 4), (6_000, 5), (0, 6)]);
+    let profile = gpu.profile(WarmUp::Done);
+    assert_eq!((row(&profile, "dear").time_us, step_us(&profile)), (Some(8.0), 10.0));
+    let exp = row(&profile, "exp");
+    assert_eq!((exp.alone_us, exp.time_us, exp.share), (Some(7.0), None, None));
+}
+
+#[test]
+fn an_async_op_spans_from_start_to_done() {
+    let mut gpu = Gpu::stamped(
+        "ENTRY e { x = f32[] parameter(0)  start = (f32[], f32[], u32[]) copy-start(x)
+                   beside = f32[] abs(x)  ROOT done = f32[] copy-done(start) }",
+    );
+    gpu.run(&[(0, 0), (0, 1), (1_000, 2), (20_000, 3), (4_000, 4), (0, 5)]);
+    let profile = gpu.profile(WarmUp::Done);
+    // The two stamps between them pass while the copy runs.
+    assert_eq!(row(&profile, "start").span_us, Some(25.0 + 3.0 * 0.7 + 2.0 * 0.25));
+    assert_eq!((row(&profile, "start").time_us, row(&profile, "done").time_us), (Some(1.0), Some(4.0)));
+}
+
+#[test]
+fn overlapping_runs_do_not_mix() {
+    let mut gpus = [8_000, 6_000].map(|dear| {
+        let mut gpu = Gpu { in_graph: false, ..Gpu::stamped(TWO_KERNELS) };
+        gpu.two_kernels(2_000, dear);
+        gpu.recording.samples.iter_mut().for_each(|sample| sample.reading.run = dear);
+        gpu
+    });
+    let other = gpus[1].recording.samples.clone();
+    gpus[0].recording.samples.extend(other);
+    gpus[0].recording.samples.sort_by_key(|sample| sample.reading.enter);
+    assert_eq!(row(&gpus[0].profile(WarmUp::Done), "dear").time_us, Some(7.0));
+}
+
+#[test]
+fn lost_samples_are_reported_and_give_no_figure() {
+    let mut gpu = Gpu::stamped(TWO_KERNELS);
+    gpu.two_kernels(2_000, 8_000);
+    gpu.run(&[(0, 0), (0, 1), (50_000, 3), (0, 4)]);
+    gpu.run(&[(0, 0), (0, 1), (50_000, 2)]);
+    gpu.recording.dropped = 9;
+    let profile = gpu.profile(WarmUp::Done);
+    assert_eq!((row(&profile, "cheap").time_us, row(&profile, "cheap").count), (Some(2.0), Some(1)));
+    assert!(profile.warnings[0].contains("dropped 9") && profile.warnings[1].contains("out of order"));
+}
+
+#[test]
+fn a_step_too_long_for_the_buffer_still_gives_what_ran() {
+    let mut gpu = Gpu::stamped(LOOP);
+    three_trips(&mut gpu, 6);
+    gpu.recording.samples.truncate(8);
+    assert!(gpu.recording.samples.iter().all(|sample| sample.mark != Mark::StepEnd));
+    let profile = gpu.profile(WarmUp::FirstStep);
+    assert_eq!((row(&profile, "inner").time_us, row(&profile, "inner").share), (Some(5.0), None));
+    assert!(note(&profile, "inner").contains("no step was recorded to its end"));
+    assert!(!note(&profile, "loop").contains("never ran"));
+}

@@ -1,0 +1,106 @@
+use std::sync::{Arc, Mutex};
+
+use hloprof_runtime_shim::*;
+
+const CPU: Device = Device { platform: Platform::Host, ordinal: 0 };
+
+fn stamp(recorder: &Recorder, device: Device, module: ModuleId, site: u32) {
+    // SAFETY: neither the host's clock nor the double below uses the stream.
+    unsafe { recorder.stamp(device, Tag { module, site }, Launch { stream: std::ptr::null_mut(), run: 7 }) };
+}
+
+fn module_around(recorder: &Recorder, op: &str) -> ModuleId {
+    let id = recorder.new_module_id();
+    let marks = vec![
+        Mark::Between { closes: None, opens: Some(op.into()) },
+        Mark::Between { closes: Some(op.into()), opens: None },
+    ];
+    recorder.register(id, marks);
+    id
+}
+
+#[test]
+fn samples_come_back_by_module_under_op_names() {
+    let recorder = Recorder::new();
+    recorder.open(CPU).unwrap();
+    let (first, second) = (module_around(&recorder, "add.3.3"), module_around(&recorder, "tan.1"));
+    for (module, site) in [(first, 0), (second, 0), (first, 1)] {
+        stamp(&recorder, CPU, module, site);
+    }
+    recorder.collect().unwrap();
+
+    let samples = recorder.take(first).unwrap().remove(&CPU).unwrap().samples;
+    assert_eq!(samples[0].mark, Mark::Between { closes: None, opens: Some("add.3.3".into()) });
+    assert_eq!(samples[1].mark, Mark::Between { closes: Some("add.3.3".into()), opens: None });
+    assert!(samples[0].reading.leave <= samples[1].reading.enter && samples[1].reading.run == 7);
+    assert!(recorder.take(first).unwrap().is_empty());
+    assert_eq!(recorder.take(second).unwrap()[&CPU].samples.len(), 1);
+}
+
+#[test]
+fn a_full_buffer_counts_what_it_drops() {
+    let recorder = Recorder::new();
+    recorder.open(CPU).unwrap();
+    let module = module_around(&recorder, "op");
+    (0..CAPACITY + 5).for_each(|_| stamp(&recorder, CPU, module, 0));
+    recorder.collect().unwrap();
+    let recording = &recorder.take(module).unwrap()[&CPU];
+    assert_eq!((recording.samples.len(), recording.dropped), (CAPACITY, 5));
+}
+
+/// A GPU whose first launch fails.
+struct Failing(Mutex<Option<Error>>);
+
+impl Clock for Failing {
+    fn info(&self) -> DeviceInfo {
+        DeviceInfo {
+            device: Device { platform: Platform::Cuda, ordinal: 0 },
+            model: "double".into(),
+            tick: Nanos(1.0),
+        }
+    }
+    unsafe fn stamp(&self, _: Tag, _: Launch) -> Result<(), Error> {
+        self.0.lock().unwrap().take().map_or(Ok(()), Err)
+    }
+    fn drain(&self) -> Result<Drained, Error> {
+        Ok(Drained::default())
+    }
+    fn calibrate(&self) -> Result<EmptyIntervals, Error> {
+        Ok(EmptyIntervals::default())
+    }
+}
+
+#[test]
+fn one_failed_launch_fails_its_module_and_no_other() {
+    let error = Error::Driver { action: "launch the stamp kernel", cause: "a cause".into(), cure: "A cure" };
+    let (recorder, clock) = (Recorder::new(), Arc::new(Failing(Mutex::new(Some(error)))));
+    recorder.attach(clock.clone());
+    let (broken, sound) = (module_around(&recorder, "a"), module_around(&recorder, "b"));
+    for module in [broken, broken, sound] {
+        stamp(&recorder, clock.info().device, module, 0);
+    }
+    assert_eq!(
+        recorder.take(broken).unwrap_err().to_string(),
+        "could not launch the stamp kernel: a cause. A cure"
+    );
+    assert!(recorder.take(sound).is_ok());
+}
+
+#[test]
+fn misuse_is_reported() {
+    let recorder = Recorder::new();
+    let (early, foreign) = (module_around(&recorder, "a"), module_around(&recorder, "b"));
+    stamp(&recorder, CPU, early, 0);
+    recorder.open(CPU).unwrap();
+    stamp(&recorder, CPU, foreign, 2);
+    recorder.collect().unwrap();
+    assert_eq!(recorder.take(early).unwrap_err(), Error::NotOpen(CPU));
+    assert_eq!(recorder.take(foreign).unwrap_err(), Error::UnknownSite { site: 2 });
+}
+
+#[test]
+fn a_gpu_that_is_not_there_is_an_error_with_a_cure() {
+    let error =
+        Recorder::new().open(Device { platform: Platform::Cuda, ordinal: 9999 }).unwrap_err().to_string();
+    assert!(error.contains("Install the GPU driver") || error.contains("nvidia-smi"), "{error}");
+}

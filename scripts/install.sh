@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Builds hloprof and installs it, with JAX, into .venv. Arguments are further packages for it.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+fail() { echo "error: $*" >&2; exit 1; }
+python=${PYTHON:-python3}
+command -v cargo >/dev/null || fail "cargo was not found. Install Rust 1.88 or newer with rustup"
+"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    fail "$python is not Python 3.11 or newer. Set PYTHON to one that is"
+
+jax=jax
+if driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null); then
+    # CUDA 13 needs driver 580.
+    if [ "${driver%%.*}" -ge 580 ]; then jax='jax[cuda13]'; else jax='jax[cuda12]'; fi
+fi
+
+[ -x .venv/bin/pip ] || "$python" -m venv .venv
+pip() { .venv/bin/python -m pip --disable-pip-version-check install --quiet "$@"; }
+echo "Installing $jax into .venv" >&2
+pip "$jax>=0.10.2" 'maturin>=1.9,<2' "$@"
+echo "Building hloprof" >&2
+rm -rf target/wheels
+.venv/bin/maturin build --quiet --release --locked --interpreter .venv/bin/python
+pip --force-reinstall --no-deps target/wheels/*.whl

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Runs every linter and every test that needs no GPU.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/install.sh 'pytest>=8' 'ruff>=0.17,<0.18' 'mypy>=2.5,<2.6'
+export PATH="$PWD/.venv/bin:$PATH"
+
+cargo fmt --all --check
+cargo clippy --locked --workspace --all-targets -- -D warnings
+ruff format --check
+ruff check
+mypy
+
+# Tests over outside HLO files show as ignored unless HLOPROF_SHARED names their folder.
+INSTA_UPDATE=no cargo test --locked --workspace --exclude hloprof-python -- ${HLOPROF_SHARED:+--include-ignored}
+JAX_PLATFORMS=cpu pytest

@@ -1,0 +1,153 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+JOB = """
+    import sys, jax, jax.numpy as jnp
+    step = jax.jit(lambda x: jnp.sin(x) * 2)
+    for _ in range(4):
+        y = step(jnp.ones(4096))
+"""
+
+
+def rows_of(cli, path="p"):
+    rows = json.loads(cli("report", path, "--format", "json").stdout)
+    return [row for row in rows if "lambda" in row["module"]]
+
+
+def test_the_gpt2_sample_prints_every_kernel_with_its_fused_ops_under_it(cli):
+    ran = cli("run", "--mode", "split", "-o", "p", SAMPLES / "gpt2.py", "--steps", "3")
+    assert ran.returncode == 0, ran.stderr
+    assert cli("report", "p").stdout == ran.stdout
+    rows = json.loads(cli("report", "p", "--format", "json").stdout)
+    rows = [row for row in rows if row["module"] == "jit__gpt2"]
+    times = [row["time_us"] for row in rows if not row["fusion"]]
+    assert len(times) > 10
+    assert times == sorted(times, reverse=True)
+    listed = re.findall(r"^( *\S+)  +[a-z-]+  +[\d<]", ran.stdout, re.MULTILINE)
+    measured = [row for row in rows if row["time_us"] or row["alone_us"]]
+    assert listed == [("  " if row["fusion"] else "") + row["name"] for row in measured]
+    assert re.search(r"tanh .* f32\[2,128,3072\] +workloads\.py:\d+", ran.stdout)
+
+
+def test_the_script_runs_as_it_would_under_python(cli, tmp_path):
+    (tmp_path / "sibling.py").write_text("")
+    script = """
+        import os, sys, sibling
+        os.environ["JAX_ENABLE_X64"] = "1"
+        import jax.numpy as jnp
+        print(__name__, sys.argv[1:], jnp.sin(jnp.ones(9)).dtype)
+        os.chdir("/")
+        sys.exit(3)
+    """
+    for target in (["job.py"], ["-m", "job"]):
+        ran = cli("run", "-o", "p", *target, "--mode", "-o", "x", "--help", script=script)
+        assert ran.stdout.startswith("__main__ ['--mode', '-o', 'x', '--help'] float64\n"), ran
+        assert ran.returncode == 3
+        assert "sin" in cli("report", "p", "--all").stdout
+        (tmp_path / "p").unlink()
+
+
+def test_a_script_that_raises_keeps_its_traceback_and_its_profile(cli):
+    ran = cli("run", "-o", "p", "job.py", script=JOB + "    raise KeyError('mine')")
+    assert ran.returncode == 1
+    assert re.findall(r'File "(.*?)"', ran.stderr) == ["job.py"]
+    assert "KeyError: 'mine'" in ran.stderr
+    assert {row["count"] for row in rows_of(cli)} == {4}
+
+
+def test_steps_that_nothing_waits_for_are_recorded(cli):
+    script = """
+        import jax, jax.numpy as jnp
+        step, x = jax.jit(lambda x: jnp.tan(x @ x)), jnp.ones((1024, 1024))
+        for _ in range(4):
+            step(x)
+    """
+    ran = cli("run", "-o", "p", "job.py", script=script)
+    assert ran.returncode == 0, ran.stderr
+    assert {row["count"] for row in rows_of(cli)} == {4}
+
+
+def test_a_profile_goes_through_a_pipe_whatever_the_script_prints(cli):
+    ran = cli("run", "-o", "-", "--op", "sin*", "job.py", script=JOB + "    print('chatter')")
+    assert "chatter" in ran.stderr
+    assert "jit__lambda" in cli("report", "-", stdin=ran.stdout).stdout
+
+
+def test_the_persistent_cache_is_neither_read_nor_written(cli, tmp_path):
+    env = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    for _ in range(2):
+        assert cli("run", "-o", "p", "job.py", script=JOB, env=env).returncode == 0
+        assert {row["count"] for row in rows_of(cli)} == {4}
+    assert not list(tmp_path.glob("cache/jit*"))
+
+
+def test_each_device_has_its_own_rows(cli):
+    script = """
+        import jax, jax.numpy as jnp
+        jax.config.update("jax_num_cpu_devices", 2)
+        total = jax.pmap(lambda x: jax.lax.psum(jnp.sin(x), "i"), "i")
+        for _ in range(3):
+            assert total(jnp.ones((2, 4096)))[1, 0] == 2 * jnp.sin(1.0)
+    """
+    ran = cli("run", "-o", "p", "job.py", script=script, env={"JAX_PLATFORMS": "cpu"})
+    assert ran.returncode == 0, ran.stderr
+    rows = json.loads(cli("report", "p", "--format", "json").stdout)
+    sums = [(row["device"], row["count"]) for row in rows if row["name"].startswith("psum")]
+    assert sums == [("cpu:0", 3), ("cpu:1", 3)]
+
+
+def test_a_long_compile_shows_progress(cli):
+    slow = """
+        import time, jax
+        from jax.extend import xla
+        stage = xla.PipelineStage.POST_SCHEDULER
+        xla.register_hlo_module_transformation(lambda _: time.sleep(3), name="slow", stage=stage)
+        jax.jit(lambda x: x * 2)(1.0)
+    """
+    assert "hloprof: compiling jit__lambda" in cli("run", "job.py", script=slow).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "script", "cause"),
+    [
+        ([], "print('no JAX here')", "JAX compiled nothing"),
+        (["--op", "nope"], JOB, "no op matches `nope`"),
+        ([], "import jax; jax.jit(lambda x: x * 2).lower(1.0).compile()", "never ran"),
+        (
+            [],
+            "import jax, hloprof._compile as c; c.text_to_proto = None; print(jax.jit(abs)(-7))",
+            "left alone",
+        ),
+    ],
+)
+def test_a_run_with_no_sample_fails_and_says_why(cli, tmp_path, options, script, cause):
+    ran = cli("run", "-o", "p", *options, "job.py", script=script)
+    assert ran.returncode == 1
+    assert re.search(f"error: no sample was collected: .*{cause}", ran.stderr), ran.stderr
+    assert "Traceback" not in ran.stderr
+    assert not (tmp_path / "p").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"sitecustomize.py": "import sys; sys.modules['jax'] = None"}, "jax is not installed"),
+        ({"jax-0.6.2.dist-info/METADATA": "Name: jax\nVersion: 0.6.2"}, "jax 0.6.2 is too old"),
+    ],
+)
+def test_a_missing_or_old_jax_names_its_cure(cli, tmp_path, monkeypatch, files, cause):
+    for name, text in files.items():
+        path = tmp_path / "site" / name
+        path.parent.mkdir(parents=True)
+        path.write_text(text)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")
+    ran = cli("run", "job.py", script="print('started')")
+    assert (ran.returncode, ran.stdout) == (1, "")
+    assert re.fullmatch(f"hloprof: error: {cause}.*pip install -U 'jax>=0.10.2'.*\n", ran.stderr)
