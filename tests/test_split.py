@@ -89,7 +89,7 @@ def long_rows(x):
 
 
 def packed(x):
-    return (x * 3).astype(jnp.int4).astype(jnp.float32) + 1, jnp.abs(jnp.exp(1j * x) + 2)
+    return (x * 3).astype(jnp.int4).astype(jnp.float32) + 1, jnp.abs(jnp.exp(1j * jnp.sort(x)) + 2)
 
 
 @pytest.mark.parametrize("function", [carried_state, stacked, scattered, best, long_rows, packed])

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Estimate;
 
 /// How far off the overhead may be, as a fraction of it. `docs/figures.md` shows how well this holds.
-const DOUBT: f64 = 0.2;
+const DOUBT: f64 = 0.3;
 
 /// The intervals between two stamps with nothing between them, measured apart from the program.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
