@@ -176,3 +176,19 @@ impl Drop for Graph {
         unsafe { sys::cuGraphExecDestroy(self.0) };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{CUresult, check};
+
+    #[test]
+    fn a_driver_error_names_its_cause_and_cure() {
+        let message = |status| check("launch the stamp kernel", status).unwrap_err().to_string();
+        assert_eq!(
+            message(CUresult::CUDA_ERROR_LAUNCH_FAILED),
+            "could not launch the stamp kernel: CUDA_ERROR_LAUNCH_FAILED. \
+             An earlier kernel crashed: check that the program runs without hloprof"
+        );
+        assert!(message(CUresult::CUDA_ERROR_OUT_OF_MEMORY).contains("XLA_PYTHON_CLIENT_MEM_FRACTION"));
+    }
+}

@@ -1,0 +1,67 @@
+//! The command as `cargo install` gives it. `tests/test_command.py` runs real scripts.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+struct Outcome {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+fn folder() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("p"), include_bytes!("../../profile/tests/fixtures/v1.hloprof")).unwrap();
+    fs::write(folder.path().join("job.py"), "print('started')").unwrap();
+    folder
+}
+
+fn hloprof(folder: &TempDir, arguments: &str) -> Outcome {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hloprof"));
+    command.args(arguments.split_whitespace()).current_dir(folder).env("HLOPROF_PYTHON", "/no/python");
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Outcome { status: output.status.code().unwrap(), stdout, stderr }
+}
+
+#[test]
+fn report_needs_no_python() {
+    let folder = folder();
+    let shown = hloprof(&folder, "report p");
+    assert_eq!((shown.status, &*shown.stderr), (0, ""));
+    assert!(shown.stdout.contains("\n  tanh.5.3 "));
+    assert_eq!(hloprof(&folder, "report p --format json -o rows.json").stdout, "");
+    let written = fs::read_to_string(folder.path().join("rows.json")).unwrap();
+    assert!(written.starts_with('[') && written == hloprof(&folder, "report p --format json").stdout);
+}
+
+#[test]
+fn each_mistake_has_its_status_and_names_its_cause() {
+    let folder = folder();
+    for (arguments, status, cause) in [
+        ("", 2, "Usage"),
+        ("run", 2, "required"),
+        ("run --mode fast job.py", 2, "stamp, split"),
+        ("run --op a[ job.py", 2, "bad op pattern"),
+        ("run -o job.py job.py", 2, "would overwrite the script"),
+        ("report p -o ./p", 2, "would overwrite the profile"),
+        ("run absent.py", 1, "cannot read the script absent.py"),
+        ("run -o absent/p job.py", 1, "cannot write absent/p"),
+        ("run -o . job.py", 1, "it is a folder"),
+        (
+            "run job.py",
+            1,
+            "cannot start /no/python: No such file or directory (os error 2). Set HLOPROF_PYTHON",
+        ),
+        ("report absent", 1, "cannot read absent"),
+        ("report job.py", 1, "job.py: not an hloprof profile"),
+        ("report p -o absent/rows", 1, "cannot write absent/rows"),
+    ] {
+        let outcome = hloprof(&folder, arguments);
+        assert_eq!((outcome.status, &*outcome.stdout), (status, ""), "{arguments}");
+        assert!(outcome.stderr.contains(cause), "{arguments}: {}", outcome.stderr);
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}

@@ -1,0 +1,54 @@
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use hloprof_profile::{FORMAT_VERSION, Profile, write_atomically};
+use serde_json::Value;
+
+/// `scan_rnn` in split mode on an H200. A fixture never changes: a new version gets a new one.
+const V1: &str = include_str!("fixtures/v1.hloprof");
+
+fn error(text: &str) -> String {
+    Profile::from_bytes(text.as_bytes()).unwrap_err().to_string()
+}
+
+#[test]
+fn version_1_opens_whole() {
+    let profile = Profile::from_bytes(V1.as_bytes()).unwrap();
+    let [saved, original] =
+        [&profile.to_bytes(), V1.as_bytes()].map(|b| serde_json::from_slice::<Value>(b).unwrap());
+    for part in ["warnings", "devices", "modules"] {
+        assert_eq!(saved[part], original[part]);
+    }
+    assert_eq!(profile.rows().find(|row| row.name == "tanh.5.3").unwrap().count, Some(64 * 20));
+}
+
+#[test]
+fn the_current_version_has_a_fixture() {
+    assert!(
+        fs::exists(format!("{}/tests/fixtures/v{FORMAT_VERSION}.hloprof", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+    );
+}
+
+#[test]
+fn a_file_that_cannot_be_read_says_why() {
+    assert!(error(&V1.replace("\"version\":1", "\"version\":99")).contains("version 99"));
+    assert!(error(&V1[..5000]).contains("damaged: EOF while parsing"));
+    assert!(error(&V1.replacen("\"count\":1280", "\"count\":-1", 1)).contains("at line 1 column"));
+    for other in ["", "[]", "HloModule m", "{\"format\":\"other\",\"version\":1}"] {
+        assert!(error(other).contains("not an hloprof profile"), "{other}");
+    }
+}
+
+#[test]
+fn writing_follows_a_link_keeps_permissions_and_leaves_nothing_behind() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+    fs::write(&file, "old").unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink(&file, &link).unwrap();
+    write_atomically(&link, b"new").unwrap();
+    assert_eq!(fs::read(&file).unwrap(), b"new");
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}

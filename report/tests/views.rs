@@ -1,0 +1,51 @@
+use hloprof_profile::Profile;
+use hloprof_report::{Detail, json, table};
+use serde_json::Value;
+
+fn recorded() -> Profile {
+    Profile::from_bytes(include_bytes!("../../profile/tests/fixtures/v1.hloprof")).unwrap()
+}
+
+#[test]
+fn the_table_of_a_recorded_profile() {
+    insta::assert_snapshot!(table(&recorded(), Detail::Usual));
+}
+
+#[test]
+fn json_has_every_documented_field_and_null_for_what_was_not_measured() {
+    let rows: Vec<Value> = serde_json::from_str(&json(&recorded())).unwrap();
+    let fused = rows.iter().find(|row| row["name"] == "tanh.5.3").unwrap().as_object().unwrap();
+    let manual = include_str!("../../docs/profile-format.md");
+    assert!(fused.keys().all(|key| manual.contains(&format!("`{key}`"))));
+    for unmeasured in ["time_us", "self_us", "inclusive_us", "base_us", "share"] {
+        assert_eq!(fused[unmeasured], Value::Null);
+    }
+    assert_eq!(fused["fusion"], "loop_select_fusion");
+    assert!(fused["alone_us"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+fn set_up_modules_are_named_and_shown_on_request() {
+    let mut profile = recorded();
+    let mut small = profile.modules[0].clone();
+    (small.id, small.name) = (2, "jit_init".into());
+    small.runs[0].step.as_mut().unwrap().median_us = 1.0;
+    profile.modules.push(small);
+    let (usual, all) = (table(&profile, Detail::Usual), table(&profile, Detail::All));
+    assert!(usual.contains("shows them): jit_init.") && !usual.contains("jit_init on"));
+    assert!(all.contains("jit_init on"));
+}
+
+#[test]
+fn users_text_cannot_steer_the_terminal() {
+    let (mut profile, text) = (recorded(), "a\x1b[2J\n\u{202e}b".to_owned());
+    let lines = table(&profile, Detail::All).lines().count();
+    (profile.devices[0].model, profile.modules[0].name) = (text.clone(), text.clone());
+    let row = &mut profile.modules[0].runs[0].rows[0];
+    (row.name, row.shape, row.source, row.note) =
+        (text.clone(), text.clone(), Some(text.clone()), Some(text.clone()));
+    profile.warnings.push(text);
+    let shown = table(&profile, Detail::All);
+    assert_eq!(shown.matches(r"a\u{1b}[2J\n\u{202e}b").count(), 7);
+    assert_eq!(shown.lines().count(), lines + 2);
+}
