@@ -5,6 +5,7 @@ The exit status is 1 if a check fails. With JAX_PLATFORMS=cpu it runs all but th
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -27,6 +28,7 @@ SAMPLES = Path(__file__).resolve().parent.parent / "samples"
 sys.path.insert(0, str(SAMPLES))
 from workloads import WORKLOADS  # noqa: E402
 
+CHECKS = ["command", "tests", *WORKLOADS]
 ITERATIONS = 20
 HAVE_TARGETS = ("gpt2_forward", "gpt2_train")
 MEDIAN_ERROR_US = 0.3
@@ -193,13 +195,24 @@ def check_command(folder: Path) -> None:
         check(0 < len(timed) == len(kernels), f"{len(timed)} of {len(kernels)} kernels have a time")
 
 
+def check_tests() -> None:
+    print("The tests that exercise the device", flush=True)
+    chosen = "test_measure or test_split or nothing_waits"
+    ran = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-k", chosen],
+        cwd=SAMPLES.parent,
+        env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+    )
+    check(ran.returncode == 0, f"pytest's exit status {ran.returncode}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checks", nargs="*", help=f"some of: command, {', '.join(WORKLOADS)}")
+    parser.add_argument("checks", nargs="*", help=f"some of: {', '.join(CHECKS)}")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the profiles")
     options = parser.parse_args()
-    chosen = options.checks or ["command", *WORKLOADS]
-    if unknown := set(chosen) - {"command", *WORKLOADS}:
+    chosen = options.checks or CHECKS
+    if unknown := set(chosen) - set(CHECKS):
         parser.error(f"unknown checks: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
@@ -207,6 +220,8 @@ def main() -> None:
         # First, as this process takes most of the GPU's memory once JAX starts.
         if "command" in chosen:
             check_command(folder)
+        if "tests" in chosen:
+            check_tests()
         print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
         pin_modules()
         for name in filter(WORKLOADS.__contains__, chosen):

@@ -40,6 +40,7 @@ def cli(tmp_path):
             input=stdin,
             capture_output=True,
             text=True,
+            timeout=300,
         )
 
     return run

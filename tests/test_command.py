@@ -1,5 +1,9 @@
 import json
 import re
+import subprocess
+import sys
+import textwrap
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -54,9 +58,45 @@ def test_the_script_runs_as_it_would_under_python(cli, tmp_path):
 def test_a_script_that_raises_keeps_its_traceback_and_its_profile(cli):
     ran = cli("run", "-o", "p", "job.py", script=JOB + "    raise KeyError('mine')")
     assert ran.returncode == 1
-    assert re.findall(r'File "(.*?)"', ran.stderr) == ["job.py"]
+    assert [Path(name).name for name in re.findall(r'File "(.*?)"', ran.stderr)] == ["job.py"]
     assert "KeyError: 'mine'" in ran.stderr
     assert {row["count"] for row in rows_of(cli)} == {4}
+
+
+def test_the_script_ends_as_it_would_under_python(cli, tmp_path):
+    script = """
+        import atexit, concurrent.futures, os, pickle, sys, threading, time, jax
+        class Mine: pass
+        atexit.register(lambda: print("pickled", bool(pickle.dumps(Mine()))))
+        sys.excepthook = lambda *_: print("hooked", os.path.isabs(__file__))
+        never_closed = open("log", "w")
+        never_closed.write("kept")
+        pool = concurrent.futures.ThreadPoolExecutor()
+        pool.submit(int)
+        threading.Thread(target=lambda: (time.sleep(1), jax.jit(lambda x: -x)(1.0))).start()
+        raise KeyError
+    """
+    ran = cli("run", "job.py", script=script)
+    assert re.fullmatch("hooked True\njit__lambda on .*pickled True\n", ran.stdout, re.DOTALL), ran
+    assert (ran.returncode, (tmp_path / "log").read_text()) == (1, "kept")
+
+
+def test_a_full_disk_under_either_stream_loses_no_profile(cli, tmp_path):
+    serializing = """
+    from jax.experimental.serialize_executable import serialize
+    serialize(step.lower(y).compile())
+    """
+    (tmp_path / "job.py").write_text(textwrap.dedent(JOB + serializing))
+    command = [sys.executable, "-m", "hloprof", "run", "-o", "p", "job.py"]
+    run = partial(subprocess.run, command, cwd=tmp_path, text=True)
+    with open("/dev/full", "w") as full:
+        no_errors = run(stdout=subprocess.PIPE, stderr=full)
+        (tmp_path / "p").unlink()
+        no_output = run(stdout=full, stderr=subprocess.PIPE)
+    assert no_errors.returncode == 0
+    assert "Warning: the script serializes an executable" in no_errors.stdout
+    assert no_output.stderr.endswith("cannot write to standard output: No space left on device\n")
+    assert rows_of(cli)
 
 
 def test_steps_that_nothing_waits_for_are_recorded(cli):
@@ -118,6 +158,8 @@ def test_a_long_compile_shows_progress(cli):
     ("options", "script", "cause"),
     [
         ([], "print('no JAX here')", "JAX compiled nothing"),
+        ([], "1 +", "the script failed"),
+        (["-m", "absent"], "", "the script failed"),
         (["--op", "nope"], JOB, "no op matches `nope`"),
         ([], "import jax; jax.jit(lambda x: x * 2).lower(1.0).compile()", "never ran"),
         (

@@ -167,6 +167,40 @@ def test_large_constants_and_callbacks_survive(mode):
     assert (len(calls), profile.warnings) == (3, [])
 
 
+@pytest.mark.parametrize(
+    "dtype", ["float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64", "uint64"]
+)
+def test_constants_keep_their_bits(dtype):
+    """Every pattern of the top 16 bits: denormals, negative zero, infinities and NaNs."""
+    width = 8 * jnp.dtype(dtype).itemsize
+    top = np.arange(2 ** min(width, 16), dtype=f"uint{width}") << max(width - 16, 0)
+    constant = np.concatenate([top, top | 1, ~top]).view(jnp.dtype(dtype))
+    with jax.enable_x64(True):
+        f = jax.jit(lambda x: (-x, jnp.asarray(constant)))
+        (_, found), profile = hloprof.measure(f, "stamp", iterations=1, warmup=1)(X)
+        expected = f(X)[1]
+    assert f"[{constant.size}]{{0}} constant(" in profile.hlo()
+    assert profile.warnings == []
+    np.testing.assert_array_equal(*(np.asarray(a).view(top.dtype) for a in (found, expected)))
+
+
+def test_a_ref_is_written_once_and_only_the_function_is_timed():
+    def bump(ref):
+        ref[...] += 1
+
+    ref = jax.new_ref(jnp.zeros(1 << 20))
+    _, profile = hloprof.measure(bump, "stamp")(ref)
+    assert ref[0] == 1
+    assert {(row["module"], row["count"]) for row in profile.rows()} == {("jit_bump", 20)}
+
+
+def test_what_cannot_be_measured_is_refused():
+    with pytest.raises(TypeError, match="pass it before"):
+        hloprof.measure(jax.jit(jnp.sin).lower(X).compile())
+    with pytest.raises(TypeError, match="outside jit"):
+        jax.jit(hloprof.measure(jnp.sin))(X)
+
+
 def test_threads_that_measure_functions_of_one_name_do_not_mix():
     found = {}
 

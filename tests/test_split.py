@@ -97,3 +97,16 @@ def test_awkward_programs_keep_their_results(function):
     x = np.random.default_rng(0).uniform(-2, 2, 65536).astype(np.float32)
     result, _ = split(jax.jit(function, donate_argnums=0), jnp.array(x))
     assert_close(result, jax.jit(function)(x), 1e-4)
+
+
+@pytest.mark.skipif(jax.default_backend() == "cpu", reason="only a GPU has a pool of memory")
+def test_a_split_that_would_not_fit_gives_way_to_stamps():
+    def all_pairs(x, y):
+        return jnp.abs(x[:, None] - y).sum(1)
+
+    x, y = jnp.ones(1 << 24), jnp.zeros(4096)
+    result, profile = hloprof.measure(all_pairs, "split", iterations=1, warmup=1)(x, y)
+    assert result[0] == 4096
+    (warning,) = profile.warnings
+    assert "was profiled in stamp mode" in warning
+    assert "Select fewer ops" in warning

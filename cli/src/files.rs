@@ -44,7 +44,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
 
 /// Fails now if writing later would, so that a long run is not lost to a typo.
 pub(crate) fn check_writable(path: &Path) -> Result<(), Error> {
-    if path.is_dir() {
+    if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         return Err(cannot_write(path, "it is a folder"));
     }
     if path.exists() && !path.is_file() {

@@ -5,6 +5,7 @@ mod files;
 mod run;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 
 use clap::Parser;
@@ -35,8 +36,13 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, python: Option<&Path>
         }
     };
     let Err(error) = outcome else { return 0 };
-    eprintln!("hloprof: error: {}", inert(&error.to_string()));
+    say("error", &error.to_string());
     if matches!(error, Error::WrongCall(_)) { 2 } else { 1 }
+}
+
+/// Unlike `eprintln!`, it does not panic when standard error cannot be written.
+pub fn say(kind: &str, message: &str) {
+    let _ = writeln!(std::io::stderr(), "hloprof: {kind}: {}", inert(message));
 }
 
 fn report(options: &Report) -> Result<(), Error> {
@@ -49,7 +55,7 @@ fn report(options: &Report) -> Result<(), Error> {
             hloprof_report::table(&profile, if options.all { Detail::All } else { Detail::Usual })
         }
         Format::Json => {
-            profile.warnings.iter().for_each(|warning| eprintln!("hloprof: warning: {}", inert(warning)));
+            profile.warnings.iter().for_each(|warning| say("warning", warning));
             hloprof_report::json(&profile)
         }
     };

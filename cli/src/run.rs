@@ -12,6 +12,10 @@ use crate::{Error, files};
 
 const BOOTSTRAP: &str = include_str!("bootstrap.py");
 
+fn is_python_source(path: &Path) -> bool {
+    path.is_file() && path.extension().is_some_and(|extension| extension == "py")
+}
+
 pub fn hand_to_python(run: &Run, python: Option<&Path>) -> Result<Infallible, Error> {
     let script = run.script.first().map(Path::new);
     if let Some(script) = script
@@ -21,7 +25,9 @@ pub fn hand_to_python(run: &Run, python: Option<&Path>) -> Result<Infallible, Er
     }
     let output = match run.output.as_deref() {
         Some(path) if files::is_standard_stream(path) => path.to_owned(),
-        Some(path) if script.is_some_and(|script| files::are_the_same(script, path)) => {
+        Some(path)
+            if is_python_source(path) || script.is_some_and(|script| files::are_the_same(script, path)) =>
+        {
             return Err(Error::WrongCall(format!("-o would overwrite the script {}", path.display())));
         }
         Some(path) => {

@@ -46,6 +46,8 @@ fn each_mistake_has_its_status_and_names_its_cause() {
         ("run --mode fast job.py", 2, "stamp, split"),
         ("run --op a[ job.py", 2, "bad op pattern"),
         ("run -o job.py job.py", 2, "would overwrite the script"),
+        ("run -o job.py -m job", 2, "would overwrite the script"),
+        ("run -o absent/ job.py", 1, "it is a folder"),
         ("report p -o ./p", 2, "would overwrite the profile"),
         ("run absent.py", 1, "cannot read the script absent.py"),
         ("run -o absent/p job.py", 1, "cannot write absent/p"),

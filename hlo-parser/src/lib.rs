@@ -17,6 +17,7 @@
 mod edit;
 mod error;
 mod grammar;
+mod literal;
 mod metadata;
 mod module;
 mod opcode;

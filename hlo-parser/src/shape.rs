@@ -44,13 +44,22 @@ impl<'a> Shape<'a> {
 
     /// Whether any array in it packs several elements into a byte, as `s4` and `f4e2m1fn` do.
     pub fn has_sub_byte_elements(&self) -> bool {
+        self.any_element_type(|name| {
+            let bits = name.split(|c: char| !c.is_ascii_digit()).find(|part| !part.is_empty());
+            bits.and_then(|bits| bits.parse::<u32>().ok()).is_some_and(|bits| bits < 8)
+        })
+    }
+
+    /// Complex numbers count.
+    pub(crate) fn has_floats(&self) -> bool {
+        self.any_element_type(|name| name.starts_with(['f', 'b', 'c']))
+    }
+
+    fn any_element_type(&self, test: fn(&str) -> bool) -> bool {
         match self {
-            Self::Array { element_type, .. } => {
-                let bits = element_type.split(|c: char| !c.is_ascii_digit()).find(|part| !part.is_empty());
-                bits.and_then(|bits| bits.parse::<u32>().ok()).is_some_and(|bits| bits < 8)
-            }
-            Self::Tuple(elements) => elements.iter().any(Self::has_sub_byte_elements),
-            Self::Buffer(inner) => inner.has_sub_byte_elements(),
+            Self::Array { element_type, .. } => test(element_type),
+            Self::Tuple(elements) => elements.iter().any(|element| element.any_element_type(test)),
+            Self::Buffer(inner) => inner.any_element_type(test),
         }
     }
 }

@@ -170,3 +170,13 @@ fn edits_keep_the_rest_and_the_root() {
         "e {\r\n  p = f32[] parameter(0) /* kept */\r\n  a = f32[] abs(p)\r\n  ROOT x = f32[] abs(p)\r\n  z = f32[] abs(p)\r\n}"
     );
 }
+
+#[test]
+fn a_negative_zero_keeps_its_sign_for_xla() {
+    let text = |zero| {
+        format!(
+            "e {{ a-0 = f32[4] constant({{{zero}, -0.5, 1e-0, {zero}}}) b = c64[] constant(({zero}, 0)) i = s8[] constant(-0) }}"
+        )
+    };
+    assert_eq!(parse(&text("-0")).text_for_xla(), text("-0.0"));
+}

@@ -64,7 +64,12 @@ impl Profile {
             let (count, module) = (timeline.garbled + unfinished, &module.name);
             self.warn(format!("{count} steps of {module} on {name} did not end, or had stamps out of order"));
         }
-        let Some(run) = run(module, name.clone(), calibration, &timeline, warm_up) else { return };
+        let Some(run) = run(module, name.clone(), calibration, &timeline, warm_up) else {
+            if recording.dropped > 0 {
+                self.warn(format!("{} has no figures: if it ran, its samples were dropped", module.name));
+            }
+            return;
+        };
 
         if !self.devices.iter().any(|known| known.device == name) {
             self.devices.push(DeviceProfile {
@@ -120,7 +125,7 @@ fn run(
 
     let blank =
         Row { module: module.name.clone(), module_id: module.id, device: device.clone(), ..Row::default() };
-    let mut rows = Tallies::new(&module.map, calibration, skipped, timed).rows(&blank, step);
+    let mut rows = Tallies::new(&module.map, calibration, skipped, timed, step.is_some()).rows(&blank);
     if let Some(note) = note {
         rows.iter_mut().for_each(|row| row.add_note(note));
     }

@@ -28,11 +28,19 @@ pub(crate) struct Tallies<'a> {
     map: &'a SiteMap,
     calibration: &'a Calibration,
     by_op: Vec<Tally>,
+    /// What a typical step spends outside the ops that have a time. `None` with no whole step.
+    rest_us: Option<f64>,
     timed_steps: usize,
 }
 
 impl<'a> Tallies<'a> {
-    pub fn new(map: &'a SiteMap, calibration: &'a Calibration, warm_up: &[Step], timed: &[Step]) -> Self {
+    pub fn new(
+        map: &'a SiteMap,
+        calibration: &'a Calibration,
+        warm_up: &[Step],
+        timed: &[Step],
+        are_whole: bool,
+    ) -> Self {
         let mut by_op = vec![Tally::default(); map.ops.len()];
         for execution in warm_up.iter().chain(timed).flat_map(|step| &step.executions) {
             by_op[execution.op.index()].count += 1;
@@ -45,15 +53,41 @@ impl<'a> Tallies<'a> {
             tally.most_taken_off_span = tally.most_taken_off_span.max(execution.taken_off_span);
             tally.outside_graph |= !execution.in_graph;
         }
-        Self { map, calibration, by_op, timed_steps: timed.len() }
+        let rest = |step: &Step| {
+            let with_time = step.executions.iter().filter(|execution| has_time(map.op(execution.op).timing));
+            step.nanos - with_time.map(|execution| execution.own).sum::<f64>()
+        };
+        let rest = Estimate::of(&timed.iter().map(rest).collect::<Vec<_>>()).filter(|_| are_whole);
+        Self {
+            map,
+            calibration,
+            by_op,
+            rest_us: rest.map(|rest| rest.median_us.max(0.0)),
+            timed_steps: timed.len(),
+        }
+    }
+
+    /// Against the sum of the medians, not the median step, which may never take a dear branch.
+    fn add_shares(&self, groups: &mut [Vec<Row>]) {
+        let Some(rest_us) = self.rest_us else { return };
+        let cost =
+            |(group, tally): (&Vec<Row>, &Tally)| Some(group.first()?.time_us? * tally.own.len() as f64);
+        let costs: Vec<_> = groups.iter().zip(&self.by_op).map(cost).collect();
+        let total = costs.iter().flatten().sum::<f64>() + rest_us * self.timed_steps as f64;
+        for (group, cost) in
+            groups.iter_mut().zip(costs).filter(|(group, _)| total > 0.0 && !group.is_empty())
+        {
+            group[0].share = cost.map(|cost| cost / total);
+        }
     }
 
     /// The dearest top-level op first, each followed by its fused ops. `blank` names module and device.
-    pub fn rows(&self, blank: &Row, step: Option<Estimate>) -> Vec<Row> {
+    pub fn rows(&self, blank: &Row) -> Vec<Row> {
         let mut groups: Vec<Vec<Row>> = vec![Vec::new(); self.map.ops.len()];
         for (index, op) in self.map.ops.iter().enumerate().filter(|(_, op)| op.timing != Timing::Scaffold) {
-            groups[op.fusion.map_or(index, |fusion| fusion.index())].push(self.row(index, op, blank, step));
+            groups[op.fusion.map_or(index, |fusion| fusion.index())].push(self.row(index, op, blank));
         }
+        self.add_shares(&mut groups);
         groups.retain(|group| !group.is_empty());
         for group in &mut groups {
             group[1..].sort_by(|a, b| weight(b).total_cmp(&weight(a)));
@@ -66,7 +100,7 @@ impl<'a> Tallies<'a> {
         groups.concat()
     }
 
-    fn row(&self, index: usize, op: &Op, blank: &Row, step: Option<Estimate>) -> Row {
+    fn row(&self, index: usize, op: &Op, blank: &Row) -> Row {
         let name_of = |id: Option<_>| id.map(|id| self.map.op(id).name.clone());
         let (tally, was_stamped) = match (op.timing, op.fusion) {
             (Timing::Untimed | Timing::AsItsFusion, Some(fusion)) => {
@@ -78,14 +112,9 @@ impl<'a> Tallies<'a> {
             |nanos, taken_off| Some(Estimate::of(nanos)?.widened(self.calibration.floor_us(taken_off)));
         let own = estimate(&tally.own, tally.most_taken_off);
         let span = estimate(&tally.span, tally.most_taken_off_span);
-        let (time, alone, span) = match op.timing {
-            Timing::Untimed => (None, None, None),
-            Timing::Alone | Timing::AsItsFusion => (None, own, None),
-            Timing::ControlFlow { complete: false } => (None, None, span),
-            _ => (own, None, span),
-        };
-        let per_step = tally.own.len() as f64 / self.timed_steps as f64;
-        let step_us = step.map(|step| step.median_us).filter(|&us| us > 0.0);
+        let time = own.filter(|_| has_time(op.timing));
+        let alone = own.filter(|_| matches!(op.timing, Timing::Alone | Timing::AsItsFusion));
+        let span = span.filter(|_| op.fusion.is_none());
         Row {
             name: op.name.clone(),
             opcode: op.opcode.clone(),
@@ -94,22 +123,22 @@ impl<'a> Tallies<'a> {
             parent: name_of(op.parent),
             scope: op.scope.clone(),
             source: op.source.clone(),
-            count: was_stamped.then_some(tally.count),
+            // In a step that was cut short, an op that was not seen to end may still have run.
+            count: (was_stamped && (tally.count > 0 || self.rest_us.is_some())).then_some(tally.count),
             time_us: time.map(|time| time.median_us),
             span_us: span.map(|span| span.median_us),
-            share: time.zip(step_us).map(|(time, step_us)| time.median_us * per_step / step_us),
             alone_us: alone.map(|alone| alone.median_us),
             error_us: time.or(alone).or(span).and_then(|main| main.error_us),
-            note: self.note(op, tally, step.is_some()),
+            note: self.note(op, tally),
             ..blank.clone()
         }
     }
 
-    fn note(&self, op: &Op, tally: &Tally, has_whole_step: bool) -> Option<String> {
+    fn note(&self, op: &Op, tally: &Tally) -> Option<String> {
         let has_graphs = self.calibration.in_graph.is_some();
         let of_timing = match op.timing {
             Timing::Untimed => None,
-            _ if tally.count == 0 => has_whole_step.then_some(NEVER_NOTE),
+            _ if tally.count == 0 => self.rest_us.map(|_| NEVER_NOTE),
             _ if tally.own.is_empty() => Some(WARM_UP_NOTE),
             Timing::ControlFlow { complete: true } => Some(CONTROL_NOTE),
             Timing::ControlFlow { complete: false } => Some(PARTIAL_NOTE),
@@ -120,6 +149,11 @@ impl<'a> Tallies<'a> {
         let notes: Vec<_> = op.note.as_deref().into_iter().chain(of_timing).collect();
         (!notes.is_empty()).then(|| notes.join(Row::NOTE_SEPARATOR))
     }
+}
+
+fn has_time(timing: Timing) -> bool {
+    use Timing::{AsyncDone, AsyncStart, ControlFlow, Kernel, OutsideGraph};
+    matches!(timing, Kernel | OutsideGraph | ControlFlow { complete: true } | AsyncStart | AsyncDone { .. })
 }
 
 fn weight(row: &Row) -> f64 {

@@ -216,4 +216,22 @@ fn a_step_too_long_for_the_buffer_still_gives_what_ran() {
     assert_eq!((row(&profile, "inner").time_us, row(&profile, "inner").share), (Some(5.0), None));
     assert!(note(&profile, "inner").contains("no step was recorded to its end"));
     assert!(!note(&profile, "loop").contains("never ran"));
+    assert_eq!((row(&profile, "loop").count, profile.modules[0].total_us()), (None, 10.0));
+}
+
+#[test]
+fn a_module_whose_samples_were_all_dropped_is_named() {
+    let mut gpu = Gpu::stamped(LOOP);
+    gpu.recording.dropped = 9;
+    assert!(gpu.profile(WarmUp::Done).warnings[1].starts_with("m has no figures"));
+}
+
+#[test]
+fn shares_add_up_when_few_steps_run_the_dear_op() {
+    let mut gpu = Gpu::stamped(LOOP);
+    three_trips(&mut gpu, 6);
+    (0..4).for_each(|_| gpu.run(&[(0, 6), (0, 7), (3_000, 8), (0, 9)]));
+    let profile = gpu.profile(WarmUp::Done);
+    assert_eq!(step_us(&profile), 3.0);
+    assert_eq!((row(&profile, "inner").share, row(&profile, "loop").share), (Some(0.5), Some(0.5)));
 }

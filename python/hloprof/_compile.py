@@ -7,7 +7,8 @@ import itertools
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -61,13 +62,12 @@ def record_process(session: Session) -> None:
 
 
 @contextlib.contextmanager
-def record_thread(session: Session) -> Iterator[None]:
-    """What this thread calls inside is compiled anew, and belongs to `session`."""
+def thread_recorder(session: Session) -> Iterator[Callable[[], AbstractContextManager[Any]]]:
+    """Gives a context in which this thread's calls are compiled anew, and belong to `session`."""
     number = next(_session_numbers)
     _thread_sessions[number] = session
     try:
-        with _thread_session_number(number):
-            yield
+        yield lambda: _thread_session_number(number)
     finally:
         del _thread_sessions[number]
 

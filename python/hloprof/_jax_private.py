@@ -11,6 +11,8 @@ from jax._src import compiler
 from jaxlib import _hlo, _jax  # type: ignore[attr-defined]
 from jaxlib.mlir import ir
 
+from hloprof._float_environment import keeping_denormals
+
 # XLA leaves runs of fewer than five kernels out of GPU graphs, where their times hold host delay.
 _GRAPH_EVERYTHING = ("xla_gpu_graph_min_graph_size", 1)
 _DONATION = ("tf.aliasing_output", "jax.buffer_donor")
@@ -112,6 +114,7 @@ def module_name(proto: bytes) -> str:
     return proto[start : start + length].decode(errors="replace")
 
 
+@keeping_denormals()
 def proto_to_texts(proto: bytes) -> tuple[str, str]:
     """With large constants, and without. The second parses into wrong data."""
     module, options = _hlo.HloModule.from_serialized_hlo_module_proto(proto), _hlo.HloPrintOptions()
@@ -119,5 +122,6 @@ def proto_to_texts(proto: bytes) -> tuple[str, str]:
     return module.to_string(options), module.to_string()
 
 
+@keeping_denormals()
 def text_to_proto(text: str) -> bytes:
     return bytes(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())

@@ -40,38 +40,57 @@ def measure(
 
     import jax
 
-    from hloprof._compile import record_thread
+    from hloprof._compile import thread_recorder
 
+    if isinstance(f, jax.stages.Compiled):
+        raise TypeError("measure must compile the function itself: pass it before `.lower()`")
     jitted: Any = f if hasattr(f, "lower") else jax.jit(f)
 
     @functools.wraps(f, updated=())
     def measured(*args: P.args, **kwargs: P.kwargs) -> tuple[R, Profile]:
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, kwargs))):
+            raise TypeError("measure needs real arrays: call it outside jit, grad and vmap")
         session = Session(mode, patterns)
         fresh_arguments = _argument_source(jitted, args, kwargs)
         runs = warmup + iterations
-        with record_thread(session):
+        result: Any
+        with thread_recorder(session) as recording:
             for run in range(runs):
                 if run == warmup:
                     session.end_warm_up()
                 # The last run takes the caller's own arguments, as one plain call would.
                 run_args, run_kwargs = (args, kwargs) if run == runs - 1 else fresh_arguments()
                 result = None  # Two results at once might not fit on the device.
-                result = jax.block_until_ready(jitted(*run_args, **run_kwargs))
-        return result, session.finish()  # type: ignore[return-value]
+                with recording():
+                    result = jitted(*run_args, **run_kwargs)
+                _wait(result, (run_args, run_kwargs))
+        return result, session.finish()
 
     return measured
 
 
-def _argument_source(jitted: Any, args: Any, kwargs: Any) -> Callable[[], Any]:
-    """A call deletes the arguments that it is donated, so each run then needs copies."""
+def _wait(result: Any, arguments: Any) -> None:
     import jax
 
-    leaves = jax.tree.leaves(jitted.lower(*args, **kwargs).args_info)
-    if not any(leaf.donated for leaf in leaves):
+    written = [leaf[...] for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Ref)]
+    if not jax.tree.leaves(jax.block_until_ready((result, written))):
+        jax.effects_barrier()
+        Session.wait()
+
+
+def _argument_source(jitted: Any, args: Any, kwargs: Any) -> Callable[[], Any]:
+    """A call deletes what it is donated and may write to refs, so each run then needs copies."""
+    import jax
+
+    donates = any(leaf.donated for leaf in jax.tree.leaves(jitted.lower(*args, **kwargs).args_info))
+    has_refs = any(isinstance(leaf, jax.Ref) for leaf in jax.tree.leaves((args, kwargs)))
+    if not (donates or has_refs):
         return lambda: (args, kwargs)
 
     def copy(leaf: Any) -> Any:
-        is_array = isinstance(leaf, jax.Array)
-        return jax.device_put(leaf, may_alias=False) if is_array else leaf
+        if isinstance(leaf, jax.Ref):
+            return jax.new_ref(leaf[...])
+        is_donatable = donates and isinstance(leaf, jax.Array)
+        return jax.device_put(leaf, may_alias=False) if is_donatable else leaf
 
     return lambda: jax.block_until_ready(jax.tree.map(copy, (args, kwargs)))

@@ -1,19 +1,18 @@
 """The Python side of `hloprof run`."""
 
 import contextlib
-import importlib.util
+import functools
 import json
 import os
-import runpy
-import signal
 import sys
-import threading
-import traceback
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from hloprof import _script
 from hloprof._after_import import after_import
 from hloprof._native import HloprofError, Session
 from hloprof._requirements import require_jax
+
+_SERIALIZER = "jax.experimental.serialize_executable"
 
 
 def main(argv: list[str]) -> NoReturn:
@@ -21,23 +20,26 @@ def main(argv: list[str]) -> NoReturn:
     settings, output, target = json.loads(argv[0]), argv[1], argv[2:]
     try:
         require_jax()
-        _set_path(target[0], settings["is_module"])
+        # Our own descriptor, in case the script closes or replaces its standard output.
+        results = os.dup(1)
     except HloprofError as error:
         sys.exit(f"hloprof: error: {error}")
-
-    # Our own descriptor, in case the script closes or replaces its standard output.
-    results = os.dup(1)
+    except OSError:
+        sys.exit("hloprof: error: standard output is closed. Send it to /dev/null instead")
     if output == "-":
         os.dup2(2, 1)
     session = Session(settings["mode"], settings["ops"])
     # JAX reads its environment variables on import, and the script may set them first.
     after_import("jax", lambda: _attach(session))
+    after_import(_SERIALIZER, lambda: _warn_on_serializing(session))
 
     process = os.getpid()
-    status = _run_script(target, settings["is_module"])
+    status = _script.run(target, settings["is_module"])
     if os.getpid() != process:  # A forked child that ran off the end of the script.
         sys.exit(status)
     try:
+        if status and not session.has_modules:
+            raise HloprofError("no sample was collected: the script failed before any op was timed")
         _report(session, output, results, settings["all"])
     except HloprofError as error:
         print(f"hloprof: error: {error}", file=sys.stderr)
@@ -57,48 +59,27 @@ def _attach(session: Session) -> None:
             sys.modules["jax"].config.update("jax_cpu_enable_async_dispatch", False)
 
 
-def _set_path(target: str, is_module: bool) -> None:
-    """Gives the script the `sys.path` that `python` would."""
-    if not sys.flags.safe_path:
-        sys.path.insert(0, os.getcwd() if is_module else os.path.dirname(os.path.realpath(target)))
-    package = target.partition(".")[0]
-    if is_module and not (package and importlib.util.find_spec(package)):
-        raise HloprofError(
-            f"no module named {target!r}. Install it, or run from the folder that holds it"
+def _warn_on_serializing(session: Session) -> None:
+    module: Any = sys.modules[_SERIALIZER]
+    serialize = module.serialize
+
+    @functools.wraps(serialize)
+    def warning_first(*args: Any, **kwargs: Any) -> Any:
+        session.warn(
+            "the script serializes an executable. It holds stamps, and is of no use in another "
+            "process: make it again without hloprof"
         )
+        return serialize(*args, **kwargs)
 
-
-def _run_script(target: list[str], is_module: bool) -> int:
-    """Returns the exit status that `python` would give."""
-    sys.argv = target
-    try:
-        if is_module:
-            runpy.run_module(target[0], run_name="__main__", alter_sys=True)
-        else:
-            runpy.run_path(target[0], run_name="__main__")
-        for thread in threading.enumerate():
-            if not thread.daemon and thread is not threading.current_thread():
-                thread.join()
-    except SystemExit as leaving:
-        if leaving.code is None or isinstance(leaving.code, int):
-            return leaving.code or 0
-        print(leaving.code, file=sys.stderr)
-        return 1
-    except BaseException as error:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals["__name__"] in (__name__, "runpy"):
-            frames = frames.tb_next
-        traceback.print_exception(type(error), error, frames)
-        return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
-    return 0
+    module.serialize = warning_first
 
 
 def _report(session: Session, output: str, results: int, everything: bool) -> None:
-    if jax := sys.modules.get("jax"):
-        # Dispatch is asynchronous: the script's last steps may still be running.
-        for array in jax.live_arrays() if session.has_modules else ():
-            with contextlib.suppress(RuntimeError):
-                array.block_until_ready()
+    # Dispatch is asynchronous: the script's last steps may still be running.
+    for array in sys.modules["jax"].live_arrays() if session.has_modules else ():
+        with contextlib.suppress(RuntimeError):
+            array.block_until_ready()
+    Session.wait()
     profile = session.finish()
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()
@@ -106,7 +87,12 @@ def _report(session: Session, output: str, results: int, everything: bool) -> No
         if output not in ("", "-"):
             profile.save(output)
     finally:
-        with contextlib.suppress(BrokenPipeError), open(results, "wb") as stream:
-            stream.write(
-                bytes(profile) if output == "-" else profile.table(all=everything).encode()
-            )
+        _write(results, bytes(profile) if output == "-" else profile.table(all=everything).encode())
+
+
+def _write(descriptor: int, content: bytes) -> None:
+    try:
+        with contextlib.suppress(BrokenPipeError), open(descriptor, "wb") as stream:
+            stream.write(content)
+    except OSError as error:
+        raise HloprofError(f"cannot write to standard output: {error.strerror}") from None

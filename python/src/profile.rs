@@ -11,7 +11,7 @@ use pyo3::types::PyBytes;
 use crate::failure;
 
 /// What each op cost. Printing it gives the table.
-#[pyclass(frozen, module = "hloprof")]
+#[pyclass(frozen, mapping, module = "hloprof")]
 pub struct Profile(pub hloprof_profile::Profile);
 
 /// Goes through JSON, so that Python sees exactly what `report --format json` prints.

@@ -97,7 +97,7 @@ impl Session {
                 hlo: short_text,
                 map: rewrite.map,
             });
-            Ok(Some((id.0, rewrite.module.to_string())))
+            Ok(Some((id.0, rewrite.module.text_for_xla())))
         })
     }
 
@@ -115,9 +115,15 @@ impl Session {
     fn warn(&self, warning: String) {
         let warnings = &mut self.state().warnings;
         if !warnings.contains(&warning) {
-            eprintln!("hloprof: warning: {}", hloprof_report::inert(&warning));
+            hloprof_cli::say("warning", &warning);
             warnings.push(warning);
         }
+    }
+
+    /// Waits for all work on the GPUs. Use it only where no result can be waited for.
+    #[staticmethod]
+    fn wait(py: Python<'_>) -> PyResult<()> {
+        py.detach(|| Recorder::global().wait()).map_err(failure)
     }
 
     /// Throws away what has been recorded so far.

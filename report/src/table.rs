@@ -5,7 +5,7 @@ use hloprof_profile::{DeviceProfile, ModuleProfile, Profile, Row, Run};
 
 use crate::cells::{self, inert};
 
-/// A module that took less of the whole than this counts as set-up, and is only named.
+/// The cheapest modules, up to this much of the whole together, count as set-up and are only named.
 const SET_UP_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,15 +18,17 @@ pub enum Detail {
 pub fn table(profile: &Profile, detail: Detail) -> String {
     let computing = profile.modules.iter().filter(|module| !only_copies(module));
     let total: f64 = computing.map(ModuleProfile::total_us).sum();
+    let mut allowance = SET_UP_SHARE * total;
     let is_set_up = |module: &&ModuleProfile| {
-        let is_minor = only_copies(module) || module.total_us() < SET_UP_SHARE * total;
-        let is_cut_short = module.runs.iter().any(|run| run.step.is_none());
-        detail == Detail::Usual && total > 0.0 && is_minor && !is_cut_short
+        if !only_copies(module) {
+            allowance -= module.total_us();
+        }
+        detail == Detail::Usual && total > 0.0 && (only_copies(module) || allowance > 0.0)
     };
-    let (set_up, shown): (Vec<_>, Vec<_>) = profile.modules.iter().partition(is_set_up);
+    let (set_up, shown): (Vec<_>, Vec<_>) = profile.modules.iter().rev().partition(is_set_up);
 
     let mut blocks: Vec<String> = Vec::new();
-    for module in shown {
+    for module in shown.into_iter().rev() {
         for run in &module.runs {
             blocks.push(heading(profile, module, run));
             blocks.extend(ops(run, detail));
@@ -37,7 +39,10 @@ pub fn table(profile: &Profile, detail: Detail) -> String {
         let mut names: Vec<_> = set_up.iter().map(|module| inert(&module.name)).collect();
         names.sort();
         names.dedup();
-        footer.push(format!("Took under 1% or only copied (`--all` shows them): {}.", names.join(", ")));
+        footer.push(format!(
+            "Took under 1% together, or only copied (`--all` shows them): {}.",
+            names.join(", ")
+        ));
     }
     footer.extend(profile.warnings.iter().map(|warning| format!("Warning: {}", inert(warning))));
     blocks.push(footer.join("\n"));

@@ -25,15 +25,16 @@ fn json_has_every_documented_field_and_null_for_what_was_not_measured() {
 }
 
 #[test]
-fn set_up_modules_are_named_and_shown_on_request() {
+fn cheap_modules_are_only_named_until_together_they_matter() {
     let mut profile = recorded();
     let mut small = profile.modules[0].clone();
-    (small.id, small.name) = (2, "jit_init".into());
-    small.runs[0].step.as_mut().unwrap().median_us = 1.0;
-    profile.modules.push(small);
+    small.name = "jit_init".into();
+    small.runs[0].rows.iter_mut().for_each(|row| row.time_us = None);
+    small.runs[0].step.as_mut().unwrap().median_us *= 0.004;
+    profile.modules.extend(vec![small; 5]);
     let (usual, all) = (table(&profile, Detail::Usual), table(&profile, Detail::All));
-    assert!(usual.contains("shows them): jit_init.") && !usual.contains("jit_init on"));
-    assert!(all.contains("jit_init on"));
+    assert!(usual.contains("shows them): jit_init."));
+    assert_eq!([&usual, &all].map(|shown| shown.matches("jit_init on").count()), [3, 5]);
 }
 
 #[test]

@@ -82,7 +82,13 @@ pub trait Clock: Send + Sync {
     /// `launch.stream` is a live stream of this device.
     unsafe fn stamp(&self, tag: Tag, launch: Launch) -> Result<(), Error>;
 
-    /// Waits for the device, and empties its buffer.
+    /// Waits for all work on the device. On a GPU this spoils a graph that another thread is
+    /// capturing, so it is for work that the host has no other way to wait for.
+    fn wait(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Takes the samples of the stamps that have run so far. Others may be running.
     fn drain(&self) -> Result<Drained, Error>;
 
     /// Measures the clock and the stamps themselves, apart from the buffer that `drain` reads.

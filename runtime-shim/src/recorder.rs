@@ -116,10 +116,18 @@ impl Recorder {
         }
     }
 
-    /// Waits for every open device, and moves its samples to their modules.
+    fn clocks(&self) -> BTreeMap<Device, Arc<dyn Clock>> {
+        self.clocks.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// See [`Clock::wait`].
+    pub fn wait(&self) -> Result<(), Error> {
+        self.clocks().values().try_for_each(|clock| clock.wait())
+    }
+
+    /// Moves every open device's samples to their modules.
     pub fn collect(&self) -> Result<(), Error> {
-        let clocks = self.clocks.read().unwrap_or_else(PoisonError::into_inner).clone();
-        for (device, clock) in clocks {
+        for (device, clock) in self.clocks() {
             // Held across the drain, so that two collectors cannot swap the order of their samples.
             static COLLECTING: Mutex<()> = Mutex::new(());
             let _turn = COLLECTING.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,8 +1,10 @@
 //! The sample buffer in GPU memory.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use cudarc::driver::sys;
 
-use super::driver::{Entered, check};
+use super::driver::{Kernel, Stream, argument, check};
 use crate::{Drained, Error, ModuleId, RawSample, Reading, Tag, Ticks};
 
 /// One slot, as `hloprof_stamp` in kernels.ptx writes it.
@@ -18,7 +20,8 @@ struct Record {
     in_graph: u16,
 }
 
-/// The count of stamps takes the first slot.
+const HALF_BIT: u32 = 63;
+/// The cursor and the reply take the first slot.
 const SLOT: usize = size_of::<Record>();
 const _: () = assert!(SLOT == 32);
 
@@ -36,52 +39,51 @@ impl From<Record> for RawSample {
     }
 }
 
+/// Stamps fill one half while the host reads the other, so a drain loses none from other threads.
 /// It is never freed, as graphs may hold its address.
 pub struct Buffer {
     pub address: sys::CUdeviceptr,
     pub capacity: u64,
+    half_in_use: AtomicU64,
 }
 
 impl Buffer {
-    pub fn new(context: &Entered, capacity: usize) -> Result<Self, Error> {
+    pub fn new(stream: &Stream, capacity: usize) -> Result<Self, Error> {
         let mut address = 0;
-        // SAFETY: the pointer is to a local.
-        check("allocate the sample buffer", unsafe {
-            sys::cuMemAlloc_v2(&mut address, (capacity + 1) * SLOT)
-        })?;
-        let buffer = Self { address, capacity: capacity as u64 };
-        buffer.clear(context).map(|()| buffer)
+        // SAFETY: the pointer is to a local, and the first slot is within the allocation.
+        unsafe {
+            check("allocate the sample buffer", sys::cuMemAlloc_v2(&mut address, (2 * capacity + 1) * SLOT))?;
+            check("clear the sample buffer", sys::cuMemsetD8Async(address, 0, SLOT, stream.raw()))?;
+        }
+        stream.synchronize()?;
+        Ok(Self { address, capacity: capacity as u64, half_in_use: AtomicU64::new(0) })
     }
 
-    /// Waits for the GPU, reads the first word and sets it to zero.
-    pub fn take_count(&self, context: &Entered) -> Result<u64, Error> {
-        context.synchronize()?;
-        let mut count = 0_u64;
-        // SAFETY: both sides hold eight bytes.
-        check("read the samples", unsafe { sys::cuMemcpyDtoH_v2((&raw mut count).cast(), self.address, 8) })?;
-        self.clear(context).map(|()| count)
+    /// What the last kernel on `stream` left for the host.
+    pub fn reply(&self, stream: &Stream) -> Result<u64, Error> {
+        let mut word = [0_u64];
+        // SAFETY: the second word is within the allocation, and any bytes are a valid `u64`.
+        unsafe { stream.read(self.address + 8, &mut word) }.map(|()| word[0])
     }
 
-    pub fn drain(&self, context: &Entered) -> Result<Drained, Error> {
-        let count = self.take_count(context)?;
+    /// The caller holds the lock on `stream`, so drains do not overlap.
+    pub fn drain(&self, stream: &Stream, swap: Kernel) -> Result<Drained, Error> {
+        let half = self.half_in_use.load(Ordering::Relaxed);
+        let cursor = (1 - half) << HALF_BIT;
+        // SAFETY: the arguments follow the kernel's parameters in kernels.ptx.
+        unsafe { swap.launch(stream.raw(), &mut [argument(&self.address), argument(&cursor)]) }?;
+        self.half_in_use.store(1 - half, Ordering::Relaxed);
+        // A stamp fills the slot that it has claimed in less time than this round trip takes.
+        let count = self.reply(stream)? & !(1 << HALF_BIT);
+
         let mut records = vec![Record::default(); count.min(self.capacity) as usize];
         if !records.is_empty() {
-            let (source, bytes) = (self.address + SLOT as u64, records.len() * SLOT);
-            // SAFETY: both sides hold that many records, and any bytes are a valid `Record`.
-            check("read the samples", unsafe {
-                sys::cuMemcpyDtoH_v2(records.as_mut_ptr().cast(), source, bytes)
-            })?;
+            // SAFETY: a half holds that many records, and any bytes are a valid `Record`.
+            unsafe { stream.read(self.address + (1 + half * self.capacity) * SLOT as u64, &mut records) }?;
         }
         Ok(Drained {
             dropped: count - records.len() as u64,
             samples: records.into_iter().map(Into::into).collect(),
         })
-    }
-
-    fn clear(&self, context: &Entered) -> Result<(), Error> {
-        // SAFETY: the first slot is within the allocation.
-        check("clear the sample buffer", unsafe { sys::cuMemsetD8_v2(self.address, 0, SLOT) })?;
-        // XLA's streams do not wait for the default one.
-        context.synchronize()
     }
 }

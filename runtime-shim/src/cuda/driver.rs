@@ -11,7 +11,7 @@ pub fn check(action: &'static str, status: CUresult) -> Result<(), Error> {
     let cure = match status {
         CUresult::CUDA_SUCCESS => return Ok(()),
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-            "hloprof needs about 70 MB beside XLA's pool: lower XLA_PYTHON_CLIENT_MEM_FRACTION"
+            "hloprof needs about 140 MB beside XLA's pool: lower XLA_PYTHON_CLIENT_MEM_FRACTION"
         }
         CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_INVALID_DEVICE => {
             "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
@@ -107,6 +107,11 @@ impl Drop for Entered {
 #[derive(Clone, Copy)]
 pub struct Kernel(sys::CUfunction);
 
+/// The driver only reads through it.
+pub fn argument<T>(value: &T) -> *mut c_void {
+    ptr::from_ref(value).cast_mut().cast()
+}
+
 impl Kernel {
     /// Launches one thread.
     ///
@@ -136,6 +141,22 @@ pub struct Stream(sys::CUstream);
 impl Stream {
     pub fn raw(&self) -> sys::CUstream {
         self.0
+    }
+
+    pub fn synchronize(&self) -> Result<(), Error> {
+        // SAFETY: the stream is ours.
+        check("wait for the GPU", unsafe { sys::cuStreamSynchronize(self.0) })
+    }
+
+    /// Copies from the GPU, after all that is queued here.
+    ///
+    /// # Safety
+    /// `source` holds as many valid values as `values` has room for.
+    pub unsafe fn read<T>(&self, source: sys::CUdeviceptr, values: &mut [T]) -> Result<(), Error> {
+        let (target, bytes) = (values.as_mut_ptr().cast(), size_of_val(values));
+        // SAFETY: passed on to the caller; the copy has ended when this returns.
+        check("read the samples", unsafe { sys::cuMemcpyDtoHAsync_v2(target, source, bytes, self.0) })?;
+        self.synchronize()
     }
 
     /// Captures what `enqueue` launches on this stream.

@@ -3,13 +3,13 @@
 mod buffer;
 mod driver;
 
-use std::ffi::{CStr, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::ffi::CStr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys::CUstream;
 
 use self::buffer::Buffer;
-use self::driver::{Context, Kernel};
+use self::driver::{Context, Kernel, Stream, argument};
 use crate::sample::gaps;
 use crate::{CAPACITY, Clock, Device, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, Tag, Ticks};
 
@@ -25,9 +25,11 @@ pub(crate) struct CudaClock {
     info: DeviceInfo,
     context: Context,
     stamp: Kernel,
+    swap: Kernel,
     timer_step: Kernel,
     samples: Buffer,
-    scratch: Mutex<Buffer>,
+    scratch: Buffer,
+    stream: Mutex<Stream>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -41,14 +43,18 @@ impl CudaClock {
         std::panic::catch_unwind(|| {
             let context = Context::retain(device.ordinal)?;
             let entered = context.enter()?;
-            let [stamp, timer_step] = entered.load(PTX, [c"hloprof_stamp", c"hloprof_timer_step"])?;
+            let [stamp, swap, timer_step] =
+                entered.load(PTX, [c"hloprof_stamp", c"hloprof_swap", c"hloprof_timer_step"])?;
+            let stream = entered.stream()?;
             Ok(Self {
                 info: DeviceInfo { device, model: context.model()?, tick: Nanos(1.0) },
                 context,
                 stamp,
+                swap,
                 timer_step,
-                samples: Buffer::new(&entered, CAPACITY)?,
-                scratch: Mutex::new(Buffer::new(&entered, CALIBRATION_STAMPS + 1)?),
+                samples: Buffer::new(&stream, CAPACITY)?,
+                scratch: Buffer::new(&stream, CALIBRATION_STAMPS + 1)?,
+                stream: Mutex::new(stream),
             })
         })
         .unwrap_or(Err(Error::Driver {
@@ -56,6 +62,10 @@ impl CudaClock {
             cause: "it lacks a function".to_owned(),
             cure: "Update to a driver that supports CUDA 12 or newer",
         }))
+    }
+
+    fn stream(&self) -> MutexGuard<'_, Stream> {
+        self.stream.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// # Safety
@@ -83,11 +93,6 @@ impl CudaClock {
     }
 }
 
-/// The driver only reads through it.
-fn argument<T>(value: &T) -> *mut c_void {
-    std::ptr::from_ref(value).cast_mut().cast()
-}
-
 impl Clock for CudaClock {
     fn info(&self) -> DeviceInfo {
         self.info.clone()
@@ -99,24 +104,29 @@ impl Clock for CudaClock {
         unsafe { self.launch(launch.stream.cast(), &self.samples, tag, 0) }
     }
 
+    fn wait(&self) -> Result<(), Error> {
+        self.context.enter()?.synchronize()
+    }
+
     fn drain(&self) -> Result<Drained, Error> {
-        self.samples.drain(&self.context.enter()?)
+        let _entered = self.context.enter()?;
+        self.samples.drain(&self.stream(), self.swap)
     }
 
     fn calibrate(&self) -> Result<EmptyIntervals, Error> {
-        let scratch = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
-        let entered = self.context.enter()?;
-        let stream = entered.stream()?;
+        let _entered = self.context.enter()?;
+        let (stream, scratch) = (self.stream(), &self.scratch);
         // SAFETY: the stream outlives the closure.
-        let stamp = |hold_nanos| unsafe { self.launch(stream.raw(), &scratch, Tag::default(), hold_nanos) };
+        let stamp = |hold_nanos| unsafe { self.launch(stream.raw(), scratch, Tag::default(), hold_nanos) };
         let series = || stamp(LEAD_NANOS).and_then(|()| (0..CALIBRATION_STAMPS).try_for_each(|_| stamp(0)));
 
         series()?;
-        let outside_graph = gaps(&scratch.drain(&entered)?.samples);
-        stream.launch(&stream.capture(series)?)?;
-        let in_graph = gaps(&scratch.drain(&entered)?.samples);
-        // SAFETY: the kernel writes one word, at the start of the buffer.
+        let outside_graph = gaps(&scratch.drain(&stream, self.swap)?.samples);
+        let graph = stream.capture(series)?;
+        stream.launch(&graph)?;
+        let in_graph = gaps(&scratch.drain(&stream, self.swap)?.samples);
+        // SAFETY: the kernel takes a buffer.
         unsafe { self.timer_step.launch(stream.raw(), &mut [argument(&scratch.address)]) }?;
-        Ok(EmptyIntervals { timer_step: Ticks(scratch.take_count(&entered)?), in_graph, outside_graph })
+        Ok(EmptyIntervals { timer_step: Ticks(scratch.reply(&stream)?), in_graph, outside_graph })
     }
 }
