@@ -42,22 +42,25 @@ def test_the_dear_fused_op_is_the_dearest_alone_and_its_fusion_keeps_a_time():
     assert fusion["time_us"] > 0
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="JAX 0.10 loses donation in a rewrite")
 @pytest.mark.parametrize(
     ("case", "expected"),
     [
+        ("loop_multi_output", (-X, 2 * X)),
         ("donated_multi_output", (-X, 2 * X)),
         ("donated_in_place", X * [1, 1, -1, -1, 1, 1, 1, 1]),
         ("donated_update_inside", np.float32([0, 0, -3, -3, 0, 0, 0, 0])),
     ],
 )
 def test_no_piece_writes_over_live_data(case, expected, compile_stub_as):
+    donates = case.startswith("donated")
+    if donates and jax.__version_info__ < (0, 11):
+        pytest.skip("JAX 0.10 loses donation in a rewrite")
     compile_stub_as((CASES / f"{case}.hlo").read_text())
 
     def stub(x):
         return jax.tree.map(lambda _: x + 1, expected)
 
-    result, _ = split(jax.jit(stub, donate_argnums=0), jnp.array(X))
+    result, _ = split(jax.jit(stub, donate_argnums=0 if donates else ()), jnp.array(X))
     jax.tree.map(np.testing.assert_array_equal, result, expected)
 
 
