@@ -121,6 +121,12 @@ def test_a_jitted_function_is_measured_each_time_and_stays_plain():
     assert "hloprof_stamp" not in f.lower(X).compile().as_text()
 
 
+def test_the_function_is_traced_once():
+    traces = []
+    hloprof.measure(lambda x: traces.append(x.shape) or -x, "stamp")(X)
+    assert traces == [X.shape]
+
+
 def test_static_keyword_and_donated_arguments():
     @partial(jax.jit, static_argnums=1, donate_argnums=0)
     def größe(x, how, *, offset):

@@ -3,6 +3,7 @@
 use hlo_parser::{Computation, ComputationId, Instruction, InstructionId, Module, OpClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::text::require_shape;
 use crate::{Error, Op, OpId, STAMP_TARGET, Selection, Timing, verify};
 
 const FUSED_NOTE: &str = "fused: `split` mode times it alone";
@@ -59,9 +60,15 @@ fn is_named(op: Instruction, selection: &Selection) -> bool {
     selection.contains(op.name()) || fused.any(|inner| selection.contains(inner.name()))
 }
 
-/// The op that a done waits for.
+/// Named, or on the way to an op that is.
+fn is_wanted(op: Instruction, selection: &Selection, coverage: &[Coverage]) -> bool {
+    is_named(op, selection) || bodies(op).any(|body| coverage[body.id().index()].any)
+}
+
+/// The op that a done waits for. `None` for any other op.
 fn start_of(done: Instruction) -> Option<Instruction> {
-    std::iter::successors(Some(done), |op| op.operands().next().map(|operand| operand.instruction))
+    let done = Some(done).filter(|op| op.class() == OpClass::AsyncDone);
+    std::iter::successors(done, |op| op.operands().next().map(|operand| operand.instruction))
         .skip(1)
         .find(|op| op.class() != OpClass::AsyncUpdate)
         .filter(|op| op.class() == OpClass::AsyncStart)
@@ -77,11 +84,9 @@ impl Catalog {
         // Callers first, so that every way into a computation is known before it is listed.
         for computation in module.computations().rev() {
             let Some(&reach) = reached.get(&computation.id()) else { continue };
-            let wanted =
-                |op| is_named(op, selection) || bodies(op).any(|body| coverage[body.id().index()].any);
+            let wanted = |op| is_wanted(op, selection, &coverage);
             // An async op is timed from its start to its done, so either selects both.
-            let pairs =
-                working(computation).filter_map(|op| Some((start_of(op).filter(|_| is_done(op))?, op)));
+            let pairs = working(computation).filter_map(|op| Some((start_of(op)?, op)));
             let paired: FxHashSet<_> = pairs
                 .filter(|&(start, done)| wanted(start) || wanted(done))
                 .flat_map(|(a, b)| [a.id(), b.id()])
@@ -170,9 +175,7 @@ impl Catalog {
         timing: Timing,
         note: Option<&str>,
     ) -> Result<OpId, Error> {
-        let place = || format!("`{}`", op.name());
-        let shape =
-            op.shape().ok_or_else(|| Error::NotAsXlaPrints { place: place(), problem: "has no shape" })?;
+        let shape = require_shape(op.shape(), op)?;
         // XLA leaves some fusions without metadata; the last op in them that has any stands in.
         let stand_ins = || op.fused_computation().into_iter().flat_map(|body| body.instructions().rev());
         let id = OpId(self.ops.len() as u32);
@@ -195,17 +198,13 @@ impl Catalog {
     }
 }
 
-fn is_done(op: Instruction) -> bool {
-    op.class() == OpClass::AsyncDone
-}
-
 /// By computation. Callees come first, so one pass is enough.
 fn coverage(module: &Module, selection: &Selection) -> Vec<Coverage> {
     let mut table: Vec<Coverage> = Vec::with_capacity(module.computations().len());
     for computation in module.computations() {
         let mut total = Coverage { any: false, all: true };
         for op in working(computation) {
-            total.any |= is_named(op, selection) || bodies(op).any(|body| table[body.id().index()].any);
+            total.any |= is_wanted(op, selection, &table);
             total.all &= is_named(op, selection);
         }
         table.push(total);

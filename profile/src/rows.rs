@@ -110,11 +110,11 @@ impl<'a> Tallies<'a> {
         };
         let estimate =
             |nanos, taken_off| Some(Estimate::of(nanos)?.widened(self.calibration.floor_us(taken_off)));
-        let own = estimate(&tally.own, tally.most_taken_off);
-        let span = estimate(&tally.span, tally.most_taken_off_span);
-        let time = own.filter(|_| has_time(op.timing));
-        let alone = own.filter(|_| matches!(op.timing, Timing::Alone | Timing::AsItsFusion));
-        let span = span.filter(|_| op.fusion.is_none());
+        // Only what the row shows: each untimed fused op would sort its fusion's durations again.
+        let own = || estimate(&tally.own, tally.most_taken_off);
+        let time = has_time(op.timing).then(own).flatten();
+        let alone = matches!(op.timing, Timing::Alone | Timing::AsItsFusion).then(own).flatten();
+        let span = op.fusion.is_none().then(|| estimate(&tally.span, tally.most_taken_off_span)).flatten();
         Row {
             name: op.name.clone(),
             opcode: op.opcode.clone(),

@@ -51,10 +51,11 @@ def measure(
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, kwargs))):
             raise TypeError("measure needs real arrays: call it outside jit, grad and vmap")
         session = Session(mode, patterns)
-        fresh_arguments = _argument_source(jitted, args, kwargs)
         runs = warmup + iterations
         result: Any
         with thread_recorder(session) as recording:
+            with recording():  # It traces `f`, and only in here do the runs reuse that trace.
+                fresh_arguments = _argument_source(jitted, args, kwargs)
             for run in range(runs):
                 if run == warmup:
                     session.end_warm_up()
