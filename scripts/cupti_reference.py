@@ -80,6 +80,15 @@ def _medians(ops: list[str], steps: list[list[list[Kernel]]]) -> dict[str, float
     }
 
 
+def kernel_time_us(jitted: Any, arguments: Any, steps: int = 20) -> float:
+    """The median time that a step spends in kernels and copies."""
+    trace = _Trace(jitted, steps)
+    for _ in range(WARM_UP + steps):
+        trace(*arguments)
+    nanos = np.array([kernel.end_ns - kernel.start_ns for kernel in trace.kernels()])
+    return float(np.median(nanos.reshape(steps, -1).sum(1))) / 1e3
+
+
 def reference_times(jitted: Any, plain: Any, arguments: Any, steps: int) -> Reference:
     stamped_trace, plain_trace = _Trace(jitted, steps), _Trace(plain, steps)
     _, profile = hloprof.measure(stamped_trace, "stamp", None, steps, warmup=WARM_UP)(*arguments)

@@ -1,4 +1,4 @@
-"""Runs every check that needs a GPU, and compares hloprof's times with jax.profiler's.
+"""Checks `stamp` and `split` mode on a GPU, and compares hloprof's times with jax.profiler's.
 
 The exit status is 1 if a check fails. With JAX_PLATFORMS=cpu it runs all but the comparison.
 """
@@ -16,13 +16,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.xla import PipelineStage, register_hlo_module_transformation
-from jaxlib import _hlo
 
 import hloprof
 from cupti_reference import Reference, reference_times
-from hloprof._jax_private import module_name
-from result_distance import Distance, nudged
+from pinning import pin_modules
+from result_distance import Distance, check_distance, noise_of, nudged
+from verdicts import check, finish
 
 SAMPLES = Path(__file__).resolve().parent.parent / "samples"
 sys.path.insert(0, str(SAMPLES))
@@ -36,44 +35,7 @@ LONG_KERNEL_US = 10.0
 LONG_KERNEL_ERROR = 0.02
 # Of an output's largest value. The GPU's float32 matmuls keep 10 bits, and bfloat16 keeps 8.
 ROUNDING = {"float32": 2.0**-9, "bfloat16": 2.0**-6}
-NOISE_MARGIN = 2
 CHAOTIC = 0.5
-
-failures: list[str] = []
-
-
-def check(passed: bool, claim: str) -> None:
-    print(f"  {'ok  ' if passed else 'FAIL'} {claim}", flush=True)
-    if not passed:
-        failures.append(claim)
-
-
-def pin_modules() -> None:
-    """Autotuning may differ between compiles, so every build of a program gets its first module."""
-    first: dict[str, bytes] = {}
-
-    def code(proto: bytes) -> str:
-        options = _hlo.HloPrintOptions()
-        options.print_metadata = False
-        text = _hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(options)
-        return text[text.index("\n%") :]
-
-    def pin(proto: bytes) -> bytes | None:
-        name = module_name(proto)
-        if name.removeprefix("jit_") not in WORKLOADS:
-            return None
-        # Only where it must: XLA mixes up the source lines of a module that a hook replaces.
-        return first[name] if code(first.setdefault(name, proto)) != code(proto) else None
-
-    register_hlo_module_transformation(pin, name="pin", stage=PipelineStage.POST_SCHEDULER)
-
-
-def check_distance(claim: str, found: Distance, limit: Distance) -> None:
-    check(
-        found.worst <= limit.worst and found.rms <= limit.rms,
-        f"{claim}: results differ by {found.worst:.1e} at worst (limit {limit.worst:.1e}), "
-        f"{found.rms:.1e} rms (limit {limit.rms:.1e})",
-    )
 
 
 def check_split_results(found: Any, expected: Any, plain: Any, jitted: Any, arguments: Any) -> None:
@@ -161,9 +123,7 @@ def check_workload(name: str, folder: Path) -> None:
     jitted = jax.jit(function)
     plain = jitted.lower(*arguments).compile()
     expected = plain(*arguments)
-    # Atomics make some programs differ from themselves.
-    repeats = [Distance.of(plain(*arguments), expected) for _ in range(3)]
-    noise = Distance(*(NOISE_MARGIN * max(figures) for figures in zip(*repeats, strict=True)))
+    noise = noise_of(plain, arguments, expected)
 
     result, stamped = hloprof.measure(jitted, "stamp", iterations=ITERATIONS)(*arguments)
     stamped.save(folder / f"{name}.stamp.hloprof")
@@ -197,7 +157,7 @@ def check_command(folder: Path) -> None:
 
 def check_tests() -> None:
     print("The tests that exercise the device", flush=True)
-    chosen = "test_measure or test_split or nothing_waits"
+    chosen = "test_measure or test_split or test_probe or nothing_waits"
     ran = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "--tb=short", "-k", chosen],
         cwd=SAMPLES.parent,
@@ -223,14 +183,13 @@ def main() -> None:
         if "tests" in chosen:
             check_tests()
         print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
-        pin_modules()
+        pin_modules(WORKLOADS)
         for name in filter(WORKLOADS.__contains__, chosen):
             try:
                 check_workload(name, folder)
             except Exception as error:
                 check(False, f"{name} raised {error!r}")
-    print(f"{len(failures)} checks failed" if failures else "All checks passed")
-    sys.exit(bool(failures))
+    finish()
 
 
 if __name__ == "__main__":

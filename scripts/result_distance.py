@@ -6,6 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from verdicts import check
+
+NOISE_MARGIN = 2
+
 
 class Distance(NamedTuple):
     """Each figure is relative to the size of an output, and is that of the output furthest off."""
@@ -30,3 +34,17 @@ def nudged(leaf: jax.Array) -> jax.Array:
         return leaf
     up = np.random.default_rng(0).integers(0, 2, leaf.shape, bool)
     return jnp.nextafter(leaf, jnp.where(up, jnp.inf, -jnp.inf).astype(leaf.dtype))
+
+
+def noise_of(plain: Any, arguments: Any, expected: Any) -> Distance:
+    """Atomics make some programs differ from themselves."""
+    repeats = [Distance.of(plain(*arguments), expected) for _ in range(3)]
+    return Distance(*(NOISE_MARGIN * max(figures) for figures in zip(*repeats, strict=True)))
+
+
+def check_distance(claim: str, found: Distance, limit: Distance) -> None:
+    check(
+        found.worst <= limit.worst and found.rms <= limit.rms,
+        f"{claim}: results differ by {found.worst:.1e} at worst (limit {limit.worst:.1e}), "
+        f"{found.rms:.1e} rms (limit {limit.rms:.1e})",
+    )

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hloprof_instrument::Selection;
+use hloprof_instrument::{Budget, Selection};
 use hloprof_profile::Mode;
 
 /// Times each op of a JAX program's optimized HLO, the ops inside fusions included.
@@ -22,7 +22,7 @@ pub enum Command {
     #[command(
         override_usage = "hloprof run [OPTIONS] <SCRIPT> [ARGS]...\n       hloprof run [OPTIONS] -m <MODULE> [ARGS]...",
         after_help = "Examples:\n  hloprof run train.py --steps 20\n  \
-                      hloprof run --mode split --op 'add.3.*' -o add.hloprof train.py"
+                      hloprof run --op 'add.3.*' -o add.hloprof train.py"
     )]
     Run(Run),
     /// Show a saved profile
@@ -32,13 +32,18 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// stamp: time each kernel in place. split: also time each fused op as a kernel of its own
+    /// stamp: time each kernel in place. probe: also find what each fused op costs inside its kernel.
+    /// split: also time each fused op as a kernel of its own
     #[arg(long, default_value = Mode::DEFAULT.name())]
     #[arg(value_parser = PossibleValuesParser::new(Mode::NAMES).try_map(|name| name.parse::<Mode>()))]
     pub mode: Mode,
     /// Time only the ops whose names match; a fused op selects its fusion. May be repeated
     #[arg(long = "op", value_name = "GLOB", value_parser = glob)]
     pub ops: Vec<String>,
+    /// How many altered copies of fusions `probe` mode may compile for each module, the dearest
+    /// fusions first. `--op` lifts the limit
+    #[arg(long, value_name = "COPIES", default_value_t = Budget::DEFAULT_COPIES as u32)]
+    pub budget: u32,
     /// Also save the profile. With `-` it goes to standard output in place of the table
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,

@@ -37,7 +37,7 @@ pub fn hand_to_python(run: &Run, python: Option<&Path>) -> Result<Infallible, Er
         }
         None => PathBuf::new(),
     };
-    let settings = serde_json::json!({ "mode": run.mode, "ops": run.ops, "all": run.all, "is_module": script.is_none() });
+    let settings = serde_json::json!({ "mode": run.mode, "ops": run.ops, "budget": run.budget, "all": run.all, "is_module": script.is_none() });
 
     let chosen = std::env::var_os("HLOPROF_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from);
     let python = chosen.as_deref().or(python).unwrap_or(Path::new("python3"));

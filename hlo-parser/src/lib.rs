@@ -29,6 +29,6 @@ pub use error::ParseError;
 pub use grammar::{MAX_BYTES, MAX_NESTING};
 pub use metadata::SourceLine;
 pub use module::{Attribute, Computation, Instruction, Module, Operand};
-pub use opcode::OpClass;
-pub use shape::Shape;
+pub use opcode::{Effort, OpClass};
+pub use shape::{Shape, bits};
 pub use tree::{ComputationId, InstructionId, Span};

@@ -107,3 +107,29 @@ impl OpClass {
         }
     }
 }
+
+/// How much code an elementwise opcode becomes, on 32-bit floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// One machine instruction, or a few.
+    Instruction,
+    /// A routine that takes the same path for every value.
+    Routine,
+    /// A routine whose time depends on its arguments.
+    Branching,
+}
+
+impl Effort {
+    pub fn is_routine(opcode: &str) -> bool {
+        Self::of(opcode) != Self::Instruction
+    }
+
+    pub fn of(opcode: &str) -> Self {
+        match opcode {
+            "divide" | "erf" | "exponential" | "log" | "logistic" | "rsqrt" | "sqrt" | "tanh" => Self::Routine,
+            "acos" | "acosh" | "asin" | "asinh" | "atan2" | "atanh" | "cbrt" | "cosh" | "cosine"
+            | "exponential-minus-one" | "log-plus-one" | "power" | "remainder" | "sine" | "sinh" | "tan" => Self::Branching,
+            _ => Self::Instruction,
+        }
+    }
+}

@@ -34,6 +34,26 @@ impl<'a> Shape<'a> {
         }
     }
 
+    /// How many elements an array has, unless a size is dynamic.
+    pub fn element_count(&self) -> Option<u64> {
+        Some(self.sizes()?.into_iter().fold(1, u64::saturating_mul))
+    }
+
+    /// The bytes of all its arrays, with small elements packed. A token has none.
+    pub fn byte_size(&self) -> Option<u64> {
+        match self {
+            Self::Array { element_type: "token", .. } => Some(0),
+            Self::Array { element_type, .. } => {
+                let bits = if *element_type == "pred" { 8 } else { bits(element_type)? };
+                Some(self.element_count()?.saturating_mul(bits.into()).div_ceil(8))
+            }
+            Self::Tuple(elements) => {
+                elements.iter().try_fold(0_u64, |sum, element| Some(sum.saturating_add(element.byte_size()?)))
+            }
+            Self::Buffer(inner) => inner.byte_size(),
+        }
+    }
+
     /// An array's dimensions, from the one that varies fastest in memory to the slowest.
     pub fn minor_to_major(&self) -> Option<Vec<u64>> {
         match self {
@@ -44,10 +64,7 @@ impl<'a> Shape<'a> {
 
     /// Whether any array in it packs several elements into a byte, as `s4` and `f4e2m1fn` do.
     pub fn has_sub_byte_elements(&self) -> bool {
-        self.any_element_type(|name| {
-            let bits = name.split(|c: char| !c.is_ascii_digit()).find(|part| !part.is_empty());
-            bits.and_then(|bits| bits.parse::<u32>().ok()).is_some_and(|bits| bits < 8)
-        })
+        self.any_element_type(|name| bits(name).is_some_and(|bits| bits < 8))
     }
 
     /// Complex numbers count.
@@ -62,6 +79,11 @@ impl<'a> Shape<'a> {
             Self::Buffer(inner) => inner.any_element_type(test),
         }
     }
+}
+
+/// The width in an element type's name: 16 for `bf16`. `pred` has none.
+pub fn bits(element_type: &str) -> Option<u32> {
+    element_type.split(|c: char| !c.is_ascii_digit()).find(|part| !part.is_empty())?.parse().ok()
 }
 
 /// The numbers of a list such as `2, 3`.

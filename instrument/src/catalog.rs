@@ -4,9 +4,9 @@ use hlo_parser::{Computation, ComputationId, Instruction, InstructionId, Module,
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::text::require_shape;
-use crate::{Error, Op, OpId, STAMP_TARGET, Selection, Timing, verify};
+use crate::{Error, Op, OpId, STAMP_TARGET, Selection, Timing, Work, verify};
 
-const FUSED_NOTE: &str = "fused: `split` mode times it alone";
+const FUSED_NOTE: &str = "fused: `probe` mode gives its cost, and `split` mode times it alone";
 const ASYNC_NOTE: &str = "runs asynchronously: see its parent";
 const ONE_KERNEL_NOTE: &str = "XLA:CPU compiled it into one kernel with its parent";
 /// Library calls that XLA records into GPU graphs by default.
@@ -126,18 +126,11 @@ impl Catalog {
     }
 
     /// Lists an instruction that a rewrite adds on behalf of `fusion`, and has it stamped.
-    pub fn add_scaffold(&mut self, name: &str, fusion: OpId) {
-        let on_behalf_of = self.ops[fusion.index()].clone();
-        let (name, opcode) = (name.to_owned(), "copy".to_owned());
-        self.stamped.insert(name.clone(), OpId(self.ops.len() as u32));
-        self.ops.push(Op {
-            name,
-            opcode,
-            fusion: Some(fusion),
-            timing: Timing::Scaffold,
-            note: None,
-            ..on_behalf_of
-        });
+    pub fn add(&mut self, name: &str, fusion: OpId, timing: Timing) -> OpId {
+        let (id, on_behalf_of) = (OpId(self.ops.len() as u32), self.ops[fusion.index()].clone());
+        self.stamped.insert(name.to_owned(), id);
+        self.ops.push(Op { name: name.to_owned(), fusion: Some(fusion), timing, note: None, work: None, ..on_behalf_of });
+        id
     }
 
     /// Lists a top-level op and the ops fused into it.
@@ -192,6 +185,7 @@ impl Catalog {
                 .or_else(|| stand_ins().find_map(Instruction::source_line))
                 .map(|at| at.to_string()),
             timing,
+            work: matches!(timing, Timing::Kernel | Timing::OutsideGraph).then(|| Work::of(op)).flatten(),
             note: note.map(str::to_owned),
         });
         Ok(id)

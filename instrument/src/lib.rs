@@ -19,22 +19,27 @@
 
 mod catalog;
 mod error;
+mod fusion;
 mod graph;
+mod probe;
 mod select;
 mod sites;
 mod split;
 mod stamp;
 mod text;
 mod verify;
+mod work;
 
 use hlo_parser::Module;
 
 pub use error::Error;
 pub use graph::ModuleGraph;
+pub use probe::{Budget, Contrast, CopyKey, FusionCopy, Method, Observed, Probe, ProbedOp, trial_module};
 pub use select::Selection;
 pub use sites::{Op, OpId, Site, SiteId, SiteMap, Timing};
 pub use stamp::STAMP_TARGET;
 pub use verify::{VerifyError, verify};
+pub use work::Work;
 
 use catalog::Catalog;
 
@@ -57,6 +62,8 @@ pub struct Options {
     /// For [`split`]: also run each fusion whole, just before its pieces, and discard that result.
     /// The fusion then has a time of its own.
     pub also_run_whole: bool,
+    /// For [`probe`].
+    pub budget: Budget,
 }
 
 /// A rewritten module, and what its stamps mean.
@@ -76,4 +83,16 @@ pub fn split(module: &Module, options: &Options) -> Result<Rewrite, Error> {
     let mut catalog = Catalog::of(module, &options.ops)?;
     let pieces = split::fusions(module, &mut catalog, options)?;
     stamp::insert(&pieces, catalog, options)
+}
+
+/// Puts altered copies of the dearest selected fusions just before them, then stamps.
+///
+/// The user's ops have the same ids as in [`stamp`]'s map. The copies disturb the cache, so take
+/// the times of those ops from that rewrite.
+pub fn probe(module: &Module, options: &Options) -> Result<Rewrite, Error> {
+    let mut catalog = Catalog::of(module, &options.ops)?;
+    let (with_copies, probes) = probe::fusions(module, &mut catalog, options)?;
+    let mut rewrite = stamp::insert(&with_copies, catalog, options)?;
+    rewrite.map.probes = probes;
+    Ok(rewrite)
 }

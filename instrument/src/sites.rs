@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::{Probe, Work};
+
 /// A position in [`SiteMap::ops`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct OpId(pub u32);
@@ -51,8 +53,17 @@ pub enum Timing {
     AsItsFusion,
     /// Work that the rewrite added, which is no op of the user's.
     Scaffold,
+    /// One of a probe's copies of a fusion.
+    Copy,
     /// No stamps. The op's note says why.
     Untimed,
+}
+
+impl Timing {
+    /// Whether the rewrite added the op, so that it has no row.
+    pub fn is_added(self) -> bool {
+        matches!(self, Self::Scaffold | Self::Copy)
+    }
 }
 
 /// An op, named and described as in the module that was given.
@@ -67,20 +78,28 @@ pub struct Op {
     pub scope: Option<String>,
     pub source: Option<String>,
     pub timing: Timing,
+    /// For a kernel whose shapes tell it.
+    pub work: Option<Work>,
     pub note: Option<String>,
 }
 
-/// It prints as a listing of sites and then ops, one a line.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// It prints as a listing of sites, ops and probes, one a line.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SiteMap {
     /// The selected ops that do work. Names are unique, and an op comes after its fusion and parent.
     pub ops: Vec<Op>,
     pub sites: Vec<Site>,
+    pub probes: Vec<Probe>,
 }
 
 impl SiteMap {
     pub fn op(&self, id: OpId) -> &Op {
         &self.ops[id.index()]
+    }
+
+    /// The op at a position among those that do work in `fusion`.
+    pub fn fused(fusion: OpId, position: usize) -> OpId {
+        OpId(fusion.0 + 1 + position as u32)
     }
 }
 
@@ -108,6 +127,6 @@ impl fmt::Display for SiteMap {
             let note = op.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
             writeln!(f, "op {}{fusion}{parent}: {:?}{note}", op.name, op.timing)?;
         }
-        Ok(())
+        self.probes.iter().try_for_each(|probe| probe.describe(self, f))
     }
 }

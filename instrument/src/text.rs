@@ -28,6 +28,16 @@ impl<'m> Names<'m> {
         }
         name
     }
+
+    /// A fresh name that stays so with any of `.0` to `.count` after it.
+    pub fn fresh_prefix(&mut self, base: &str, role: impl Display, count: usize) -> String {
+        loop {
+            let name = self.fresh(base, &role);
+            if (0..count).all(|number| !self.existing.contains(format!("{name}.{number}").as_str())) {
+                return name;
+            }
+        }
+    }
 }
 
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {

@@ -3,9 +3,9 @@
 use hloprof_instrument::{Site, SiteMap};
 use hloprof_runtime_shim::{CAPACITY, DeviceInfo, Mark, Recording};
 
-use crate::rows::Tallies;
-use crate::timeline::Timeline;
-use crate::{Calibration, DeviceProfile, Estimate, Mode, ModuleProfile, Profile, Row, Run};
+use crate::rows::{self, Tallies};
+use crate::timeline::{Step, Timeline};
+use crate::{Calibration, DeviceProfile, Estimate, Mode, ModuleProfile, Profile, Row, Run, probed, verdict};
 
 /// The site map in the shim's terms.
 pub fn marks(map: &SiteMap) -> Vec<Mark> {
@@ -36,20 +36,41 @@ pub struct MeasuredModule {
     pub map: SiteMap,
 }
 
+/// What became of a module's probes, which run in a second build of it.
+#[derive(Clone, Copy)]
+pub enum Probes<'a> {
+    /// The mode has none.
+    Unwanted,
+    /// With the reason.
+    Missing(&'a str),
+    Ran {
+        map: &'a SiteMap,
+        recording: &'a Recording,
+        /// How many of its first steps the program itself asked for. The rest do not count as steps.
+        own_steps: usize,
+        /// How many steps without probes were recorded before them.
+        after_steps: usize,
+    },
+}
+
+/// All that one module recorded on one device.
+#[derive(Clone, Copy)]
+pub struct Recorded<'a> {
+    pub device: &'a DeviceInfo,
+    pub calibration: &'a Calibration,
+    pub recording: &'a Recording,
+    pub warm_up: WarmUp,
+    pub probes: Probes<'a>,
+}
+
 impl Profile {
     pub fn new(warnings: Vec<String>) -> Self {
         Self { warnings, devices: Vec::new(), modules: Vec::new() }
     }
 
     /// Adds what one module recorded on one device. If no op ran to its end, it adds only warnings.
-    pub fn add(
-        &mut self,
-        module: &MeasuredModule,
-        device: &DeviceInfo,
-        calibration: &Calibration,
-        recording: &Recording,
-        warm_up: WarmUp,
-    ) {
+    pub fn add(&mut self, module: &MeasuredModule, recorded: Recorded) {
+        let Recorded { device, calibration, recording, .. } = recorded;
         let timeline = Timeline::of(&recording.samples, &module.map, device, calibration);
         let name = device.device.to_string();
         if recording.dropped > 0 {
@@ -64,7 +85,7 @@ impl Profile {
             let (count, module) = (timeline.garbled + unfinished, &module.name);
             self.warn(format!("{count} steps of {module} on {name} did not end, or had stamps out of order"));
         }
-        let Some(run) = run(module, name.clone(), calibration, &timeline, warm_up) else {
+        let Some(run) = run(module, &timeline, recorded) else {
             if recording.dropped > 0 {
                 self.warn(format!("{} has no figures: if it ran, its samples were dropped", module.name));
             }
@@ -76,6 +97,7 @@ impl Profile {
                 device: name,
                 model: device.model.clone(),
                 calibration: *calibration,
+                peak_bytes_per_us: device.peak_bytes_per_us,
             });
         }
         match self.modules.iter_mut().find(|known| known.id == module.id) {
@@ -101,34 +123,64 @@ impl Profile {
     }
 }
 
-fn run(
-    module: &MeasuredModule,
-    device: String,
-    calibration: &Calibration,
-    timeline: &Timeline,
-    warm_up: WarmUp,
-) -> Option<Run> {
-    let ((skipped, timed), note) = match (timeline.steps.as_slice(), warm_up) {
-        ([], _) => (timeline.cut_short.split_at(0), Some("no step was recorded to its end")),
-        (steps @ [_], WarmUp::FirstStep) => {
-            (steps.split_at(0), Some("ran once, so the figures include its warm-up"))
+/// The steps that only count, those behind the figures, and what makes the figures suspect.
+fn choose_steps<'t>(timeline: &'t Timeline, recorded: Recorded) -> (Vec<&'t Step>, Vec<&'t Step>, Option<&'static str>) {
+    let mut timed: Vec<_> = timeline.steps.iter().collect();
+    let mut untimed = Vec::new();
+    // It finds the cache as the probes left it.
+    if let Probes::Ran { after_steps, own_steps: 1.., .. } = recorded.probes
+        && (1..timed.len()).contains(&after_steps)
+    {
+        untimed.push(timed.remove(after_steps));
+    }
+    match (timed.len(), recorded.warm_up) {
+        (0, _) => (untimed, timeline.cut_short.iter().collect(), Some("no step was recorded to its end")),
+        (1, WarmUp::FirstStep) => (untimed, timed, Some("ran once, so the figures include its warm-up")),
+        (_, WarmUp::FirstStep) => {
+            untimed.push(timed.remove(0));
+            (untimed, timed, None)
         }
-        (steps, WarmUp::FirstStep) => (steps.split_at(1), None),
-        (steps, WarmUp::Done) => (steps.split_at(0), None),
-    };
-    let whole = if timeline.steps.is_empty() { &[] } else { timed };
+        (_, WarmUp::Done) => (untimed, timed, None),
+    }
+}
+
+fn run(module: &MeasuredModule, timeline: &Timeline, recorded: Recorded) -> Option<Run> {
+    let Recorded { device, calibration, .. } = recorded;
+    let (mut untimed, timed, note) = choose_steps(timeline, recorded);
+    let whole = if timeline.steps.is_empty() { &[] } else { timed.as_slice() };
     let stamp_nanos = whole.iter().map(|step| step.taken_off).fold(0.0, f64::max);
     let step = Estimate::of(&whole.iter().map(|step| step.nanos).collect::<Vec<_>>())
         .map(|step| step.widened(calibration.floor_us(stamp_nanos)));
     let taken_off: Vec<_> = timed.iter().flat_map(|step| &step.executions).map(|op| op.taken_off).collect();
     let overhead_us = Estimate::of(&taken_off)?.widened(0.0).median_us;
 
-    let blank =
-        Row { module: module.name.clone(), module_id: module.id, device: device.clone(), ..Row::default() };
-    let mut rows = Tallies::new(&module.map, calibration, skipped, timed, step.is_some()).rows(&blank);
+    // The map with probes lists the same ops first, and has the notes on what was not probed.
+    let (map, probe_steps, own_steps) = match recorded.probes {
+        Probes::Ran { map, recording, own_steps, .. } => {
+            let steps = Timeline::of(&recording.samples, map, device, calibration).steps;
+            let own_steps = own_steps.min(steps.len());
+            (map, steps, own_steps)
+        }
+        _ => (&module.map, Vec::new(), 0),
+    };
+    untimed.extend(&probe_steps[..own_steps]);
+
+    let name = device.device.to_string();
+    let blank = Row { module: module.name.clone(), module_id: module.id, device: name.clone(), ..Row::default() };
+    let mut groups = Tallies::new(map, calibration, &untimed, &timed, step.is_some()).groups(&blank);
+    probed::fill(&mut groups, map, &probe_steps, calibration);
+    for (group, op) in groups.iter_mut().zip(&map.ops) {
+        if let Probes::Missing(reason) = recorded.probes {
+            probed::leave_alone(group, reason);
+        }
+        if let Some(work) = op.work {
+            verdict::fill(group, work, device.peak_bytes_per_us);
+        }
+    }
+    let mut rows = rows::in_order(groups);
     if let Some(note) = note {
         rows.iter_mut().for_each(|row| row.add_note(note));
     }
-    let (steps, timed_steps) = (timeline.steps.len() as u64, whole.len() as u64);
-    Some(Run { device, steps, timed_steps, step, overhead_us, note: note.map(str::to_owned), rows })
+    let (steps, timed_steps) = ((timeline.steps.len() + own_steps) as u64, whole.len() as u64);
+    Some(Run { device: name, steps, timed_steps, step, overhead_us, note: note.map(str::to_owned), rows })
 }

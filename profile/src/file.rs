@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 use crate::Profile;
 
 const FORMAT: &str = "hloprof-profile";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
     #[error("not an hloprof profile; make one with `hloprof run -o FILE`")]
     NotAProfile,
     #[error(
-        "the profile has format version {0}, and this hloprof reads version {FORMAT_VERSION}; upgrade hloprof"
+        "the profile has format version {0}, and this hloprof reads up to version {FORMAT_VERSION}; upgrade hloprof"
     )]
     UnknownVersion(u32),
     #[error("the profile is damaged: {0}")]
@@ -53,7 +53,8 @@ impl Profile {
         let begins_as_ours = || String::from_utf8_lossy(&bytes[..bytes.len().min(100)]).contains(FORMAT);
         match serde_json::from_slice::<Header>(bytes) {
             Ok(header) if header.format != FORMAT => Err(FileError::NotAProfile),
-            Ok(header) if header.version != FORMAT_VERSION => Err(FileError::UnknownVersion(header.version)),
+            Ok(header) if !(1..=FORMAT_VERSION).contains(&header.version) => Err(FileError::UnknownVersion(header.version)),
+            // Each version has only added fields that may be null, and a missing one reads as null.
             Ok(_) => Ok(serde_json::from_slice(bytes)?),
             Err(error) if begins_as_ours() => Err(error.into()),
             Err(_) => Err(FileError::NotAProfile),

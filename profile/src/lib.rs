@@ -1,15 +1,18 @@
 //! From clock samples to a [`Profile`], and its file.
 
+mod attribution;
 mod builder;
 mod calibration;
 mod file;
 mod model;
+mod probed;
 mod rows;
 mod statistics;
 mod timeline;
+mod verdict;
 
-pub use builder::{MeasuredModule, WarmUp, marks};
+pub use builder::{MeasuredModule, Probes, Recorded, WarmUp, marks};
 pub use calibration::Calibration;
 pub use file::{FORMAT_VERSION, FileError, write_atomically};
-pub use model::{DeviceProfile, Mode, ModuleProfile, Profile, Row, Run};
+pub use model::{Bound, DeviceProfile, Mode, ModuleProfile, Profile, Row, Run};
 pub use statistics::Estimate;

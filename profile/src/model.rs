@@ -13,11 +13,12 @@ use crate::{Calibration, Estimate};
 pub enum Mode {
     Stamp,
     Split,
+    Probe,
 }
 
 impl Mode {
-    pub const NAMES: [&str; 2] = ["stamp", "split"];
-    pub const DEFAULT: Self = Self::Stamp;
+    pub const NAMES: [&str; 3] = ["stamp", "split", "probe"];
+    pub const DEFAULT: Self = Self::Probe;
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
@@ -34,8 +35,8 @@ impl FromStr for Mode {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = [Self::Stamp, Self::Split].into_iter().find(|mode| mode.name() == name);
-        found.ok_or_else(|| format!("unknown mode {name:?}; the modes are {}", Self::NAMES.join(" and ")))
+        let found = [Self::Stamp, Self::Split, Self::Probe].into_iter().find(|mode| mode.name() == name);
+        found.ok_or_else(|| format!("unknown mode {name:?}; the modes are {}", Self::NAMES.join(", ")))
     }
 }
 
@@ -59,6 +60,8 @@ pub struct DeviceProfile {
     pub device: String,
     pub model: String,
     pub calibration: Calibration,
+    /// Of its memory, by the driver's clock rate and bus width. `None` on the CPU.
+    pub peak_bytes_per_us: Option<f64>,
 }
 
 /// One compiled program. A function compiled for two shapes gives two, with one name.
@@ -104,6 +107,21 @@ impl Run {
     }
 }
 
+/// What limits a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Bound {
+    Launch,
+    Memory,
+    Compute,
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["launch", "memory", "compute"][*self as usize])
+    }
+}
+
 /// One op on one device. A figure that was not measured is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
@@ -125,12 +143,31 @@ pub struct Row {
     pub span_us: Option<f64>,
     /// The fraction of the step that `time_us` makes up, over all executions in one step.
     pub share: Option<f64>,
+    /// A fused op's own part of its kernel's time.
     pub self_us: Option<f64>,
+    /// The same, with the ops and the loads that only it needs.
     pub inclusive_us: Option<f64>,
+    /// What the kernel saves without this op alone. These overlap, unlike `self_us`.
+    pub marginal_us: Option<f64>,
+    /// The fused op through which all its results pass: its parent in the fusion's tree.
+    pub dominator: Option<String>,
+    /// A fusion's `time_us` less the `self_us` of its ops.
     pub base_us: Option<f64>,
+    /// The time of an exact copy of the fusion, among its probes.
+    pub copy_us: Option<f64>,
+    /// The fusion that was probed for this one: itself, or an identical one.
+    pub probed_as: Option<String>,
     pub alone_us: Option<f64>,
-    /// Half the width of the 95% interval on `time_us`, or else `alone_us`, or else `span_us`.
+    /// Half the width of the 95% interval on `time_us`, `self_us`, `alone_us` or `span_us`: the first it has.
     pub error_us: Option<f64>,
+    pub inclusive_error_us: Option<f64>,
+    pub bytes: Option<u64>,
+    pub flops: Option<u64>,
+    /// `bytes` over `time_us`, as a fraction of the device's peak. A cache can take it above 1.
+    pub bandwidth_share: Option<f64>,
+    pub bound: Option<Bound>,
+    /// `bound` rests on the kernel's opcodes, as no measurement decided it.
+    pub bound_is_guess: Option<bool>,
     pub note: Option<String>,
 }
 

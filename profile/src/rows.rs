@@ -10,7 +10,7 @@ const CONTROL_NOTE: &str = "the time is its own control and launches, and the sp
 const PARTIAL_NOTE: &str = "not all that it runs was selected, so it has only a span";
 const START_NOTE: &str = "async: the time is its launch, and the span runs to its done, beside other ops";
 const DONE_NOTE: &str = "async: the time is the wait for its start's work";
-const WARM_UP_NOTE: &str = "ran only during the warm-up";
+const WARM_UP_NOTE: &str = "ran only in steps that are not timed, such as the warm-up";
 const NEVER_NOTE: &str = "never ran";
 
 /// All that was seen of one op.
@@ -34,15 +34,16 @@ pub(crate) struct Tallies<'a> {
 }
 
 impl<'a> Tallies<'a> {
+    /// `untimed` are the steps that only count: the warm-up, and those that probes disturbed.
     pub fn new(
         map: &'a SiteMap,
         calibration: &'a Calibration,
-        warm_up: &[Step],
-        timed: &[Step],
+        untimed: &[&Step],
+        timed: &[&Step],
         are_whole: bool,
     ) -> Self {
         let mut by_op = vec![Tally::default(); map.ops.len()];
-        for execution in warm_up.iter().chain(timed).flat_map(|step| &step.executions) {
+        for execution in untimed.iter().chain(timed).flat_map(|step| &step.executions) {
             by_op[execution.op.index()].count += 1;
         }
         for execution in timed.iter().flat_map(|step| &step.executions) {
@@ -53,7 +54,7 @@ impl<'a> Tallies<'a> {
             tally.most_taken_off_span = tally.most_taken_off_span.max(execution.taken_off_span);
             tally.outside_graph |= !execution.in_graph;
         }
-        let rest = |step: &Step| {
+        let rest = |step: &&Step| {
             let with_time = step.executions.iter().filter(|execution| has_time(map.op(execution.op).timing));
             step.nanos - with_time.map(|execution| execution.own).sum::<f64>()
         };
@@ -81,23 +82,14 @@ impl<'a> Tallies<'a> {
         }
     }
 
-    /// The dearest top-level op first, each followed by its fused ops. `blank` names module and device.
-    pub fn rows(&self, blank: &Row) -> Vec<Row> {
+    /// At each top-level op's id, its row and then those of its fused ops. `blank` names module and device.
+    pub fn groups(&self, blank: &Row) -> Vec<Vec<Row>> {
         let mut groups: Vec<Vec<Row>> = vec![Vec::new(); self.map.ops.len()];
-        for (index, op) in self.map.ops.iter().enumerate().filter(|(_, op)| op.timing != Timing::Scaffold) {
+        for (index, op) in self.map.ops.iter().enumerate().filter(|(_, op)| !op.timing.is_added()) {
             groups[op.fusion.map_or(index, |fusion| fusion.index())].push(self.row(index, op, blank));
         }
         self.add_shares(&mut groups);
-        groups.retain(|group| !group.is_empty());
-        for group in &mut groups {
-            group[1..].sort_by(|a, b| weight(b).total_cmp(&weight(a)));
-        }
-        let group_weight = |group: &[Row]| match group[0].time_us {
-            Some(_) => weight(&group[0]),
-            None => group.iter().map(weight).sum(),
-        };
-        groups.sort_by(|a, b| group_weight(b).total_cmp(&group_weight(a)));
-        groups.concat()
+        groups
     }
 
     fn row(&self, index: usize, op: &Op, blank: &Row) -> Row {
@@ -158,4 +150,23 @@ fn has_time(timing: Timing) -> bool {
 
 fn weight(row: &Row) -> f64 {
     row.time_us.or(row.alone_us).unwrap_or_default() * row.count.unwrap_or_default() as f64
+}
+
+/// The dearest top-level op first, each followed by its fused ops.
+pub(crate) fn in_order(mut groups: Vec<Vec<Row>>) -> Vec<Row> {
+    groups.retain(|group| !group.is_empty());
+    for group in &mut groups {
+        if group[0].base_us.is_some() {
+            let ops = crate::probed::as_tree(group.split_off(1));
+            group.extend(ops);
+        } else {
+            group[1..].sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+        }
+    }
+    let group_weight = |group: &[Row]| match group[0].time_us {
+        Some(_) => weight(&group[0]),
+        None => group.iter().map(weight).sum(),
+    };
+    groups.sort_by(|a, b| group_weight(b).total_cmp(&group_weight(a)));
+    groups.concat()
 }

@@ -39,10 +39,14 @@ impl Estimate {
 
     /// Adds an independent error. Noise can push a duration below zero, which it cannot be.
     pub(crate) fn widened(self, by_us: f64) -> Self {
-        let round = |us: f64| (us * 1e4).round() / 1e4;
-        let error_us = self.error_us.map(|error| round(error.hypot(by_us)));
-        Self { median_us: round(self.median_us.max(0.0)), error_us }
+        let error_us = self.error_us.map(|error| rounded(error.hypot(by_us)));
+        Self { median_us: rounded(self.median_us.max(0.0)), error_us }
     }
+}
+
+/// To four places, which is finer than any clock and keeps the file short.
+pub(crate) fn rounded(figure: f64) -> f64 {
+    (figure * 1e4).round() / 1e4
 }
 
 #[cfg(test)]

@@ -133,13 +133,13 @@ impl Reader<'_> {
         let empty = self.overheads.empty_interval(in_graph, lane.baseline);
         if let Some(Frame { execution, .. }) = lane.open.last_mut() {
             // The gap before a kernel is no part of the kernel, but it is part of the step.
-            let is_kernel = matches!(timing, Some(Timing::Kernel | Timing::OutsideGraph | Timing::Alone));
+            let is_kernel = matches!(timing, Some(Timing::Kernel | Timing::OutsideGraph | Timing::Alone | Timing::Copy));
             let overhead = empty + if is_kernel { self.overheads.launch_gap(empty) } else { 0.0 };
             execution.own += interval - overhead;
             execution.taken_off += overhead;
             execution.in_graph &= in_graph;
         }
-        // Where a fusion also ran whole, its pieces are no part of the user's step.
+        // Where a fusion ran whole, its pieces and copies are no part of the user's step.
         let fusion = op.and_then(|op| op.fusion);
         if fusion.is_none_or(|fusion| self.map.op(fusion).timing == Timing::Untimed) {
             lane.step.nanos += interval - empty;

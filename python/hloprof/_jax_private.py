@@ -1,13 +1,16 @@
 """All use of JAX's private modules."""
 
+import copy
 import dataclasses
 import functools
 import inspect
 import io
+import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
-from jax._src import compiler
+from jax._src import compiler, pjit
+from jax._src.interpreters import pxla
 from jaxlib import _hlo, _jax  # type: ignore[attr-defined]
 from jaxlib.mlir import ir
 
@@ -16,6 +19,10 @@ from hloprof._float_environment import keeping_denormals
 # XLA leaves runs of fewer than five kernels out of GPU graphs, where their times hold host delay.
 _GRAPH_EVERYTHING = ("xla_gpu_graph_min_graph_size", 1)
 _DONATION = ("tf.aliasing_output", "jax.buffer_donor")
+_EMPTY_PROGRAM = """module @NAME { func.func public @main() -> tensor<f32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  return %zero : tensor<f32>
+} }"""
 
 
 def _main_arguments(module: ir.Module) -> Any:
@@ -53,6 +60,10 @@ class CompileRequest:
         return [d for d in self._arguments["devices"].flat if d.process_index == process]
 
     @property
+    def spans_processes(self) -> bool:
+        return len(self.local_devices) < int(self._arguments["devices"].size)
+
+    @property
     def donates(self) -> bool:
         arguments = _main_arguments(self._arguments["computation"])
         return any(key in argument for argument in arguments for key in _DONATION)
@@ -62,13 +73,28 @@ class CompileRequest:
         with original.context:
             bytecode = io.BytesIO()
             original.operation.write_bytecode(bytecode)
-            copy = ir.Module.parse(bytecode.getvalue())
+            clone = ir.Module.parse(bytecode.getvalue())
             kept: list[ir.Attribute] = [
                 ir.DictAttr.get({a.name: a.attr for a in argument if a.name not in _DONATION})
-                for argument in _main_arguments(copy)
+                for argument in _main_arguments(clone)
             ]
-            ir.SymbolTable(copy.operation)["main"].attributes["arg_attrs"] = ir.ArrayAttr.get(kept)
-        return CompileRequest(self._arguments | {"computation": copy}, self.as_usual)
+            ir.SymbolTable(clone.operation)["main"].attributes["arg_attrs"] = ir.ArrayAttr.get(kept)
+        return CompileRequest(self._arguments | {"computation": clone}, self.as_usual)
+
+    def of_empty_program(self, name: str) -> "CompileRequest":
+        """For the same back end. The program takes nothing, and returns a float."""
+        given, device = self._arguments, self.local_devices[0]
+        with given["computation"].context:
+            module = ir.Module.parse(_EMPTY_PROGRAM.replace("NAME", name))
+        options = compiler.get_compile_options(1, 1, [[device]], backend=given["backend"])
+        options.env_option_overrides = list(given["compile_options"].env_option_overrides)
+        changes = {
+            "computation": module,
+            "executable_devices": _jax.DeviceList((device,)),
+            "compile_options": options,
+            "host_callbacks": [],
+        }
+        return CompileRequest(given | changes, self.as_usual)
 
     def bypassing_the_cache(self) -> Any:
         """The persistent cache's key ignores our rewrite, so it may be neither read nor written."""
@@ -100,6 +126,89 @@ def intercept_compiles(compile_request: Callable[[CompileRequest], Any]) -> None
         return compile_request(CompileRequest(arguments, lambda: original(*args, **kwargs)))
 
     compiler.compile_or_get_cached = intercepted
+
+
+@dataclasses.dataclass(frozen=True)
+class Launcher:
+    """Runs one compiled program on flat arguments, as JAX would."""
+
+    _plain: Any
+
+    @property
+    def has_effects(self) -> bool:
+        plain = self._plain
+        effects = plain.ordered_effects or plain.has_unordered_effects or plain.has_host_callbacks
+        return bool(effects or plain.mut)
+
+    def run(self, arguments: tuple[Any, ...], other_build: Any = None) -> Any:
+        if other_build is None:
+            return self._plain(*arguments)
+        other = copy.copy(self._plain)
+        other.xla_executable = other_build
+        return other(*arguments)
+
+
+class Router(Protocol):
+    """Chooses which build of a program each call runs."""
+
+    @property
+    def is_finished(self) -> bool:
+        """From now on, every call runs the first build."""
+
+    def call(self, launcher: Launcher, arguments: tuple[Any, ...]) -> Any: ...
+
+
+_routers: dict[int, tuple[Any, Router]] = {}
+_last_call = threading.local()
+
+
+class _Routed(pxla.ExecuteReplicated):
+    def __init__(self, plain: Any, router: Router) -> None:
+        self._plain, self._router = plain, router
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._plain, name)
+
+    @property
+    def has_unordered_effects(self) -> bool:  # type: ignore[override]
+        """While this holds, JAX sends calls through Python, and not straight to the first build."""
+        return not self._router.is_finished or bool(self._plain.has_unordered_effects)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._router.is_finished:
+            return self._plain(*arguments)
+        results = self._router.call(Launcher(self._plain), arguments)
+        _last_call.was_routed = True
+        return results
+
+
+@functools.cache
+def _intercept_calls() -> None:
+    build: Any = pxla.UnloadedMeshExecutable.build_unsafe_call
+    must_ask_again: Any = pjit._need_to_rebuild_with_fdo
+
+    def build_routed(unloaded: Any) -> Any:
+        _, router = _routers.pop(id(unloaded.xla_executable), (None, None))
+        return build(unloaded) if router is None else _Routed(build(unloaded), router)
+
+    # Else `jit` would remember the slow way, and keep to it when the router has finished.
+    def must_ask_again_if_routed(*args: Any) -> bool:
+        return bool(vars(_last_call).pop("was_routed", False) or must_ask_again(*args))
+
+    pxla.UnloadedMeshExecutable.build_unsafe_call = build_routed  # type: ignore[method-assign, assignment]
+    pjit._need_to_rebuild_with_fdo = must_ask_again_if_routed  # type: ignore[assignment]
+
+
+def route_calls(executable: Any, router: Router) -> None:
+    """Call it before JAX gets `executable`, and `forget_routes` if that may never run."""
+    _intercept_calls()
+    _routers[id(executable)] = (executable, router)
+
+
+def forget_routes(routers: list[Any]) -> None:
+    for key, (_, router) in list(_routers.items()):
+        if router in routers:
+            _routers.pop(key, None)
 
 
 def module_name(proto: bytes) -> str:

@@ -1,10 +1,11 @@
 """`hloprof.measure`."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from hloprof._native import DEFAULT_MODE, Profile, Session
+from hloprof._native import DEFAULT_BUDGET, DEFAULT_MODE, Profile, Session
 from hloprof._requirements import require_jax
 
 P = ParamSpec("P")
@@ -18,29 +19,36 @@ def measure(
     iterations: int = 20,
     *,
     warmup: int = 3,
+    budget: int = DEFAULT_BUDGET,
 ) -> Callable[P, tuple[R, Profile]]:
     """Wraps `f`, plain or jitted, so that a call returns its result and a profile.
 
-    Each call compiles `f` anew and runs it `warmup + iterations` times. `f` itself stays plain.
+    Each call compiles `f` anew and runs it `warmup + iterations` times, and in "probe" mode
+    about a third as many again. `f` itself stays plain.
 
     Args:
-      mode: "stamp" times each kernel in place. "split" also times each fused op alone.
+      mode: "stamp" times each kernel in place. "probe" also finds what each fused op costs inside
+        its kernel. "split" also times each fused op alone.
       ops: Glob patterns. Only ops whose names match are timed; a fused op selects its fusion.
       iterations: How many runs the figures come from.
       warmup: How many runs come before them.
+      budget: How many altered copies of fusions "probe" may compile. `ops` lifts the limit.
     """
     if not callable(f):
         raise TypeError(f"measure takes a function, not {type(f).__name__}: measure(f)(*args)")
-    for name, count in (("iterations", iterations), ("warmup", warmup)):
-        if not isinstance(count, int) or count < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}")
+    counts = [("iterations", iterations, 1), ("warmup", warmup, 1), ("budget", budget, 0)]
+    for name, count, least in counts:
+        if not isinstance(count, int) or count < least:
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {count!r}")
     patterns = [ops] if isinstance(ops, str) else list(ops or ())
-    Session(mode, patterns)  # Refuses a bad mode or pattern now, and not at the first call.
+    budget = min(budget, sys.maxsize)
+    Session(mode, patterns, budget)  # Refuses a bad mode or pattern now, not at the first call.
     require_jax()
 
     import jax
 
     from hloprof._compile import thread_recorder
+    from hloprof._probing import Probing, Schedule
 
     if isinstance(f, jax.stages.Compiled):
         raise TypeError("measure must compile the function itself: pass it before `.lower()`")
@@ -50,21 +58,30 @@ def measure(
     def measured(*args: P.args, **kwargs: P.kwargs) -> tuple[R, Profile]:
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, kwargs))):
             raise TypeError("measure needs real arrays: call it outside jit, grad and vmap")
-        session = Session(mode, patterns)
-        runs = warmup + iterations
-        result: Any
-        with thread_recorder(session) as recording:
+        session = Session(mode, patterns, budget)
+        schedule = Schedule.after_timed_runs(warmup, iterations)
+        probing = Probing(session, schedule)
+        result: Any = None
+
+        with thread_recorder(probing) as recording:
             with recording():  # It traces `f`, and only in here do the runs reuse that trace.
                 fresh_arguments = _argument_source(jitted, args, kwargs)
-            for run in range(runs):
-                if run == warmup:
-                    session.end_warm_up()
-                # The last run takes the caller's own arguments, as one plain call would.
-                run_args, run_kwargs = (args, kwargs) if run == runs - 1 else fresh_arguments()
+
+            def run(run_args: Any, run_kwargs: Any) -> None:
+                nonlocal result
                 result = None  # Two results at once might not fit on the device.
                 with recording():
                     result = jitted(*run_args, **run_kwargs)
                 _wait(result, (run_args, run_kwargs))
+
+            for _ in range(warmup):
+                run(*fresh_arguments())
+            result = None
+            probe_runs = schedule.steps if probing.prepare() else 0
+            session.end_warm_up()
+            for _ in range(iterations + probe_runs - 1):
+                run(*fresh_arguments())
+            run(args, kwargs)  # The caller's own arguments, as one plain call would take them.
         return result, session.finish()
 
     return measured

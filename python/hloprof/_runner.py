@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from hloprof import _script
@@ -28,9 +29,10 @@ def main(argv: list[str]) -> NoReturn:
         sys.exit("hloprof: error: standard output is closed. Send it to /dev/null instead")
     if output == "-":
         os.dup2(2, 1)
-    session = Session(settings["mode"], settings["ops"])
+    session = Session(settings["mode"], settings["ops"], settings["budget"])
     # JAX reads its environment variables on import, and the script may set them first.
-    after_import("jax", lambda: _attach(session))
+    at_end: list[Callable[[], None]] = []
+    after_import("jax", lambda: _attach(session, at_end))
     after_import(_SERIALIZER, lambda: _warn_on_serializing(session))
 
     process = os.getpid()
@@ -40,6 +42,9 @@ def main(argv: list[str]) -> NoReturn:
     try:
         if status and not session.has_modules:
             raise HloprofError("no sample was collected: the script failed before any op was timed")
+        _wait_for_the_last_steps(session)
+        for step in at_end if status == 0 else ():
+            step()
         _report(session, output, results, settings["all"])
     except HloprofError as error:
         print(f"hloprof: error: {error}", file=sys.stderr)
@@ -47,13 +52,16 @@ def main(argv: list[str]) -> NoReturn:
     sys.exit(status)
 
 
-def _attach(session: Session) -> None:
+def _attach(session: Session, at_end: list[Callable[[], None]]) -> None:
     try:
         from hloprof._compile import record_process
+        from hloprof._probing import Probing, Schedule
     except (ImportError, AttributeError) as error:
         session.warn(f"hloprof cannot hook into this JAX ({error}). Upgrade hloprof")
     else:
-        record_process(session)
+        probing = Probing(session, Schedule.in_a_job())
+        record_process(probing)
+        at_end.append(probing.catch_up)
         # XLA:CPU offers no way to wait for a step whose result the script has dropped.
         if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
             sys.modules["jax"].config.update("jax_cpu_enable_async_dispatch", False)
@@ -74,12 +82,14 @@ def _warn_on_serializing(session: Session) -> None:
     module.serialize = warning_first
 
 
-def _report(session: Session, output: str, results: int, everything: bool) -> None:
-    # Dispatch is asynchronous: the script's last steps may still be running.
+def _wait_for_the_last_steps(session: Session) -> None:
     for array in sys.modules["jax"].live_arrays() if session.has_modules else ():
         with contextlib.suppress(RuntimeError):
             array.block_until_ready()
     Session.wait()
+
+
+def _report(session: Session, output: str, results: int, everything: bool) -> None:
     profile = session.finish()
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 //! `hloprof._native`. Its types are declared in `hloprof/_native.pyi`.
 
+mod live_module;
 mod profile;
 mod progress;
 mod session;
@@ -43,6 +44,7 @@ fn command(arguments: Vec<OsString>, python: PathBuf) -> u8 {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("DEFAULT_MODE", hloprof_profile::Mode::DEFAULT.name())?;
+    module.add("DEFAULT_BUDGET", hloprof_instrument::Budget::DEFAULT_COPIES)?;
     module.add("STAMP_TARGET", hloprof_instrument::STAMP_TARGET)?;
     module.add("HloprofError", module.py().get_type::<HloprofError>())?;
     module.add_class::<profile::Profile>()?;

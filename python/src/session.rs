@@ -1,15 +1,14 @@
 //! One recording: rewrites the modules that JAX compiles, and makes a profile of their samples.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hlo_parser::Module;
-use hloprof_instrument::{Error as RewriteError, Options, Selection, Target};
-use hloprof_profile::{Calibration, MeasuredModule, Mode, WarmUp};
-use hloprof_runtime_shim::{Device, ModuleId, Platform, Recorder};
+use hloprof_instrument::{Budget, CopyKey, Error as RewriteError, Options, Selection, Target};
+use hloprof_profile::{MeasuredModule, Mode, WarmUp};
+use hloprof_runtime_shim::{Device, Platform, Recorder};
 use pyo3::prelude::*;
 
+use crate::live_module::{Calibrations, LiveModule};
 use crate::profile::Profile;
 use crate::{failure, wrong_value};
 
@@ -28,12 +27,15 @@ pub struct Session {
     #[pyo3(get)]
     mode: &'static str,
     selection: Selection,
+    budget: usize,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    modules: Vec<MeasuredModule>,
+    modules: Vec<LiveModule>,
+    /// Those made to choose probes. The profile gets fresh ones.
+    early_calibrations: Calibrations,
     modules_seen: usize,
     unmatched_patterns: Vec<String>,
     warnings: Vec<String>,
@@ -44,15 +46,30 @@ impl Session {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn options(&self, platform_name: &str) -> PyResult<Options> {
+        let target = if platform(platform_name)? == Platform::Host { Target::Cpu } else { Target::Gpu };
+        let (ops, module_id) = (self.selection.clone(), Recorder::global().new_module_id().0);
+        Ok(Options { target, ops, module_id, also_run_whole: true, budget: Budget::default() })
+    }
+}
+
+fn parse(text: String) -> PyResult<Module> {
+    Module::parse(text).map_err(|error| failure(format!("its HLO does not parse: {error}")))
+}
+
+fn find(modules: &mut [LiveModule], module_id: u32) -> PyResult<&mut LiveModule> {
+    let found = modules.iter_mut().find(|module| module.measured.id == module_id);
+    found.ok_or_else(|| failure(format!("bug in hloprof: module {module_id} is unknown")))
 }
 
 #[pymethods]
 impl Session {
     #[new]
-    fn new(mode: &str, ops: Vec<String>) -> PyResult<Self> {
+    fn new(mode: &str, ops: Vec<String>, budget: usize) -> PyResult<Self> {
         let mode = mode.parse::<Mode>().map_err(wrong_value)?.name();
         let selection = Selection::new(&ops).map_err(wrong_value)?;
-        Ok(Self { mode, selection, state: Mutex::new(State { unmatched_patterns: ops, ..State::default() }) })
+        Ok(Self { mode, selection, budget, state: Mutex::new(State { unmatched_patterns: ops, ..State::default() }) })
     }
 
     #[staticmethod]
@@ -72,32 +89,73 @@ impl Session {
         mode: &str,
     ) -> PyResult<Option<(u32, String)>> {
         let mode: Mode = mode.parse().map_err(wrong_value)?;
-        let target = if platform(platform_name)? == Platform::Host { Target::Cpu } else { Target::Gpu };
+        let options = self.options(platform_name)?;
         py.detach(|| {
-            let module =
-                Module::parse(text).map_err(|error| failure(format!("its HLO does not parse: {error}")))?;
+            let module = parse(text)?;
             self.state().note_seen(&module);
-            let id = Recorder::global().new_module_id();
-            let options =
-                Options { target, ops: self.selection.clone(), module_id: id.0, also_run_whole: true };
             let rewritten = match mode {
-                Mode::Stamp => hloprof_instrument::stamp(&module, &options),
+                // Its probes come later, in a second build.
+                Mode::Stamp | Mode::Probe => hloprof_instrument::stamp(&module, &options),
                 Mode::Split => hloprof_instrument::split(&module, &options),
             };
             let rewrite = match rewritten {
                 Err(RewriteError::NothingToTime) => return Ok(None),
                 other => other.map_err(failure)?,
             };
-            Recorder::global().register(id, hloprof_profile::marks(&rewrite.map));
-            let name = module.name().to_owned();
-            self.state().modules.push(MeasuredModule {
-                id: id.0,
-                name,
-                mode,
-                hlo: short_text,
-                map: rewrite.map,
-            });
-            Ok(Some((id.0, rewrite.module.text_for_xla())))
+            let (id, name) = (options.module_id, module.name().to_owned());
+            let measured = MeasuredModule { id, name, mode, hlo: short_text, map: rewrite.map };
+            self.state().modules.push(LiveModule::new(measured));
+            Ok(Some((id, rewrite.module.text_for_xla())))
+        })
+    }
+
+    /// Chooses probes by what the module has recorded so far. Gives its text with them, and the keys
+    /// of their copies. `text` is what [`Self::rewrite`] was given.
+    fn add_probes(
+        &self,
+        py: Python<'_>,
+        module_id: u32,
+        text: String,
+        platform_name: &str,
+        room: Option<u64>,
+        rejected: Vec<u64>,
+    ) -> PyResult<(String, Vec<u64>)> {
+        let mut options = self.options(platform_name)?;
+        let rejected = rejected.into_iter().map(CopyKey).collect();
+        py.detach(|| {
+            let (module, state) = (parse(text)?, &mut *self.state());
+            let live = find(&mut state.modules, module_id)?;
+            let observed = Some(live.observe(&mut state.early_calibrations)?);
+            options.budget = Budget { copies: self.budget, room, observed, rejected };
+            let rewrite = hloprof_instrument::probe(&module, &options).map_err(failure)?;
+            live.start_probes(options.module_id, rewrite.map);
+            Ok((rewrite.module.text_for_xla(), live.copies().map(|copy| copy.key.0).collect()))
+        })
+    }
+
+    /// A module called `name` that holds only these copies.
+    fn trial(&self, module_id: u32, name: &str, keys: Vec<u64>) -> PyResult<String> {
+        let state = &mut *self.state();
+        let copies = find(&mut state.modules, module_id)?.copies().filter(|copy| keys.contains(&copy.key.0));
+        Ok(hloprof_instrument::trial_module(name, &copies.collect::<Vec<_>>()))
+    }
+
+    /// Empties the device's buffer after a step with probes. `is_own`: the program asked for the step.
+    fn end_probe_step(&self, py: Python<'_>, module_id: u32, is_own: bool) -> PyResult<()> {
+        py.detach(|| find(&mut self.state().modules, module_id)?.end_probe_step(is_own))
+    }
+
+    fn drop_probes(&self, module_id: u32, reason: String) -> PyResult<()> {
+        find(&mut self.state().modules, module_id).map(|module| module.drop_probes(reason))
+    }
+
+    /// The time that each module has recorded so far, by id.
+    fn totals_us(&self, py: Python<'_>) -> PyResult<Vec<(u32, f64)>> {
+        py.detach(|| {
+            let state = &mut *self.state();
+            let calibrations = &mut state.early_calibrations;
+            let total = |module: &mut LiveModule| Ok((module.measured.id, module.total_us(calibrations)?));
+            state.modules.iter_mut().map(total).collect()
         })
     }
 
@@ -108,8 +166,7 @@ impl Session {
 
     /// Drops a rewritten module that will not run.
     fn forget(&self, module_id: u32) {
-        Recorder::global().unregister(ModuleId(module_id));
-        self.state().modules.retain(|module| module.id != module_id);
+        self.state().modules.retain(|module| module.measured.id != module_id);
     }
 
     fn warn(&self, warning: String) {
@@ -131,18 +188,13 @@ impl Session {
         py.detach(|| {
             let mut state = self.state();
             state.warmed_up = true;
-            Recorder::global().collect().map_err(failure)?;
-            state.modules.iter().try_for_each(|module| take(module).map(drop))
+            state.modules.iter_mut().try_for_each(LiveModule::discard_samples)
         })
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<Profile> {
         py.detach(|| self.state().profile().map(Profile))
     }
-}
-
-fn take(module: &MeasuredModule) -> PyResult<BTreeMap<Device, hloprof_runtime_shim::Recording>> {
-    Recorder::global().take(ModuleId(module.id)).map_err(|error| failure(format!("{}: {error}", module.name)))
 }
 
 impl State {
@@ -154,26 +206,14 @@ impl State {
         });
     }
 
-    fn profile(&self) -> PyResult<hloprof_profile::Profile> {
-        let recorder = Recorder::global();
-        recorder.collect().map_err(failure)?;
+    fn profile(&mut self) -> PyResult<hloprof_profile::Profile> {
         let unmatched = self.unmatched_patterns.iter().map(|pattern| format!("no op matches `{pattern}`"));
         let mut profile =
             hloprof_profile::Profile::new(self.warnings.iter().cloned().chain(unmatched).collect());
         let warm_up = if self.warmed_up { WarmUp::Done } else { WarmUp::FirstStep };
-        let mut calibrations = BTreeMap::new();
-        for module in &self.modules {
-            for (device, recording) in take(module)? {
-                let clock = recorder.clock(device).map_err(failure)?;
-                let calibration = match calibrations.entry(device) {
-                    Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(unknown) => unknown.insert(
-                        Calibration::of(&clock.info(), &clock.calibrate().map_err(failure)?)
-                            .ok_or_else(|| failure(format!("the clock of {device} runs backwards")))?,
-                    ),
-                };
-                profile.add(module, &clock.info(), calibration, &recording, warm_up);
-            }
+        let mut calibrations = Calibrations::default();
+        for module in &mut self.modules {
+            module.add_to(&mut profile, &mut calibrations, warm_up)?;
         }
         if profile.modules.is_empty() {
             return Err(failure(format!("no sample was collected: {}", self.why_empty(&profile.warnings))));
@@ -195,14 +235,8 @@ impl State {
         } else if self.modules.is_empty() {
             "the compiled programs have no selected op that does work".to_owned()
         } else {
-            let names: Vec<_> = self.modules.iter().map(|module| module.name.as_str()).collect();
+            let names: Vec<_> = self.modules.iter().map(|module| module.measured.name.as_str()).collect();
             format!("{} was compiled but never ran. Call it before the program ends", names.join(", "))
         }
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.state().modules.iter().for_each(|module| Recorder::global().unregister(ModuleId(module.id)));
     }
 }

@@ -38,6 +38,27 @@ pub(crate) fn percent(fraction: f64) -> String {
     if fraction < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", fraction * 100.0) }
 }
 
+pub(crate) fn whole_percent(fraction: f64) -> String {
+    if fraction < 0.005 { "<1%".to_owned() } else { format!("{:.0}%", fraction * 100.0) }
+}
+
+/// To two or three figures, for a sentence.
+pub(crate) fn rough(figure: f64) -> String {
+    format!("{figure:.*}", usize::from(figure < 9.95) + usize::from(figure < 0.995))
+}
+
+/// Such as `1.2 MB`.
+pub(crate) fn count(count: u64, unit: &str) -> String {
+    let (mut figure, mut prefix) = (count as f64, "");
+    for larger in ["k", "M", "G", "T", "P"] {
+        if figure >= 999.5 {
+            (figure, prefix) = (figure / 1e3, larger);
+        }
+    }
+    let figure = if prefix.is_empty() { count.to_string() } else { rough(figure) };
+    format!("{figure} {prefix}{unit}").trim_end().to_owned()
+}
+
 /// Without layouts, and cut short if it is a long tuple.
 pub(crate) fn shape(text: &str) -> String {
     let mut depth = 0;

@@ -1,11 +1,15 @@
 //! A [`Profile`] in each output format.
 
 mod cells;
+mod findings;
+mod grid;
 mod table;
+mod tree;
 
 use hloprof_profile::Profile;
 
 pub use cells::inert;
+pub use findings::findings;
 pub use table::{Detail, table};
 
 /// A list with one object for each op and device.

@@ -37,6 +37,8 @@ pub struct DeviceInfo {
     pub device: Device,
     pub model: String,
     pub tick: Nanos,
+    /// Of its memory, where the driver tells.
+    pub peak_bytes_per_us: Option<f64>,
 }
 
 impl DeviceInfo {

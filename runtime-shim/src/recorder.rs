@@ -15,6 +15,13 @@ pub struct Recording {
     pub dropped: u64,
 }
 
+impl Recording {
+    pub fn append(&mut self, mut later: Self) {
+        self.samples.append(&mut later.samples);
+        self.dropped += later.dropped;
+    }
+}
+
 #[derive(Default)]
 struct Registered {
     marks: Vec<Mark>,

@@ -54,6 +54,7 @@ struct Failing(Mutex<Option<Error>>);
 impl Clock for Failing {
     fn info(&self) -> DeviceInfo {
         DeviceInfo {
+            peak_bytes_per_us: None,
             device: Device { platform: Platform::Cuda, ordinal: 0 },
             model: "double".into(),
             tick: Nanos(1.0),

@@ -3,6 +3,7 @@
 use hlo_parser::{Instruction, OpClass};
 
 use crate::Target;
+use crate::fusion::is_kind;
 
 // XLA:GPU's reduction emitter aborts the process on a reduction that one block of threads cannot
 // finish (`ReductionIsRaceFree`). Triton and loop fusions can hold longer ones.
@@ -18,10 +19,6 @@ pub(super) fn choose(op: Instruction, fusion: Instruction, target: Target) -> Op
         (Target::Gpu, "reduce" | "transpose" | "scatter") => Some(("kInput", String::new())),
         (Target::Gpu, _) => Some(("kLoop", String::new())),
     }
-}
-
-pub(super) fn is_kind(fusion: Instruction, kind: &str) -> bool {
-    fusion.text_attribute("backend_config").is_some_and(|config| config.contains(&format!("\"{kind}\"")))
 }
 
 /// A piece as large as its fusion is spread over as many threads.

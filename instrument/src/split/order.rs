@@ -7,6 +7,7 @@ use hlo_parser::{Computation, Instruction, InstructionId, OpClass, Operand};
 use rustc_hash::FxHashSet;
 
 use crate::ModuleGraph;
+use crate::fusion::{destinations, gathers, is_parameter, outputs, owner};
 
 pub(super) struct Order<'m> {
     /// The body, without the tuple that gathers its outputs.
@@ -20,36 +21,6 @@ pub(super) struct Output<'m> {
     pub value: Operand<'m>,
     /// It is made in a buffer of its own, and copied once every piece has run.
     pub staged: bool,
-}
-
-/// The instruction whose buffer holds `value`.
-pub(super) fn owner(mut value: Instruction) -> Instruction {
-    while let ("bitcast" | "get-tuple-element", Some(source)) = (value.opcode(), value.operands().next()) {
-        value = source.instruction;
-    }
-    value
-}
-
-/// How many of its leading operands `op` writes into.
-pub(super) fn destinations(op: Instruction) -> usize {
-    match (op.class(), op.opcode()) {
-        (OpClass::InPlace, "scatter") => op.operands().len() / 2,
-        (OpClass::InPlace, _) => 1,
-        _ => 0,
-    }
-}
-
-pub(super) fn is_parameter(value: Instruction) -> bool {
-    value.opcode() == "parameter"
-}
-
-fn gathers(op: Instruction) -> bool {
-    op.is_root() && op.opcode() == "tuple"
-}
-
-pub(super) fn outputs(body: Computation) -> Vec<Operand> {
-    let root = body.root();
-    if gathers(root) { root.operands().collect() } else { vec![Operand { instruction: root, path: &[] }] }
 }
 
 impl<'m> Order<'m> {

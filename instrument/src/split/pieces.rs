@@ -4,8 +4,9 @@ use hlo_parser::{Computation, Editor, Instruction, InstructionId, OpClass, Opera
 use rustc_hash::FxHashMap;
 
 use super::emitter;
-use super::order::{Order, destinations, owner};
+use super::order::Order;
 use crate::catalog::Catalog;
+use crate::fusion::{destinations, owner};
 use crate::text::{
     Names, Parameters, control_predecessors, copy_of, list, metadata, require_shape, root_mark,
 };
@@ -120,7 +121,7 @@ impl<'a, 'm> Splitter<'a, 'm> {
     fn copy(&mut self, value: &str, shape: &Shape) -> String {
         let name = self.names.fresh(self.fusion.name(), format_args!("copy{}", self.lines.len()));
         self.lines.push(format!("%{name} = {shape} copy({value}){}", self.control));
-        self.catalog.add_scaffold(&name, self.id);
+        self.catalog.add(&name, self.id, Timing::Scaffold);
         format!("%{name}")
     }
 

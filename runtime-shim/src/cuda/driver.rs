@@ -65,6 +65,19 @@ impl Context {
         check("read the GPU's name", status)?;
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
     }
+
+    pub fn peak_bytes_per_us(self) -> Option<f64> {
+        use sys::CUdevice_attribute::{CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE};
+        let read = |attribute| {
+            let mut value = 0;
+            // SAFETY: the pointer is to a local.
+            let status = unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, self.device) };
+            (status == CUresult::CUDA_SUCCESS && value > 0).then_some(f64::from(value))
+        };
+        let kilohertz = read(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+        // The bus carries data on both edges of its clock.
+        Some(2.0 * kilohertz / 1e3 * read(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8.0)
+    }
 }
 
 impl Entered {

@@ -47,7 +47,7 @@ impl CudaClock {
                 entered.load(PTX, [c"hloprof_stamp", c"hloprof_swap", c"hloprof_timer_step"])?;
             let stream = entered.stream()?;
             Ok(Self {
-                info: DeviceInfo { device, model: context.model()?, tick: Nanos(1.0) },
+                info: DeviceInfo { device, model: context.model()?, tick: Nanos(1.0), peak_bytes_per_us: context.peak_bytes_per_us() },
                 context,
                 stamp,
                 swap,

@@ -1,0 +1,310 @@
+//! A fusion's body as a small graph that can be rebuilt with changes, and printed.
+
+use std::rc::Rc;
+
+use hlo_parser::{Computation, Instruction, OpClass, Shape, bits};
+use rustc_hash::FxHashMap;
+
+use crate::Error;
+use crate::text::{list, require_shape, root_mark};
+
+/// A position in [`Body::nodes`].
+pub(super) type NodeId = usize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Type<'m> {
+    /// Empty for a tuple.
+    pub element: &'m str,
+    /// The rest of the shape's text.
+    form: Rc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Family {
+    Float,
+    Complex,
+    Integer,
+    Predicate,
+    /// Tuples, and 8-bit floats, which have no arithmetic of their own.
+    Other,
+}
+
+impl<'m> Type<'m> {
+    pub fn of(shape: &Shape<'m>) -> Self {
+        let element = if let Shape::Array { element_type, .. } = shape { *element_type } else { "" };
+        Self { element, form: shape.to_string()[element.len()..].into() }
+    }
+
+    pub fn new(element: &'m str, form: &str) -> Self {
+        Self { element, form: form.into() }
+    }
+
+    pub fn tuple<'a>(parts: impl Iterator<Item = &'a Self>) -> Self where 'm: 'a {
+        Self::new("", &format!("({})", list(parts)))
+    }
+
+    pub fn with_element(&self, element: &'m str) -> Self {
+        Self { element, form: self.form.clone() }
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        self.form.starts_with("[]")
+    }
+
+    pub fn rank(&self) -> usize {
+        if self.is_scalar() { 0 } else { self.form.split(']').next().unwrap_or_default().split(',').count() }
+    }
+
+    pub fn bits(&self) -> u32 {
+        bits(self.element).unwrap_or_default()
+    }
+
+    pub fn family(&self) -> Family {
+        match self.element {
+            "f16" | "bf16" | "f32" | "f64" => Family::Float,
+            "c64" | "c128" => Family::Complex,
+            "pred" => Family::Predicate,
+            name if name.starts_with(['s', 'u']) => Family::Integer,
+            _ => Family::Other,
+        }
+    }
+
+    pub fn has_arithmetic(&self) -> bool {
+        matches!(self.family(), Family::Float | Family::Complex | Family::Integer)
+    }
+}
+
+impl std::fmt::Display for Type<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.element, self.form)
+    }
+}
+
+/// What a copy is passed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Input<'m> {
+    /// The real fusion's operand of this number.
+    Operand(usize),
+    /// The same, read as an array of another shape.
+    Reshaped(usize, Type<'m>),
+    /// A constant from outside the fusion, whose value the compiler cannot use.
+    Opaque { element: &'m str, literal: String },
+}
+
+#[derive(Clone)]
+pub(super) struct Node<'m> {
+    pub kind: Type<'m>,
+    pub opcode: &'m str,
+    pub operands: Vec<NodeId>,
+    pub input: Option<Input<'m>>,
+    pub literal: &'m str,
+    /// Each with its leading comma.
+    pub attributes: Rc<str>,
+    pub reducer: Option<Computation<'m>>,
+    /// The user's instruction, for a node that is one.
+    pub origin: Option<Instruction<'m>>,
+}
+
+impl<'m> Node<'m> {
+    pub fn new(kind: Type<'m>, opcode: &'m str, operands: &[NodeId], attributes: &str) -> Self {
+        let (operands, attributes) = (operands.to_vec(), attributes.into());
+        Self { kind, opcode, operands, input: None, literal: "", attributes, reducer: None, origin: None }
+    }
+
+    pub fn class(&self) -> OpClass {
+        OpClass::of(self.opcode)
+    }
+}
+
+/// Operands come before their users, and the root is last.
+#[derive(Clone)]
+pub(super) struct Body<'m> {
+    pub nodes: Vec<Node<'m>>,
+}
+
+/// The attributes that shape the code, each with its leading comma.
+pub(super) fn code_attributes(op: Instruction) -> String {
+    let names_or_places = ["metadata", "control-predecessors", "to_apply", "calls", "origin", "sharding", "statistics"];
+    let kept = op.attributes().filter(|attribute| !names_or_places.contains(&attribute.key));
+    kept.flat_map(|attribute| [", ", attribute.key, "=", attribute.value]).collect()
+}
+
+/// A reducer's instructions, with numbers for names and no metadata.
+pub(super) fn bare_lines(reducer: Computation) -> Vec<String> {
+    let numbers: FxHashMap<_, _> = reducer.instructions().map(Instruction::id).zip(0..).collect();
+    let line = |op: Instruction| {
+        let operands = list(op.operands().map(|operand| format!("%r{}", numbers[&operand.instruction.id()])));
+        let arguments = if operands.is_empty() { op.arguments() } else { &operands };
+        let (number, shape) = (numbers[&op.id()], list(op.shape()));
+        format!("{}%r{number} = {shape} {}({arguments}){}", root_mark(op), op.opcode(), code_attributes(op))
+    };
+    reducer.instructions().map(line).collect()
+}
+
+impl<'m> Body<'m> {
+    pub fn of(computation: Computation<'m>) -> Result<Self, Error> {
+        let (mut builder, mut ids) = (Builder::default(), FxHashMap::default());
+        for op in computation.instructions() {
+            let mut operands = Vec::new();
+            for operand in op.operands() {
+                let mut id = ids[&operand.instruction.id()];
+                for depth in 1..=operand.path.len() {
+                    let part = operand.instruction.shape().and_then(|all| all.element(&operand.path[..depth]).cloned());
+                    id = builder.element(id, operand.path[depth - 1], Type::of(&require_shape(part, op)?));
+                }
+                operands.push(id);
+            }
+            let kind = Type::of(&require_shape(op.shape(), op)?);
+            let node = Node {
+                input: op.parameter_number().map(Input::Operand),
+                literal: if op.opcode() == "constant" { op.arguments() } else { "" },
+                reducer: op.callees().next(),
+                origin: Some(op),
+                ..Node::new(kind, op.opcode(), &operands, &code_attributes(op))
+            };
+            ids.insert(op.id(), builder.push(node));
+        }
+        Ok(builder.finish(ids[&computation.root().id()]))
+    }
+
+    pub fn root(&self) -> NodeId {
+        self.nodes.len() - 1
+    }
+
+    pub fn outputs(&self) -> Vec<NodeId> {
+        let root = &self.nodes[self.root()];
+        if root.opcode == "tuple" { root.operands.clone() } else { vec![self.root()] }
+    }
+
+    /// The node whose buffer holds `id`.
+    pub fn owner(&self, mut id: NodeId) -> NodeId {
+        while matches!(self.nodes[id].opcode, "bitcast" | "get-tuple-element") {
+            id = self.nodes[id].operands[0];
+        }
+        id
+    }
+
+    /// The leading operands, which an in-place op writes into.
+    pub fn destinations(&self, id: NodeId) -> &[NodeId] {
+        let node = &self.nodes[id];
+        &node.operands[..crate::fusion::destination_count(node.opcode, node.operands.len())]
+    }
+
+    /// A new body, in which `change` stands in for each node. It gets the node with its new operands.
+    pub fn rebuilt(&self, mut change: impl FnMut(&mut Builder<'m>, NodeId, Node<'m>) -> NodeId) -> Self {
+        let (mut builder, mut moved) = (Builder::default(), Vec::with_capacity(self.nodes.len()));
+        for (id, node) in self.nodes.iter().enumerate() {
+            let operands = node.operands.iter().map(|&operand| moved[operand]).collect();
+            moved.push(change(&mut builder, id, Node { operands, ..node.clone() }));
+        }
+        builder.finish(moved[self.root()])
+    }
+
+    /// In the order of the parameters that [`Self::lines`] writes.
+    pub fn inputs(&self) -> impl Iterator<Item = (&Input<'m>, &Type<'m>)> {
+        self.nodes.iter().filter_map(|node| Some((node.input.as_ref()?, &node.kind)))
+    }
+
+    /// Its instructions, named `prefix.0` and so on.
+    pub fn lines(&self, prefix: &str, reducer_name: &dyn Fn(Computation<'m>) -> String) -> Vec<String> {
+        let mut parameters = 0..;
+        let line = |(id, node): (NodeId, &Node<'m>)| {
+            let arguments = match node.opcode {
+                "parameter" => list(parameters.next()),
+                "constant" => node.literal.to_owned(),
+                _ => list(node.operands.iter().map(|operand| format!("%{prefix}.{operand}"))),
+            };
+            let reducer = node.reducer.map(|reducer| format!(", to_apply=%{}", reducer_name(reducer)));
+            let (root, reducer) = (if id == self.root() { "ROOT " } else { "" }, reducer.unwrap_or_default());
+            format!("{root}%{prefix}.{id} = {} {}({arguments}){}{reducer}", node.kind, node.opcode, node.attributes)
+        };
+        self.nodes.iter().enumerate().map(line).collect()
+    }
+
+    /// Equal for two bodies that differ only in names, and so compile to the same code.
+    pub fn code(&self) -> String {
+        let reducer = |reducer| bare_lines(reducer).concat();
+        format!("{:?}{}", self.inputs().collect::<Vec<_>>(), self.lines("", &reducer).concat())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Builder<'m> {
+    nodes: Vec<Node<'m>>,
+    opaque: FxHashMap<(Type<'m>, usize), NodeId>,
+}
+
+impl<'m> Builder<'m> {
+    pub fn node(&self, id: NodeId) -> &Node<'m> {
+        &self.nodes[id]
+    }
+
+    pub fn push(&mut self, node: Node<'m>) -> NodeId {
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    /// An elementwise op, of its last operand's type.
+    pub fn apply(&mut self, opcode: &'m str, operands: &[NodeId]) -> NodeId {
+        let kind = self.nodes[operands[operands.len() - 1]].kind.clone();
+        self.push(Node::new(kind, opcode, operands, ""))
+    }
+
+    pub fn element(&mut self, tuple: NodeId, index: usize, kind: Type<'m>) -> NodeId {
+        self.push(Node::new(kind, "get-tuple-element", &[tuple], &format!(", index={index}")))
+    }
+
+    /// `value` in every element, as the compiler cannot know.
+    pub fn opaque(&mut self, kind: &Type<'m>, value: usize) -> NodeId {
+        let value = value % match kind.family() {
+            Family::Predicate => 2,
+            Family::Other => 14,
+            _ => 128,
+        };
+        if let Some(&known) = self.opaque.get(&(kind.clone(), value)) {
+            return known;
+        }
+        let node = if kind.is_scalar() {
+            let literal = match kind.family() {
+                Family::Predicate => (value == 1).to_string(),
+                Family::Complex => format!("({value}, 0)"),
+                _ => value.to_string(),
+            };
+            let input = Some(Input::Opaque { element: kind.element, literal });
+            Node { input, ..Node::new(kind.clone(), "parameter", &[], "") }
+        } else {
+            let scalar = self.opaque(&Type::new(kind.element, "[]"), value);
+            Node::new(kind.clone(), "broadcast", &[scalar], ", dimensions={}")
+        };
+        let id = self.push(node);
+        self.opaque.insert((kind.clone(), value), id);
+        id
+    }
+
+    /// `operand` and an opaque `value`, combined by a binary op.
+    pub fn with_opaque(&mut self, opcode: &'m str, operand: NodeId, value: usize) -> NodeId {
+        let other = self.opaque(&self.nodes[operand].kind.clone(), value);
+        self.apply(opcode, &[operand, other])
+    }
+
+    /// Drops what `root` does not need, as XLA refuses an unused parameter.
+    fn finish(mut self, root: NodeId) -> Body<'m> {
+        self.nodes.truncate(root + 1);
+        let mut is_live = vec![false; root + 1];
+        is_live[root] = true;
+        for id in (0..=root).rev() {
+            if is_live[id] {
+                self.nodes[id].operands.iter().for_each(|&operand| is_live[operand] = true);
+            }
+        }
+        let (mut nodes, mut moved) = (Vec::new(), Vec::new());
+        for (mut node, is_live) in self.nodes.into_iter().zip(is_live) {
+            moved.push(nodes.len());
+            if is_live {
+                node.operands.iter_mut().for_each(|operand| *operand = moved[*operand]);
+                nodes.push(node);
+            }
+        }
+        Body { nodes }
+    }
+}

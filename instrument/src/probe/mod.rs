@@ -1,0 +1,208 @@
+//! The `probe` rewrite: altered copies of a fusion run just before it, and their results are dropped.
+
+mod body;
+mod budget;
+mod experiment;
+mod floor;
+mod flow;
+mod place;
+mod plan;
+mod remove;
+mod repeat;
+
+use hlo_parser::{Computation, Editor, Instruction, Module, OpClass};
+use rustc_hash::FxHashMap;
+
+pub use budget::{Budget, Observed};
+pub use plan::{Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, trial_module};
+
+use self::body::Body;
+use self::budget::{Candidate, Purse};
+use self::experiment::{Alteration, Experiment, Weights};
+use self::flow::{Emitter, Flow};
+use self::place::Placer;
+use crate::catalog::{Catalog, working};
+use crate::fusion::{obstacle_in_fusion, obstacle_in_op};
+use crate::text::Names;
+use crate::{Error, ModuleGraph, OpId, Options, SiteMap, Target, Timing};
+
+/// Custom emitters that compile whatever body they are given.
+const EMITTERS: [&str; 2] = ["__triton", "__triton_nested_gemm_fusion"];
+const REJECTED: &str = "XLA would not compile the copy that measures it";
+const NO_DIFFERENCE: &str = "no copy differs from another by this op alone: its time is in the base";
+
+struct Prober<'a, 'm> {
+    editor: Editor<'m>,
+    names: Names<'m>,
+    catalog: &'a mut Catalog,
+    options: &'a Options,
+    purse: Purse,
+}
+
+pub(crate) fn fusions(module: &Module, catalog: &mut Catalog, options: &Options) -> Result<(Module, Vec<Probe>), Error> {
+    let purse = Purse::new(&options.budget, !options.ops.is_everything());
+    let mut prober = Prober { editor: Editor::new(module), names: Names::new(module), catalog, options, purse };
+    let mut probes = Vec::new();
+    for group in budget::groups(prober.candidates(module)?) {
+        probes.extend(prober.probe(&group)?);
+    }
+    Ok((prober.editor.finish()?, probes))
+}
+
+fn obstacle<'m>(
+    fusion: Instruction<'m>,
+    body: Computation<'m>,
+    graph: &ModuleGraph<'m>,
+    target: Target,
+) -> Option<String> {
+    let in_op = |op: Instruction<'m>| match obstacle_in_op(op, graph) {
+        None if op.class() == OpClass::Matmul && fusion.attribute("kind") != Some("kCustom") && target == Target::Cpu => {
+            Some("XLA:CPU has a special emitter for its matmul".to_owned())
+        }
+        None if op.callees().flat_map(Computation::instructions).any(|inner| inner.callees().next().is_some()) => {
+            Some("it has a reducer that calls another computation".to_owned())
+        }
+        found => found,
+    };
+    obstacle_in_fusion(fusion, &EMITTERS).map(str::to_owned).or_else(|| body.instructions().find_map(in_op))
+}
+
+impl<'m> Prober<'_, 'm> {
+    /// The fusions that can be probed, in lists of identical ones.
+    fn candidates(&mut self, module: &'m Module) -> Result<Vec<Vec<Candidate<'m>>>, Error> {
+        let graph = ModuleGraph::new(module);
+        let (mut lists, mut places) = (Vec::<Vec<_>>::new(), FxHashMap::default());
+        for fusion in module.instructions() {
+            let (Some(body), Some(&id)) = (fusion.fused_computation(), self.catalog.stamped.get(fusion.name())) else {
+                continue;
+            };
+            let seen = self.options.budget.observed.as_ref().map(|all| all.get(fusion.name()).copied());
+            let candidate = Candidate { fusion, id, observed: seen.flatten(), work: self.catalog.ops[id.index()].work };
+            if let Some(reason) = obstacle(fusion, body, &graph, self.options.target) {
+                self.leave_alone(&[candidate], &reason);
+            } else if seen == Some(None) {
+                self.leave_alone(&[candidate], "it had not run when the probes were chosen");
+            } else {
+                let graph = Body::of(body)?;
+                // Dead ops are not in the code, but they shift the positions of the others.
+                let code = (place::key(fusion, &graph), positions(body, &graph));
+                let place = *places.entry(code).or_insert(lists.len());
+                lists.resize_with(lists.len().max(place + 1), Vec::new);
+                lists[place].push(candidate);
+            }
+        }
+        Ok(lists)
+    }
+
+    fn leave_alone(&mut self, group: &[Candidate], reason: &str) {
+        for member in group {
+            self.catalog.ops[member.id.index()].note = Some(format!("not probed: {reason}"));
+            self.note_all(member, Some(&format!("its fusion was not probed: {reason}")));
+        }
+    }
+
+    fn note_all(&mut self, member: &Candidate, note: Option<&str>) {
+        for position in 0..member.fusion.fused_computation().into_iter().flat_map(working).count() {
+            self.note(member.id, position, note);
+        }
+    }
+
+    fn note(&mut self, fusion: OpId, position: usize, note: Option<&str>) {
+        self.catalog.set(SiteMap::fused(fusion, position), Timing::Untimed, note.map(str::to_owned));
+    }
+
+    fn probe(&mut self, group: &[Candidate<'m>]) -> Result<Option<Probe>, Error> {
+        let leader = &group[0];
+        let Some(computation) = leader.fusion.fused_computation() else { return Ok(None) };
+        let body = Body::of(computation)?;
+        let flow = Flow::of(&body, Emitter::of(leader.fusion));
+        let (experiment, positions) = (Experiment::of(&flow), positions(computation, &body));
+        let mut notes: Vec<_> = experiment.questions.iter().map(|question| question.own.as_ref().err().copied()).collect();
+
+        let mut probe = None;
+        if experiment.is_worth_running() {
+            match self.afford(leader, &body, experiment.alterations().len()) {
+                Ok(()) => probe = Some(self.run(group, &flow, &experiment, &positions, &mut notes)),
+                Err(reason) => {
+                    self.leave_alone(group, reason);
+                    return Ok(None);
+                }
+            }
+        }
+        for member in group {
+            self.note_all(member, Some("no output needs it"));
+            positions.iter().zip(&notes).for_each(|(&position, &note)| self.note(member.id, position, note));
+        }
+        Ok(probe)
+    }
+
+    fn afford(&mut self, leader: &Candidate<'m>, body: &Body<'m>, copies: usize) -> Result<(), &'static str> {
+        let (fusion, budget) = (leader.fusion, &self.options.budget);
+        let scratch = place::written(body).into_iter().filter_map(|written| fusion.operands().nth(written.operand)?.shape());
+        let bytes = scratch.chain(fusion.shape()).filter_map(|shape| shape.byte_size()).fold(0, u64::saturating_add);
+        if budget.rejected.contains(&place::key(fusion, body)) {
+            Err("XLA would not compile a copy of it")
+        } else if budget.room.is_some_and(|room| bytes > room) {
+            Err("the device has too little free memory for its copies")
+        } else {
+            self.purse.spend(leader, copies, body.nodes.len())
+        }
+    }
+
+    /// Places the copies. An op whose copies cannot run gets a note in `notes`.
+    fn run(
+        &mut self,
+        group: &[Candidate<'m>],
+        flow: &Flow<'_, 'm>,
+        experiment: &Experiment,
+        positions: &[usize],
+        notes: &mut [Option<&'static str>],
+    ) -> Probe {
+        let (Candidate { fusion, id, .. }, burst) = (group[0], group[0].burst());
+        let written = place::written(flow.body);
+        let mut placer = Placer::new((fusion, id), written.clone(), &mut self.editor, &mut self.names, self.catalog);
+        placer.warm_up(flow.body);
+        let (mut copies, mut numbers) = (Vec::<FusionCopy>::new(), FxHashMap::<&Alteration, usize>::default());
+        for alteration in experiment.alterations() {
+            let altered = alteration.apply(flow);
+            let key = place::key(fusion, &altered);
+            // A copy that came to write into another operand would write over live data.
+            if self.options.budget.rejected.contains(&key) || place::written(&altered) != written {
+                continue;
+            }
+            let number = copies.iter().position(|copy| copy.key == key).unwrap_or(copies.len());
+            if number == copies.len() {
+                copies.push(placer.copy(&altered, key, number, burst));
+            }
+            numbers.insert(alteration, number);
+        }
+
+        let questions = &experiment.questions;
+        let ops = questions.iter().zip(positions).zip(notes).map(|((question, &position), note)| {
+            let own = question.own.as_ref().ok().and_then(|(method, weights)| {
+                Some((*method, contrast(weights, &numbers).map_err(|reason| *note = Some(reason)).ok()?))
+            });
+            let dominator = question.dominator.and_then(|node| questions.binary_search_by_key(&node, |q| q.node).ok());
+            let loads = question.loads.as_ref().and_then(|weights| contrast(weights, &numbers).ok());
+            ProbedOp { position, dominator, own, loads }
+        });
+        let (ops, total) = (ops.collect(), contrast(&experiment.total, &numbers).ok());
+        Probe { fusions: group.iter().map(|member| member.id).collect(), copies, burst, ops, total }
+    }
+}
+
+/// For each node that does work, its position among the ops of `computation` that do.
+fn positions(computation: Computation, body: &Body) -> Vec<usize> {
+    let all: FxHashMap<_, _> = working(computation).map(Instruction::id).zip(0..).collect();
+    body.nodes.iter().filter_map(|node| all.get(&node.origin?.id()).copied()).collect()
+}
+
+/// A copy compared with itself would give a zero that nobody measured, so that is refused too.
+fn contrast(weights: &Weights, numbers: &FxHashMap<&Alteration, usize>) -> Result<Contrast, &'static str> {
+    let mut terms = std::collections::BTreeMap::<usize, f64>::new();
+    for (alteration, weight) in weights {
+        *terms.entry(*numbers.get(alteration).ok_or(REJECTED)?).or_default() += weight;
+    }
+    terms.retain(|_, weight| *weight != 0.0);
+    if terms.is_empty() { Err(NO_DIFFERENCE) } else { Ok(Contrast(terms.into_iter().collect())) }
+}

@@ -1,0 +1,181 @@
+//! Writes a fusion's copies into the module, just before it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use hlo_parser::{Computation, Editor, Instruction, OpClass};
+use rustc_hash::FxHashMap;
+
+use super::body::{Body, Input, NodeId, Type, bare_lines, code_attributes};
+use super::plan::TRIAL_ANCHOR;
+use super::{CopyKey, FusionCopy};
+use crate::catalog::Catalog;
+use crate::text::{Names, control_predecessors, list};
+use crate::{OpId, STAMP_TARGET, Timing};
+
+pub(super) fn key(fusion: Instruction, body: &Body) -> CopyKey {
+    let mut hasher = DefaultHasher::new();
+    (code_attributes(fusion), body.code()).hash(&mut hasher);
+    CopyKey(hasher.finish())
+}
+
+/// An operand that XLA may write into.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Written<'m> {
+    pub operand: usize,
+    kind: Type<'m>,
+    /// The output that then has its buffer: its place, and its type.
+    output: Option<(usize, Type<'m>)>,
+}
+
+pub(super) fn written<'m>(body: &Body<'m>) -> Vec<Written<'m>> {
+    let first_buffer = |mut id: NodeId| {
+        while let [destination] = body.destinations(body.owner(id)) {
+            id = *destination;
+        }
+        body.owner(id)
+    };
+    let outputs = body.outputs();
+    let destinations = (0..body.nodes.len()).flat_map(|id| body.destinations(id));
+    let mut found: Vec<_> = destinations.filter_map(|&destination| {
+        let (id, node) = (first_buffer(destination), &body.nodes[first_buffer(destination)]);
+        let Some(Input::Operand(operand)) = node.input else { return None };
+        let is_update = |output| body.nodes[body.owner(output)].class() == OpClass::InPlace;
+        let place = outputs.iter().position(|&output| is_update(output) && first_buffer(output) == id);
+        let output = place.map(|place| (place, body.nodes[outputs[place]].kind.clone()));
+        Some(Written { operand, kind: node.kind.clone(), output })
+    }).collect();
+    found.sort_by_key(|written| written.operand);
+    found.dedup();
+    found
+}
+
+pub(super) struct Placer<'a, 'm> {
+    fusion: Instruction<'m>,
+    id: OpId,
+    editor: &'a mut Editor<'m>,
+    names: &'a mut Names<'m>,
+    catalog: &'a mut Catalog,
+    written: Vec<Written<'m>>,
+    /// How the fusion's caller refers to each input.
+    values: FxHashMap<Input<'m>, String>,
+    last_run: Option<String>,
+}
+
+impl<'a, 'm> Placer<'a, 'm> {
+    /// Gives the copies a buffer of their own for each operand that the fusion writes into.
+    pub fn new(
+        (fusion, id): (Instruction<'m>, OpId),
+        written: Vec<Written<'m>>,
+        editor: &'a mut Editor<'m>,
+        names: &'a mut Names<'m>,
+        catalog: &'a mut Catalog,
+    ) -> Self {
+        let operands = fusion.operands().enumerate();
+        let values = operands.map(|(number, operand)| (Input::Operand(number), operand.to_string())).collect();
+        let mut placer = Self { fusion, id, editor, names, catalog, written, values, last_run: None };
+        for Written { operand, kind, .. } in placer.written.clone() {
+            let live = &placer.values[&Input::Operand(operand)];
+            let name = placer.insert(format_args!("scratch{operand}"), &format!("{kind} copy({live})"));
+            placer.catalog.add(&name, id, Timing::Scaffold);
+            placer.values.insert(Input::Operand(operand), format!("%{name}"));
+        }
+        placer
+    }
+
+    fn insert(&mut self, role: impl std::fmt::Display, definition: &str) -> String {
+        let name = self.names.fresh(self.fusion.name(), role);
+        self.editor.insert_before(self.fusion, &format!("%{name} = {definition}"));
+        name
+    }
+
+    /// A run that is not counted. It takes the first touch of the copies' output buffer.
+    pub fn warm_up(&mut self, body: &Body<'m>) {
+        let name = self.run(body, "warm");
+        self.catalog.add(&name, self.id, Timing::Scaffold);
+    }
+
+    pub fn copy(&mut self, body: &Body<'m>, key: CopyKey, number: usize, burst: usize) -> FusionCopy {
+        let first = self.run(body, &format!("copy{number}"));
+        let op = self.catalog.add(&first, self.id, Timing::Copy);
+        for again in 1..burst {
+            let name = self.run(body, &format!("copy{number}run{again}"));
+            self.catalog.stamped.insert(name, op);
+        }
+        let (computations, calls) = self.on_its_own(body, &first);
+        FusionCopy { op, key, computations, calls }
+    }
+
+    fn call(&self, body: &Body, operands: &[String], callee: &str) -> String {
+        let shape = &body.nodes[body.root()].kind;
+        format!("{shape} fusion({}), calls=%{callee}{}", list(operands), code_attributes(self.fusion))
+    }
+
+    fn run(&mut self, body: &Body<'m>, role: &str) -> String {
+        let mut operands = Vec::new();
+        for (input, kind) in body.inputs() {
+            if !self.values.contains_key(input) {
+                let definition = match input {
+                    Input::Opaque { literal, .. } => format!("{kind} constant({literal})"),
+                    Input::Operand(number) | Input::Reshaped(number, _) => {
+                        format!("{kind} bitcast({})", self.values[&Input::Operand(*number)])
+                    }
+                };
+                let name = self.insert(format_args!("input{}", self.values.len()), &definition);
+                self.values.insert(input.clone(), format!("%{name}"));
+            }
+            operands.push(self.values[input].clone());
+        }
+        // XLA gives each fusion a computation of its own.
+        let callee = self.names.fresh_prefix(self.fusion.name(), format_args!("{role}.body"), body.nodes.len());
+        let lines = body.lines(&callee, &|reducer| reducer.name().to_owned());
+        self.editor.define_before(self.fusion.computation(), &callee, &lines);
+        // XLA drops a fusion whose result nothing reads, unless it has a control edge.
+        let control = control_predecessors(self.last_run.take());
+        let name = self.insert(role, &(self.call(body, &operands, &callee) + &control));
+        self.last_run = Some(name.clone());
+        self.pass_on_scratch(&name, role, body.nodes[body.root()].opcode == "tuple");
+        name
+    }
+
+    /// The next run writes into this one's result, as the buffer that it was given is used up.
+    fn pass_on_scratch(&mut self, run: &str, role: &str, is_tuple: bool) {
+        for Written { operand, kind, output } in self.written.clone() {
+            let Some((place, output_kind)) = output else { continue };
+            let mut name = run.to_owned();
+            if is_tuple {
+                let element = format!("{output_kind} get-tuple-element(%{name}), index={place}");
+                name = self.insert(format_args!("{role}.out{place}"), &element);
+            }
+            if output_kind != kind {
+                name = self.insert(format_args!("{role}.scratch{operand}"), &format!("{kind} bitcast(%{name})"));
+            }
+            self.values.insert(Input::Operand(operand), format!("%{name}"));
+        }
+    }
+
+    /// The computations of a copy, and the instructions that call it on operands out of nowhere.
+    fn on_its_own(&self, body: &Body<'m>, name: &str) -> (String, String) {
+        let define = |name: &str, lines: Vec<String>| format!("%{name} {{\n{}\n}}\n", lines.join("\n"));
+        let reducer_name = |reducer: Computation| format!("{name}.reducer{}", reducer.id().index());
+        let mut reducers: Vec<_> = body.nodes.iter().filter_map(|node| node.reducer).collect();
+        reducers.sort_by_key(|reducer| reducer.id().index());
+        reducers.dedup_by_key(|reducer| reducer.id());
+        let mut computations = String::new();
+        for reducer in reducers {
+            computations += &define(&reducer_name(reducer), bare_lines(reducer));
+        }
+        let callee = format!("{name}.body");
+        computations += &define(&callee, body.lines(&callee, &reducer_name));
+
+        let (mut calls, mut operands) = (String::new(), Vec::new());
+        for (number, (_, kind)) in body.inputs().enumerate() {
+            calls += &format!(
+                "%{name}.in{number} = {kind} custom-call(), custom_call_target=\"{STAMP_TARGET}\", \
+                 api_version=API_VERSION_TYPED_FFI\n"
+            );
+            operands.push(format!("%{name}.in{number}"));
+        }
+        let (call, control) = (self.call(body, &operands, &callee), control_predecessors([TRIAL_ANCHOR]));
+        (computations, calls + &format!("%{name} = {call}{control}\n"))
+    }
+}

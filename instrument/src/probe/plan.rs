@@ -1,0 +1,94 @@
+//! What a probed module's copies mean.
+
+use std::fmt;
+
+use crate::{OpId, SiteMap};
+
+/// In a trial module, every copy has a control edge from this op, so that XLA keeps it.
+pub(super) const TRIAL_ANCHOR: &str = "anchor";
+
+/// Names a copy's code, whichever module and fusion it is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CopyKey(pub u64);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FusionCopy {
+    /// All its runs are stamped under this op.
+    pub op: OpId,
+    pub key: CopyKey,
+    /// The copy apart from the module, for [`super::trial_module`].
+    pub(super) computations: String,
+    pub(super) calls: String,
+}
+
+/// A weighted sum of the times of copies, each given by its place in [`Probe::copies`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Contrast(pub Vec<(usize, f64)>);
+
+/// How an op's own cost is measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// As what the kernel saves without it.
+    Removed,
+    /// As what each of several repeats adds. Ops of one opcode and shape share the figure.
+    Repeated,
+    /// As what a second reduction adds.
+    Doubled,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProbedOp {
+    /// Its place in its fusion: see [`SiteMap::fused`].
+    pub position: usize,
+    /// The place in [`Probe::ops`] of its nearest post-dominator, which comes later.
+    pub dominator: Option<usize>,
+    /// `None` if the op has a note that says why.
+    pub own: Option<(Method, Contrast)>,
+    /// The loads that only it needs, those of the ops below it included.
+    pub loads: Option<Contrast>,
+}
+
+/// The copies of one fusion.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    /// The fusion that the copies run beside, then those identical to it.
+    pub fusions: Vec<OpId>,
+    /// The first is exact.
+    pub copies: Vec<FusionCopy>,
+    /// How often each runs in a row. Of several runs, the first only settles the cache.
+    pub burst: usize,
+    pub ops: Vec<ProbedOp>,
+    /// What all its ops cost together.
+    pub total: Option<Contrast>,
+}
+
+impl Probe {
+    pub(crate) fn describe(&self, map: &SiteMap, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |id| map.op(id).name.as_str();
+        let op_name = |op: &ProbedOp| name(SiteMap::fused(self.fusions[0], op.position));
+        let clause = |word: &str, contrast: Option<&Contrast>| {
+            let terms = contrast.into_iter().flat_map(|contrast| &contrast.0);
+            let terms: String = terms.map(|(copy, weight)| format!(" {weight:+.3}×copy{copy}")).collect();
+            if terms.is_empty() { terms } else { format!(", {word}{terms}") }
+        };
+        let fusions: Vec<_> = self.fusions.iter().copied().map(name).collect();
+        writeln!(f, "probe of {}{}", fusions.join(" and "), clause("all ops", self.total.as_ref()))?;
+        for op in &self.ops {
+            let above = op.dominator.map(|at| format!(" below {}", op_name(&self.ops[at]))).unwrap_or_default();
+            let own = op.own.as_ref().map(|(method, own)| clause(&format!("{method:?}"), Some(own)));
+            writeln!(f, "  {}{above}{}{}", op_name(op), own.unwrap_or_default(), clause("loads", op.loads.as_ref()))?;
+        }
+        Ok(())
+    }
+}
+
+/// A scheduled module of the copies alone, to find out whether XLA compiles them. It is not for
+/// running: the operands hold no data. It takes nothing, and returns an `f32[]`.
+pub fn trial_module(name: &str, copies: &[&FusionCopy]) -> String {
+    let computations: String = copies.iter().map(|copy| copy.computations.as_str()).collect();
+    let calls: String = copies.iter().map(|copy| copy.calls.as_str()).collect();
+    format!(
+        "HloModule {name}, is_scheduled=true\n{computations}ENTRY %main {{\n\
+         %zero = f32[] constant(0)\n%{TRIAL_ANCHOR} = f32[] copy(%zero)\n{calls}ROOT %result = f32[] copy(%{TRIAL_ANCHOR})\n}}\n"
+    )
+}

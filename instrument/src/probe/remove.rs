@@ -1,0 +1,140 @@
+//! Takes a dear op out of a body, and keeps its operands alive.
+
+use std::collections::BTreeSet;
+
+use hlo_parser::{Effort, OpClass};
+
+use super::body::{Body, Builder, Family, Input, Node, NodeId, Type};
+use super::flow::{Emitter, Flow, downstream};
+use crate::text::list;
+
+/// Whether a copy can do without the op, and would do measurably less.
+pub(super) fn is_possible(flow: &Flow, id: NodeId) -> bool {
+    let node = flow.node(id);
+    let operand_kinds = || node.operands.iter().map(|&operand| &flow.node(operand).kind);
+    !flow.is_constant[id] && !flow.is_write_index[id] && match node.opcode {
+        "gather" => true,
+        "transpose" | "reverse" | "copy" => {
+            let source = flow.node(flow.body.owner(node.operands[0]));
+            let moves = node.opcode != "copy" || operand_kinds().all(|kind| *kind != node.kind);
+            moves && (flow.emitter != Emitter::Triton || source.input.is_some())
+        }
+        // The first element of a reduction's result would be another row's, and so another read.
+        "broadcast" => {
+            let reduces = |_, node: &Node| matches!(node.class(), OpClass::Reduction | OpClass::Matmul);
+            operand_kinds().all(|kind| !kind.is_scalar()) && !downstream(flow.body, reduces)[id]
+        }
+        opcode => {
+            Effort::is_routine(opcode)
+                && node.kind.has_arithmetic()
+                && operand_kinds().all(|kind| *kind == node.kind)
+                && (node.operands.len() == 1 || !flow.is_epilogue[id])
+        }
+    }
+}
+
+/// The ops that must go before `id` can, so that what it saves is its own. `None` if one cannot.
+pub(super) fn context(flow: &Flow, id: NodeId) -> Option<BTreeSet<NodeId>> {
+    let is_gone = |at| at == id || shares_work(flow, id, at);
+    let after = downstream(flow.body, |at, _| is_gone(at));
+    let is_changed = |at: NodeId| after[at] || is_gone(at);
+    let depends_on_values = |at: NodeId| {
+        let node = flow.node(at);
+        match (node.opcode, Effort::of(node.opcode)) {
+            ("gather", _) => is_changed(node.operands[1]),
+            (_, Effort::Routine) => after[at] && (node.kind.family() != Family::Float || node.kind.bits() > 32),
+            (_, effort) => after[at] && effort == Effort::Branching,
+        }
+    };
+    let others = (0..after.len()).filter(|&at| at != id && (is_gone(at) || depends_on_values(at)));
+    others.map(|at| is_possible(flow, at).then_some(at)).collect()
+}
+
+/// Whether `other` would keep alive most of the code of `id`, which is then charged to `id`.
+fn shares_work(flow: &Flow, id: NodeId, other: NodeId) -> bool {
+    let (node, twin) = (flow.node(id), flow.node(other));
+    node.operands == twin.operands
+        && match (node.opcode, twin.opcode) {
+            ("divide", "remainder") => node.kind.family() == Family::Integer,
+            ("sine", "cosine") | ("cosine", "sine") => id < other,
+            (a, b) => a == b && id < other && node.class() == OpClass::Elementwise,
+        }
+}
+
+pub(super) fn from<'m>(flow: &Flow<'_, 'm>, gone: &BTreeSet<NodeId>) -> Body<'m> {
+    flow.body.rebuilt(|builder, id, node| {
+        if gone.contains(&id) { stand_in(flow, builder, id, node) } else { builder.push(node) }
+    })
+}
+
+/// The cheapest op that has the type of `node` and needs the same operands.
+pub(super) fn stand_in<'m>(flow: &Flow, builder: &mut Builder<'m>, id: NodeId, node: Node<'m>) -> NodeId {
+    match node.opcode {
+        "gather" => {
+            let zeros = builder.with_opaque("and", node.operands[1], 0);
+            builder.push(Node { operands: vec![node.operands[0], zeros], ..node })
+        }
+        "transpose" | "copy" | "reverse" => {
+            let same_order = in_memory_order(builder, node.operands[0], node.kind, flow.emitter);
+            if flow.owns_buffer[id] { own_buffer(builder, same_order) } else { same_order }
+        }
+        "broadcast" => {
+            let first = first_element(builder, node.operands[0]);
+            builder.push(Node::new(node.kind, "broadcast", &[first], ", dimensions={}"))
+        }
+        _ => arithmetic(flow, builder, id, &node),
+    }
+}
+
+/// Makes `value` the result of an op, at the least cost.
+pub(super) fn own_buffer(builder: &mut Builder, value: NodeId) -> NodeId {
+    let opcode = match builder.node(value).kind.family() {
+        Family::Float | Family::Complex => "negate",
+        Family::Integer | Family::Predicate => "not",
+        Family::Other => "copy",
+    };
+    builder.apply(opcode, &[value])
+}
+
+/// `array` under another shape, with no element moved.
+fn in_memory_order<'m>(builder: &mut Builder<'m>, array: NodeId, kind: Type<'m>, emitter: Emitter) -> NodeId {
+    let mut source = builder.node(array);
+    while source.opcode == "bitcast" {
+        source = builder.node(source.operands[0]);
+    }
+    // Triton cannot tile most bitcasts, so there the caller makes it.
+    match (emitter, &source.input) {
+        (Emitter::Triton, Some(Input::Operand(number) | Input::Reshaped(number, _))) => {
+            let input = Some(Input::Reshaped(*number, kind.clone()));
+            builder.push(Node { input, ..Node::new(kind, "parameter", &[], "") })
+        }
+        // The floor has put an opaque value in place of the parameter.
+        (Emitter::Triton, _) => builder.push(Node { kind, ..source.clone() }),
+        _ => builder.push(Node::new(kind, "bitcast", &[array], "")),
+    }
+}
+
+fn first_element(builder: &mut Builder, array: NodeId) -> NodeId {
+    let kind = builder.node(array).kind.clone();
+    let rank = kind.rank();
+    let one = Type::new(kind.element, &format!("[{}]", vec!["1"; rank].join(",")));
+    let slice = builder.push(Node::new(one, "slice", &[array], &format!(", slice={{{}}}", list(vec!["[0:1]"; rank]))));
+    builder.push(Node::new(Type::new(kind.element, "[]"), "bitcast", &[slice], ""))
+}
+
+fn arithmetic<'m>(flow: &Flow, builder: &mut Builder<'m>, id: NodeId, node: &Node<'m>) -> NodeId {
+    let (old, varying) = (&flow.node(id).operands, flow.varying_operands(id));
+    // The compiler would cancel an integer sum against its terms.
+    let is_integer = node.kind.family() == Family::Integer;
+    let join = if is_integer { "multiply" } else { "add" };
+    let [only] = varying[..] else { return builder.apply(join, &node.operands) };
+    let operand = node.operands[old.iter().position(|&at| at == only).unwrap_or_default()];
+    // A value with other users stays distinct, or their work would merge with what follows here.
+    if !flow.is_epilogue[id] && (is_integer || !flow.has_one_user(only)) {
+        builder.with_opaque(join, operand, 2 * id + 3)
+    } else if flow.owns_buffer[id] {
+        own_buffer(builder, operand)
+    } else {
+        operand
+    }
+}

@@ -1,0 +1,180 @@
+//! The bytes and FLOPs that a kernel's shapes imply.
+
+use hlo_parser::{Computation, Effort, Instruction, InstructionId, OpClass, Shape};
+use rustc_hash::FxHashMap;
+
+use crate::fusion::{destinations, outputs, owner};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    /// The least that it must read and write: each element that it needs, once.
+    pub bytes: u64,
+    /// Two for each product of a matmul, and one for each element of any other arithmetic op.
+    /// `None` for a library call that we cannot see into.
+    pub flops: Option<u64>,
+    pub has_matmul: bool,
+    /// It calls a routine such as `exponential`, which counts as one FLOP but takes many.
+    pub has_routines: bool,
+}
+
+impl Work {
+    pub(crate) fn of(op: Instruction) -> Option<Self> {
+        match (op.fused_computation(), op.class()) {
+            (Some(body), _) => fused(body),
+            (None, OpClass::Other) => library_call(op),
+            (None, OpClass::ControlFlow) => None,
+            (None, _) => {
+                let made = elements(&op.shape()?)?;
+                let read = op.operands().enumerate().map(|(index, operand)| {
+                    Some(bytes(&operand.shape()?, needed_of_operand(op, index, made)?))
+                });
+                let bytes = read.sum::<Option<f64>>()? + written(op)?;
+                Some(Self::counted(bytes, flops(op, made), [op].into_iter()))
+            }
+        }
+    }
+
+    fn counted<'m>(bytes: f64, flops: Option<f64>, mut ops: impl Iterator<Item = Instruction<'m>> + Clone) -> Self {
+        Self {
+            bytes: bytes as u64,
+            flops: flops.map(|flops| flops as u64),
+            has_matmul: ops.clone().any(|op| op.class() == OpClass::Matmul),
+            has_routines: ops.any(|op| Effort::is_routine(op.opcode())),
+        }
+    }
+}
+
+/// Of an array, or of each array of a tuple such as a variadic reduction gives.
+fn elements(shape: &Shape) -> Option<f64> {
+    match shape {
+        Shape::Tuple(parts) => parts.iter().try_fold(0.0, |most, part| Some(elements(part)?.max(most))),
+        _ => Some(shape.element_count()? as f64),
+    }
+}
+
+fn operand_elements(op: Instruction, index: usize) -> Option<f64> {
+    elements(&op.operands().nth(index)?.shape()?)
+}
+
+fn bytes(shape: &Shape, count: f64) -> f64 {
+    let (all, size) = (elements(shape).unwrap_or_default(), shape.byte_size().unwrap_or_default());
+    if all > 0.0 { size as f64 * count.min(all) / all } else { 0.0 }
+}
+
+/// How many elements an in-place op changes.
+fn updated(op: Instruction) -> Option<f64> {
+    operand_elements(op, if op.opcode() == "scatter" { op.operands().len() - 1 } else { 1 })
+}
+
+fn written(op: Instruction) -> Option<f64> {
+    let shape = op.shape()?;
+    Some(bytes(&shape, if op.class() == OpClass::InPlace { updated(op)? } else { elements(&shape)? }))
+}
+
+/// How many elements of an operand it takes to make `made` elements of `op`.
+fn needed_of_operand(op: Instruction, index: usize, made: f64) -> Option<f64> {
+    let all = operand_elements(op, index)?;
+    Some(all.min(match (op.class(), op.opcode()) {
+        (_, "dynamic-update-slice") if index == 0 => 0.0,
+        (_, "scatter") if index < destinations(op) => updated(op)?,
+        (_, "gather") if index == 1 => all,
+        (_, "reduce") => all * made / elements(&op.shape()?)?.max(1.0),
+        (OpClass::Elementwise | OpClass::Movement | OpClass::Free, _) => made,
+        _ => all,
+    }))
+}
+
+fn flops(op: Instruction, made: f64) -> Option<f64> {
+    let window = || {
+        let sizes = op.attribute("window")?.split_once("size=")?.1.split([' ', '}']).next()?;
+        sizes.split('x').map(|size| size.parse::<f64>().ok()).product::<Option<f64>>()
+    };
+    match (op.class(), op.opcode()) {
+        (_, "convert" | "bitcast-convert") => Some(0.0),
+        (OpClass::Elementwise, _) => Some(made),
+        (_, "reduce") => needed_of_operand(op, 0, made),
+        (_, "reduce-window") => Some(made * window().unwrap_or(1.0)),
+        (_, "scatter") => updated(op),
+        (_, "dot") => product_flops(op, made, &op.numbers("lhs_contracting_dims").unwrap_or_default()),
+        (_, "convolution") => convolution_flops(op, made, &op.operands().nth(1)?.shape()?),
+        (OpClass::Movement | OpClass::InPlace | OpClass::Free, _) => Some(0.0),
+        _ => None,
+    }
+}
+
+fn product_flops(op: Instruction, made: f64, contracted: &[u64]) -> Option<f64> {
+    let sizes = op.operands().next()?.shape()?.sizes()?;
+    let depth = contracted.iter().map(|&axis| Some(*sizes.get(axis as usize)? as f64));
+    Some(2.0 * made * depth.product::<Option<f64>>()?)
+}
+
+fn convolution_flops(op: Instruction, activations: f64, filter: &Shape) -> Option<f64> {
+    let labels = op.attribute("dim_labels")?.split_once('_')?.1;
+    let features = *filter.sizes()?.get(labels.find('o')?)?;
+    Some(2.0 * activations * elements(filter)? / features.max(1) as f64)
+}
+
+/// Works back from the outputs, as a slice or a gather needs only part of what feeds it.
+fn fused(body: Computation) -> Option<Work> {
+    let outputs: Vec<_> = outputs(body).into_iter().map(|output| owner(output.instruction)).collect();
+    let mut needed = FxHashMap::<InstructionId, f64>::default();
+    needed.insert(body.root().id(), f64::INFINITY);
+    let (mut moved, mut total_flops) = (0.0, Some(0.0));
+    for op in body.instructions().rev() {
+        let (shape, is_output) = (op.shape()?, outputs.iter().any(|output| output.id() == op.id()));
+        let made = needed.get(&op.id()).copied().unwrap_or_default().min(elements(&shape)?);
+        if op.opcode() == "parameter" {
+            moved += bytes(&shape, made);
+        }
+        if is_output {
+            moved += written(op)?;
+        }
+        total_flops = total_flops.zip(flops(op, made)).map(|(sum, more)| sum + more);
+        for (index, operand) in op.operands().enumerate() {
+            // An update that is no output is not made in place, so the rest passes through it.
+            let passes_through = index < destinations(op) && !is_output;
+            let count = if passes_through { made } else { needed_of_operand(op, index, made)? };
+            // Slices of one value mostly differ, where other users read the same elements.
+            let known = needed.entry(operand.instruction.id()).or_default();
+            *known = if op.class() == OpClass::Movement { *known + count } else { known.max(count) };
+        }
+    }
+    Some(Work::counted(moved, total_flops, body.instructions()))
+}
+
+fn library_call(op: Instruction) -> Option<Work> {
+    let target = op.text_attribute("custom_call_target").unwrap_or_default();
+    if target.is_empty() && op.opcode() != "sort" && op.opcode() != "fft" {
+        return None;
+    }
+    let mut results = match op.shape()? {
+        Shape::Tuple(parts) => parts,
+        one => vec![one],
+    };
+    let is_scratch = |part: &Shape| {
+        matches!(part, Shape::Array { element_type: "s8" | "u8", dimensions, .. } if !dimensions.contains(','))
+    };
+    if results.len() > 1 && !target.is_empty() {
+        results.pop_if(|last| is_scratch(last));
+    }
+    let operands = op.operands().map(|operand| operand.shape()).collect::<Option<Vec<_>>>()?;
+    let bytes = operands.iter().chain(&results).map(|shape| Some(shape.byte_size()? as f64)).sum::<Option<f64>>()?;
+    let flops = library_flops(op, &target, &operands, results.first()?);
+    Some(Work { has_matmul: flops.is_some(), ..Work::counted(bytes, flops, std::iter::empty()) })
+}
+
+fn library_flops(op: Instruction, target: &str, operands: &[Shape], result: &Shape) -> Option<f64> {
+    let (activations, filter) = match target {
+        "__cudnn$convForward" | "__cudnn$convBiasActivationForward" => (result, operands.get(1)?),
+        "__cudnn$convBackwardInput" => (operands.first()?, operands.get(1)?),
+        "__cudnn$convBackwardFilter" => (operands.get(1)?, result),
+        _ if target.starts_with("__cublas$") => {
+            let config = op.text_attribute("backend_config")?;
+            let listed = config.split_once("\"lhs_contracting_dimensions\"")?.1.split_once(']')?.0;
+            let axes = listed.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+            return product_flops(op, elements(result)?, &axes.collect::<Vec<_>>());
+        }
+        _ => return None,
+    };
+    convolution_flops(op, elements(activations)?, filter)
+}

@@ -1,0 +1,176 @@
+//! From the times of a fusion's copies to the cost of each op in it.
+
+use hloprof_instrument::{Contrast, Method, Probe};
+
+use crate::Estimate;
+
+/// Any change to a kernel moves its registers and its schedule, by about this much of its time.
+const CODE_DOUBT: f64 = 0.01;
+/// The launch of one copy differs from another's by about this much of what stamps cost.
+const LAUNCH_DOUBT: f64 = 0.1;
+/// A repeat may cost more or less than the op: the compiler can merge either into a neighbour.
+const REPEAT_DOUBT: f64 = 0.5;
+/// The exact copy stands for the real kernel while it is this close, in proportion or in time.
+const CLOSE_FRACTION: f64 = 0.05;
+const CLOSE_US: f64 = 0.2;
+/// Of the kernel's time. Less than this stays in the base without a note.
+const NOTABLE: f64 = 0.05;
+
+/// A time in microseconds. A single sample gives no error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Figure {
+    pub us: f64,
+    pub error: Option<f64>,
+}
+
+impl Figure {
+    const ZERO: Self = Self { us: 0.0, error: Some(0.0) };
+
+    fn widened(self, by: f64) -> Self {
+        Self { error: self.error.map(|error| error.hypot(by)), ..self }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { us: self.us + other.us, error: self.error.zip(other.error).map(|(a, b)| a.hypot(b)) }
+    }
+
+    fn within(self, most: f64) -> Self {
+        Self { us: self.us.clamp(0.0, most), ..self }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OpCost {
+    pub marginal: Option<Figure>,
+    pub own: Option<Figure>,
+    pub inclusive: Option<Figure>,
+    pub note: Option<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct FusionCost {
+    pub copy_us: f64,
+    pub base_us: f64,
+    /// In the order of [`Probe::ops`].
+    pub ops: Vec<OpCost>,
+    pub notes: Vec<&'static str>,
+}
+
+/// What one probe measured.
+pub(crate) struct Measurement<'a> {
+    probe: &'a Probe,
+    /// For each copy, its counted runs in nanoseconds. Runs at one place in the lists are neighbours.
+    runs: Vec<Vec<f64>>,
+    copy_us: f64,
+    /// The error of a difference between two copies that no number of runs averages away.
+    doubt_us: f64,
+}
+
+impl<'a> Measurement<'a> {
+    /// `None` if the exact copy never ran.
+    pub fn new(probe: &'a Probe, runs: Vec<Vec<f64>>, timer_step_us: f64, overhead_us: f64) -> Option<Self> {
+        let copy_us = Estimate::of(runs.first()?)?.median_us.max(0.0);
+        let doubt_us = timer_step_us.hypot(LAUNCH_DOUBT * overhead_us).hypot(CODE_DOUBT * copy_us);
+        Some(Self { probe, runs, copy_us, doubt_us })
+    }
+
+    /// Run by run, so that a drift of the clock rate cancels.
+    fn of(&self, Contrast(terms): &Contrast) -> Option<Figure> {
+        let count = terms.iter().map(|&(copy, _)| self.runs[copy].len()).min()?;
+        let sum = |run: usize| terms.iter().map(|&(copy, weight)| weight * self.runs[copy][run]).sum();
+        let estimate = Estimate::of(&(0..count).map(sum).collect::<Vec<f64>>())?;
+        let largest_weight = terms.iter().map(|(_, weight)| weight.abs()).fold(0.0, f64::max);
+        Some(Figure { us: estimate.median_us, error: estimate.error_us }.widened(largest_weight * self.doubt_us))
+    }
+
+    fn marginal(&self, method: Method, contrast: &Contrast) -> OpCost {
+        let Some(figure) = self.of(contrast) else { return OpCost::default() };
+        let slack = figure.error.unwrap_or(f64::INFINITY) + self.copy_us * NOTABLE;
+        if method != Method::Removed && figure.us > self.copy_us + slack {
+            let note = Some("one more of it took longer than the whole kernel, so that copy compiled differently");
+            return OpCost { note, ..OpCost::default() };
+        }
+        let doubt = if method == Method::Removed { 0.0 } else { REPEAT_DOUBT * figure.us.max(0.0) };
+        let note = (figure.us < -slack).then_some("the copy that should have been faster was slower");
+        OpCost { marginal: Some(figure.widened(doubt).within(self.copy_us)), note, ..OpCost::default() }
+    }
+
+    /// For a fusion that takes `time` in place.
+    pub fn cost(&self, time: Figure) -> FusionCost {
+        let marginal = |op: &hloprof_instrument::ProbedOp| match &op.own {
+            Some((method, contrast)) => self.marginal(*method, contrast),
+            None => OpCost::default(),
+        };
+        let mut ops: Vec<_> = self.probe.ops.iter().map(marginal).collect();
+        let marginals: Vec<_> = ops.iter().filter_map(|op| Some(op.marginal?.us)).collect();
+        let total = self.probe.total.as_ref().and_then(|total| self.of(total));
+        let total = total.unwrap_or(Figure { us: self.copy_us, ..Figure::ZERO }).within(self.copy_us);
+        let overlap = overlap(&marginals, total.us);
+
+        // A slower copy is scaled to the kernel. A faster one found a warmer cache, and the real
+        // kernel may hide as much work as the difference behind its loads.
+        let scale = if self.copy_us > time.us { time.us / self.copy_us } else { 1.0 };
+        let hidden = (time.us - self.copy_us - time.error.unwrap_or_default()).max(0.0);
+        for op in &mut ops {
+            op.own = op.marginal.map(|marginal| {
+                let us = (marginal.us - overlap).max(0.0) * scale;
+                let of_total = if us > 0.0 { us / total.us * total.error.unwrap_or_default() } else { 0.0 };
+                Figure { us, ..marginal }.widened((marginal.us - us) / 2.0).widened(of_total).widened(hidden.min(us))
+            });
+        }
+        self.add_inclusive(&mut ops, total, scale, time.us);
+
+        let attributed: f64 = ops.iter().filter_map(|op| Some(op.own?.us)).sum();
+        let mut notes = Vec::new();
+        if (time.us - self.copy_us).abs() > (CLOSE_FRACTION * time.us).max(CLOSE_US).max(time.error.unwrap_or_default()) {
+            notes.push(if self.copy_us < time.us {
+                "its copies ran faster than it does, as from a warmer cache, so its ops may cost less than shown"
+            } else {
+                "its copies ran slower than it does, so its ops' figures are scaled down to it"
+            });
+        }
+        let unexplained = total.us * scale - attributed - total.error.unwrap_or_default();
+        if self.probe.total.is_some() && unexplained > NOTABLE * time.us {
+            notes.push("its ops cost more together than one by one, and the difference is in the base");
+        }
+        FusionCost { copy_us: self.copy_us, base_us: (time.us - attributed).max(0.0), ops, notes }
+    }
+
+    /// An op's own cost, that of the ops below it, and the loads that only they need.
+    fn add_inclusive(&self, ops: &mut [OpCost], total: Figure, scale: f64, most_us: f64) {
+        let all = ops.iter().filter_map(|op| op.own).fold(Figure::ZERO, Figure::plus);
+        let mut below: Vec<Option<Figure>> = vec![None; ops.len()];
+        let mut least_loads = vec![0.0_f64; ops.len()];
+        for (index, probed) in self.probe.ops.iter().enumerate() {
+            let mut work = ops[index].own.into_iter().chain(below[index]).reduce(Figure::plus);
+            let loads = probed.loads.as_ref().and_then(|loads| self.of(loads));
+            // They include the loads below, whatever the noise says.
+            let loads_us = loads.map_or(0.0, |loads| loads.us * scale).max(least_loads[index]);
+            if let Some(above) = probed.dominator {
+                below[above] = below[above].into_iter().chain(work).reduce(Figure::plus);
+                least_loads[above] = least_loads[above].max(loads_us);
+            }
+            // The sum of most of a fusion's ops is known from the total better than from its terms.
+            if let (Some(Figure { error: Some(error), .. }), Some(of_all), Some(of_total), true) =
+                (&mut work, all.error, total.error, below[index].is_some() && self.probe.total.is_some())
+            {
+                *error = error.min((of_all.powi(2) - error.powi(2)).max(0.0).sqrt().hypot(of_total));
+            }
+            let sum = work.into_iter().chain(loads.map(|loads| Figure { us: 0.0, ..loads })).reduce(Figure::plus);
+            ops[index].inclusive = sum.map(|sum| Figure { us: sum.us + loads_us, ..sum }.within(most_us));
+        }
+    }
+}
+
+/// What to take off every marginal cost, none going below zero, for them to add up to `total`.
+///
+/// They overlap where memory traffic hides work: either of two ops may save all that there is.
+fn overlap(marginals: &[f64], total: f64) -> f64 {
+    let mut sorted = marginals.to_vec();
+    sorted.sort_by(|a, b| b.total_cmp(a));
+    let sums = sorted.iter().scan(0.0, |sum, us| {
+        *sum += us;
+        Some(*sum)
+    });
+    sums.zip(1..).map(|(sum, count)| (sum - total) / f64::from(count)).fold(0.0, f64::max)
+}

@@ -1,0 +1,99 @@
+"""Compiles a program with its final HLO replaced."""
+
+import dataclasses
+import functools
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+from jax.extend.xla import PipelineStage, register_hlo_module_transformation
+
+from hloprof import _native
+from hloprof._jax_private import CompileRequest, module_name, text_to_proto
+from hloprof._native import Session
+
+_FFI_PLATFORMS = {"cpu": "cpu", "cuda": "CUDA"}
+_LONGEST_CAUSE = 400
+
+Rewrite = Callable[[bytes], str | None]
+"""From the module that XLA made to the text of the one to compile, or None to keep it."""
+
+
+@dataclasses.dataclass
+class _Attempt:
+    """One compile, as the hook sees it from XLA's thread."""
+
+    rewrite: Rewrite
+    hook_ran: bool = False
+    error: Exception | None = None
+
+
+_attempts: dict[str, _Attempt] = {}
+_name_locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+_setup_lock = threading.Lock()
+
+
+def _key(name: str) -> str:
+    """XLA replaces the characters that HLO does not allow in a name."""
+    return re.sub(r"[^A-Za-z0-9]", "", name)
+
+
+def turn_of(request: CompileRequest) -> AbstractContextManager[Any]:
+    """The hook knows a module only by name, so two of one name take turns."""
+    return _name_locks[_key(request.name)]
+
+
+def _hook(proto: bytes) -> bytes | None:
+    # The autotuner's trial modules come by too. Changing one would change which kernel XLA picks.
+    attempt = _attempts.get(_key(module_name(proto)))
+    if attempt is None or attempt.hook_ran:
+        return None
+    attempt.hook_ran = True
+    try:
+        text = attempt.rewrite(proto)
+        return None if text is None else text_to_proto(text)
+    except Exception as error:
+        attempt.error = error
+        return None
+
+
+@functools.cache
+def _register(platform: str) -> None:
+    handler = _native.stamp_handler(platform)
+    jax.ffi.register_ffi_target(_native.STAMP_TARGET, handler, platform=_FFI_PLATFORMS[platform])
+    register_hlo_module_transformation(
+        _hook, name=f"hloprof_{platform}", stage=PipelineStage.POST_SCHEDULER, platforms=platform
+    )
+
+
+def set_up(request: CompileRequest) -> None:
+    """Waits for the first compile, as it starts the back end, which the program may configure."""
+    with _setup_lock:
+        _register(request.platform)
+    for device in request.local_devices:
+        ordinal = device.local_hardware_id
+        Session.open_device(request.platform, device.id if ordinal is None else ordinal)
+
+
+def compile_rewritten(request: CompileRequest, rewrite: Rewrite) -> tuple[Any, bool]:
+    """Gives the executable, and whether XLA called the hook."""
+    key, attempt = _key(request.name), _Attempt(rewrite)
+    with turn_of(request):
+        _attempts[key] = attempt
+        try:
+            executable = request.bypassing_the_cache()
+        finally:
+            del _attempts[key]
+    if attempt.error is not None:
+        raise attempt.error
+    return executable, attempt.hook_ran
+
+
+def cause(error: Exception) -> str:
+    """On one line, and short enough for a warning."""
+    text = " ".join(str(error).split())
+    return text if len(text) <= _LONGEST_CAUSE else text[:_LONGEST_CAUSE] + "…"

@@ -1,0 +1,61 @@
+//! The lines of a run's table: each kernel, and below it the tree of its ops.
+
+use std::collections::{HashMap, HashSet};
+
+use hloprof_profile::{Row, Run};
+
+use crate::Detail;
+
+/// Deeper ops are not indented further, and carry their depth as a number.
+const DEEPEST: usize = 10;
+
+pub(crate) struct Line<'a> {
+    pub row: &'a Row,
+    /// What is drawn before its name.
+    pub branches: String,
+    /// It stands for the base of the fusion in `row`.
+    pub is_base: bool,
+    /// An identical fusion, further up, whose tree stands for this one's.
+    pub same_as: Option<&'a str>,
+}
+
+impl<'a> Line<'a> {
+    fn of(row: &'a Row, branches: &str) -> Self {
+        Self { row, branches: branches.to_owned(), is_base: false, same_as: None }
+    }
+}
+
+pub(crate) fn lines(run: &Run, detail: Detail) -> Vec<Line<'_>> {
+    let (mut lines, mut drawn) = (Vec::new(), HashMap::<&str, &str>::new());
+    for group in run.rows.chunk_by(|_, next| next.fusion.is_some()) {
+        let [kernel, ops @ ..] = group else { continue };
+        let has_figure = |op: &&Row| op.alone_us.or(op.inclusive_us).is_some();
+        let ops: Vec<_> = ops.iter().filter(|op| detail == Detail::All || has_figure(op)).collect();
+        let first = kernel.probed_as.as_deref().map(|probed| *drawn.entry(probed).or_insert(&kernel.name));
+        let same_as = first.filter(|&first| first != kernel.name && detail == Detail::Usual);
+        lines.push(Line { same_as, ..Line::of(kernel, "") });
+        if kernel.base_us.is_none() {
+            lines.extend(ops.into_iter().map(|op| Line::of(op, "  ")));
+        } else if same_as.is_none() {
+            lines.extend(tree(&ops));
+            lines.push(Line { is_base: true, ..Line::of(kernel, "└ ") });
+        }
+    }
+    lines
+}
+
+/// Each of `ops` comes after its dominator. The base follows them, as the last branch of the root.
+fn tree<'a>(ops: &[&'a Row]) -> Vec<Line<'a>> {
+    let mut seen = HashSet::from([None]);
+    let mut is_last: Vec<_> = ops.iter().rev().map(|op| seen.insert(op.dominator.as_deref())).collect();
+    is_last.reverse();
+    let mut below = HashMap::<&str, (String, usize)>::new();
+    let line = |(&op, is_last): (&&'a Row, bool)| {
+        let (trunk, depth) = op.dominator.as_deref().and_then(|above| below.get(above)).cloned().unwrap_or_default();
+        let (branch, onward) = if is_last { ("└ ", "  ") } else { ("├ ", "│ ") };
+        let (branch, onward) = if depth < DEEPEST { (branch.to_owned(), onward) } else { (format!("{}: ", depth + 1), "") };
+        below.insert(&op.name, (format!("{trunk}{onward}"), depth + 1));
+        Line::of(op, &format!("{trunk}{branch}"))
+    };
+    ops.iter().zip(is_last).map(line).collect()
+}

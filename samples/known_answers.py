@@ -1,0 +1,196 @@
+"""Programs with one op whose cost is known by editing it out and timing both versions.
+
+Each entry of PROGRAMS builds `(function, arguments)`. The function's last parameter, `edited`,
+takes the op out. The op is in the scope `suspect`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array = jax.Array
+Program = tuple[Callable[..., Any], tuple[Any, ...]]
+
+SCOPE = "suspect"
+SIDE = 4096
+_rng = np.random.default_rng(0)
+
+
+def _normal(*shape: int, dtype: Any = jnp.float32) -> Array:
+    return jnp.asarray(_rng.standard_normal(shape, np.float32).astype(dtype))
+
+
+def _integers(low: int, high: int, *shape: int) -> Array:
+    return jnp.asarray(_rng.integers(low, high, shape, np.int32))
+
+
+def _suspect(op: Callable[..., Array], edited: bool, *operands: Array) -> Array:
+    """Edited, a unary op is left out, and a binary one becomes a sum."""
+    with jax.named_scope(SCOPE):
+        return sum(operands[1:], operands[0]) if edited else op(*operands)
+
+
+def planted_tan() -> Program:
+    """The `planted` workload: `tan` of large arguments among cheap ops."""
+
+    def f(x: Array, y: Array, edited: bool) -> Array:
+        z = _suspect(jnp.tan, edited, (x * 3.0 + y) * 1e9)
+        return jnp.maximum(z * y, x) - jnp.abs(y)
+
+    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+
+
+def row_reduction() -> Program:
+    """A power under a sum of each row."""
+
+    def f(x: Array, exponents: Array, edited: bool) -> Array:
+        return _suspect(jnp.power, edited, jnp.abs(x) + 0.5, exponents).sum(1)
+
+    return f, (_normal(2 * SIDE, SIDE), _normal(SIDE))
+
+
+def column_reduction() -> Program:
+    """A cosine under a maximum of each column, beside a square root."""
+
+    def f(x: Array, edited: bool) -> Array:
+        return (_suspect(jnp.cos, edited, x * 1e7) * jnp.sqrt(jnp.abs(x))).max(0)
+
+    return f, (_normal(SIDE, SIDE),)
+
+
+def all_pairs() -> Program:
+    """A Gaussian kernel sum, which reads almost nothing: the cheap ops cost time too."""
+
+    def f(a: Array, b: Array, edited: bool) -> Array:
+        return _suspect(jnp.exp, edited, -jnp.square(a[:, None] - b)).sum(1)
+
+    return f, (_normal(8 * SIDE), _normal(2 * SIDE))
+
+
+def two_tans() -> Program:
+    """Two ops of one opcode side by side. Only one has large arguments."""
+
+    def f(x: Array, y: Array, edited: bool) -> Array:
+        return jnp.tan(x) * _suspect(jnp.tan, edited, y * 1e9)
+
+    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+
+
+def two_sines() -> Program:
+    """Two ops of one opcode in a chain. The second has the large arguments."""
+
+    def f(x: Array, edited: bool) -> Array:
+        return _suspect(jnp.sin, edited, jnp.sin(x) * 1e8) + x
+
+    return f, (_normal(SIDE, SIDE),)
+
+
+def scattered_gather() -> Program:
+    """Random reads from a table far larger than the cache."""
+
+    def f(table: Array, indices: Array, x: Array, edited: bool) -> Array:
+        with jax.named_scope(SCOPE):
+            found = indices.astype(x.dtype) if edited else table[indices]
+        return jnp.tanh(found) * x
+
+    size = 4 * SIDE * SIDE
+    return f, (_normal(size), _integers(0, size, SIDE * SIDE // 2), _normal(SIDE * SIDE // 2))
+
+
+def integer_division() -> Program:
+    """Floor division, whose divide and remainder share their work."""
+
+    def f(a: Array, b: Array, edited: bool) -> Array:
+        return _suspect(jnp.floor_divide, edited, a[:, None], b + a[:, None] % 2).sum(1)
+
+    return f, (_integers(0, 1 << 30, 2 * SIDE), _integers(1, 1000, SIDE))
+
+
+def truncating_division() -> Program:
+    """Three cheap integer ops around a divide, on 16-bit data."""
+
+    def f(a: Array, b: Array, edited: bool) -> Array:
+        return _suspect(jax.lax.div, edited, a * 3, b | 1) ^ a
+
+    return f, tuple(_integers(1, 9999, 2 * SIDE, SIDE).astype(jnp.int16) for _ in range(2))
+
+
+def bfloat16() -> Program:
+    """A power in bf16, between converts."""
+
+    def f(x: Array, y: Array, edited: bool) -> Array:
+        return _suspect(jnp.power, edited, x * x + 1, y) * x - y
+
+    return f, tuple(_normal(2 * SIDE, SIDE, dtype=jnp.bfloat16) for _ in range(2))
+
+
+def softmax() -> Program:
+    """A sine before a softmax, which XLA gives to Triton."""
+
+    def f(x: Array, edited: bool) -> Array:
+        return jax.nn.softmax(_suspect(jnp.sin, edited, x * 1e7))
+
+    return f, (_normal(4 * SIDE, 1024),)
+
+
+def two_outputs() -> Program:
+    """One fusion with two results."""
+
+    def f(x: Array, y: Array, edited: bool) -> tuple[Array, Array]:
+        z = _suspect(jnp.fmod, edited, x * 1e20, y)
+        return z + x, jnp.where(z > 0, z, y)
+
+    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+
+
+def transposed() -> Program:
+    """A cosine whose result is transposed."""
+
+    def f(x: Array, y: Array, edited: bool) -> Array:
+        return _suspect(jnp.cos, edited, x * 1e8).T + y
+
+    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+
+
+def in_place() -> Program:
+    """A dear update, written into half of a larger array."""
+
+    def f(x: Array, at: Array, edited: bool) -> Array:
+        update = _suspect(jnp.tan, edited, jax.lax.dynamic_slice_in_dim(x, at, SIDE) * 1e9)
+        return jax.lax.dynamic_update_slice_in_dim(x, update, at, 0)
+
+    return f, (_normal(2 * SIDE, SIDE), jnp.int32(1024))
+
+
+def nothing_dear() -> Program:
+    """A memory-bound chain. The suspect is innocent."""
+
+    def f(x: Array, y: Array, z: Array, edited: bool) -> Array:
+        return jnp.maximum(_suspect(jnp.exp, edited, x * 0.5 + y), z) * 2.0 - y
+
+    return f, tuple(_normal(SIDE, SIDE) for _ in range(3))
+
+
+PROGRAMS = {
+    build.__name__: build
+    for build in (
+        planted_tan,
+        row_reduction,
+        column_reduction,
+        all_pairs,
+        two_tans,
+        two_sines,
+        scattered_gather,
+        integer_division,
+        truncating_division,
+        bfloat16,
+        softmax,
+        two_outputs,
+        transposed,
+        in_place,
+        nothing_dear,
+    )
+}
