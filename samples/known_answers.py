@@ -1,7 +1,8 @@
 """Programs with one op whose cost is known by editing it out and timing both versions.
 
 Each entry of PROGRAMS builds `(function, arguments)`. The function's last parameter, `edited`,
-takes the op out. The op is in the scope `suspect`.
+takes the op out. The op is in the scope `suspect`. XLA must fuse both versions alike, or the edit
+would save whole kernels too.
 """
 
 from collections.abc import Callable
@@ -53,12 +54,12 @@ def row_reduction() -> Program:
 
 
 def column_reduction() -> Program:
-    """A cosine under a maximum of each column, beside a square root."""
+    """An arctangent under a maximum of each column, beside a square root."""
 
-    def f(x: Array, edited: bool) -> Array:
-        return (_suspect(jnp.cos, edited, x * 1e7) * jnp.sqrt(jnp.abs(x))).max(0)
+    def f(x: Array, y: Array, edited: bool) -> Array:
+        return (_suspect(jnp.arctan2, edited, x, y) * jnp.sqrt(jnp.abs(x))).max(0)
 
-    return f, (_normal(SIDE, SIDE),)
+    return f, (_normal(2 * SIDE, SIDE), _normal(SIDE))
 
 
 def all_pairs() -> Program:
@@ -140,7 +141,7 @@ def two_outputs() -> Program:
     """One fusion with two results."""
 
     def f(x: Array, y: Array, edited: bool) -> tuple[Array, Array]:
-        z = _suspect(jnp.fmod, edited, x * 1e20, y)
+        z = _suspect(jnp.sin, edited, x * y * 1e8)
         return z + x, jnp.where(z > 0, z, y)
 
     return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
@@ -158,11 +159,10 @@ def transposed() -> Program:
 def in_place() -> Program:
     """A dear update, written into half of a larger array."""
 
-    def f(x: Array, at: Array, edited: bool) -> Array:
-        update = _suspect(jnp.tan, edited, jax.lax.dynamic_slice_in_dim(x, at, SIDE) * 1e9)
-        return jax.lax.dynamic_update_slice_in_dim(x, update, at, 0)
+    def f(x: Array, y: Array, at: Array, edited: bool) -> Array:
+        return jax.lax.dynamic_update_slice_in_dim(x, _suspect(jnp.tan, edited, y * 1e9), at, 0)
 
-    return f, (_normal(2 * SIDE, SIDE), jnp.int32(1024))
+    return f, (_normal(2 * SIDE, SIDE), _normal(SIDE, SIDE), jnp.int32(1024))
 
 
 def nothing_dear() -> Program:

@@ -4,6 +4,7 @@ With CUDA graphs on, a trace does not name ops. In a trace of the stamped progra
 between two stamps are one op's. The plain program runs the same kernels in the same order.
 """
 
+import collections
 import dataclasses
 import re
 import tempfile
@@ -80,13 +81,15 @@ def _medians(ops: list[str], steps: list[list[list[Kernel]]]) -> dict[str, float
     }
 
 
-def kernel_time_us(jitted: Any, arguments: Any, steps: int = 20) -> float:
-    """The median time that a step spends in kernels and copies."""
+def kernel_times_us(jitted: Any, arguments: Any, steps: int = 20) -> dict[str, float]:
+    """The median time of each kernel and copy in a step, by its name in the trace."""
     trace = _Trace(jitted, steps)
     for _ in range(WARM_UP + steps):
         trace(*arguments)
-    nanos = np.array([kernel.end_ns - kernel.start_ns for kernel in trace.kernels()])
-    return float(np.median(nanos.reshape(steps, -1).sum(1))) / 1e3
+    nanos = collections.defaultdict(list)
+    for kernel in trace.kernels():
+        nanos[kernel.name].append(kernel.end_ns - kernel.start_ns)
+    return {name: np.median(each) / 1e3 * len(each) / steps for name, each in nanos.items()}
 
 
 def reference_times(jitted: Any, plain: Any, arguments: Any, steps: int) -> Reference:

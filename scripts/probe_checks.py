@@ -17,7 +17,7 @@ import jax
 import numpy as np
 
 import hloprof
-from cupti_reference import kernel_time_us
+from cupti_reference import kernel_times_us
 from pinning import pin_modules
 from result_distance import Distance, check_distance, noise_of
 from verdicts import check, finish
@@ -99,7 +99,10 @@ def check_known_answer(name: str, folder: Path) -> list[tuple[bool, bool]]:
     program, arguments = PROGRAMS[name]()
     function, edited = (functools.partial(program, edited=flag) for flag in (False, True))
     function.__name__ = name
-    saving = kernel_time_us(jax.jit(function), arguments) - kernel_time_us(jax.jit(edited), arguments)
+    before, after = (kernel_times_us(jax.jit(each), arguments) for each in (function, edited))
+    saving = sum(before.values()) - sum(after.values())
+    for label, times in (("as written", before), ("edited", after)):
+        print(f"       {label}:", ", ".join(f"{kernel} {us:.1f} µs" for kernel, us in times.items()))
     profile, again = (hloprof.measure(function)(*arguments)[1] for _ in range(2))
     profile.save(folder / f"{name}.hloprof")
 

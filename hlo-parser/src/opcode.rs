@@ -126,9 +126,25 @@ impl Effort {
 
     pub fn of(opcode: &str) -> Self {
         match opcode {
-            "divide" | "erf" | "exponential" | "log" | "logistic" | "rsqrt" | "sqrt" | "tanh" => Self::Routine,
-            "acos" | "acosh" | "asin" | "asinh" | "atan2" | "atanh" | "cbrt" | "cosh" | "cosine"
-            | "exponential-minus-one" | "log-plus-one" | "power" | "remainder" | "sine" | "sinh" | "tan" => Self::Branching,
+            "divide" | "erf" | "exponential" | "log" | "logistic" | "rsqrt" | "sqrt" | "tanh" => {
+                Self::Routine
+            }
+            "acos"
+            | "acosh"
+            | "asin"
+            | "asinh"
+            | "atan2"
+            | "atanh"
+            | "cbrt"
+            | "cosh"
+            | "cosine"
+            | "exponential-minus-one"
+            | "log-plus-one"
+            | "power"
+            | "remainder"
+            | "sine"
+            | "sinh"
+            | "tan" => Self::Branching,
             _ => Self::Instruction,
         }
     }

@@ -129,7 +129,14 @@ impl Catalog {
     pub fn add(&mut self, name: &str, fusion: OpId, timing: Timing) -> OpId {
         let (id, on_behalf_of) = (OpId(self.ops.len() as u32), self.ops[fusion.index()].clone());
         self.stamped.insert(name.to_owned(), id);
-        self.ops.push(Op { name: name.to_owned(), fusion: Some(fusion), timing, note: None, work: None, ..on_behalf_of });
+        self.ops.push(Op {
+            name: name.to_owned(),
+            fusion: Some(fusion),
+            timing,
+            note: None,
+            work: None,
+            ..on_behalf_of
+        });
         id
     }
 

@@ -34,7 +34,9 @@ use hlo_parser::Module;
 
 pub use error::Error;
 pub use graph::ModuleGraph;
-pub use probe::{Budget, Contrast, CopyKey, FusionCopy, Method, Observed, Probe, ProbedOp, trial_module};
+pub use probe::{
+    Budget, Cache, Contrast, CopyKey, FusionCopy, Method, Observed, Probe, ProbedOp, are_alike, trial_module,
+};
 pub use select::Selection;
 pub use sites::{Op, OpId, Site, SiteId, SiteMap, Timing};
 pub use stamp::STAMP_TARGET;

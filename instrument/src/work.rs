@@ -34,7 +34,11 @@ impl Work {
         }
     }
 
-    fn counted<'m>(bytes: f64, flops: Option<f64>, mut ops: impl Iterator<Item = Instruction<'m>> + Clone) -> Self {
+    fn counted<'m>(
+        bytes: f64,
+        flops: Option<f64>,
+        mut ops: impl Iterator<Item = Instruction<'m>> + Clone,
+    ) -> Self {
         Self {
             bytes: bytes as u64,
             flops: flops.map(|flops| flops as u64),
@@ -151,14 +155,13 @@ fn library_call(op: Instruction) -> Option<Work> {
         Shape::Tuple(parts) => parts,
         one => vec![one],
     };
-    let is_scratch = |part: &Shape| {
-        matches!(part, Shape::Array { element_type: "s8" | "u8", dimensions, .. } if !dimensions.contains(','))
-    };
+    let is_scratch = |part: &Shape| matches!(part, Shape::Array { element_type: "s8" | "u8", dimensions, .. } if !dimensions.contains(','));
     if results.len() > 1 && !target.is_empty() {
         results.pop_if(|last| is_scratch(last));
     }
     let operands = op.operands().map(|operand| operand.shape()).collect::<Option<Vec<_>>>()?;
-    let bytes = operands.iter().chain(&results).map(|shape| Some(shape.byte_size()? as f64)).sum::<Option<f64>>()?;
+    let bytes =
+        operands.iter().chain(&results).map(|shape| Some(shape.byte_size()? as f64)).sum::<Option<f64>>()?;
     let flops = library_flops(op, &target, &operands, results.first()?);
     Some(Work { has_matmul: flops.is_some(), ..Work::counted(bytes, flops, std::iter::empty()) })
 }

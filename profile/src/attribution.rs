@@ -34,6 +34,10 @@ impl Figure {
         Self { us: self.us + other.us, error: self.error.zip(other.error).map(|(a, b)| a.hypot(b)) }
     }
 
+    fn times(self, factor: f64) -> Self {
+        Self { us: self.us * factor, error: self.error.map(|error| error * factor) }
+    }
+
     fn within(self, most: f64) -> Self {
         Self { us: self.us.clamp(0.0, most), ..self }
     }
@@ -56,38 +60,65 @@ pub(crate) struct FusionCost {
     pub notes: Vec<&'static str>,
 }
 
-/// What one probe measured.
+/// The counted runs of a probe's copies, in nanoseconds. Runs at one place in the lists are neighbours.
+pub(crate) struct Runs {
+    pub warm: Vec<Vec<f64>>,
+    /// With no run in it where the device's cache cannot be emptied.
+    pub cold: Vec<Vec<f64>>,
+    pub timer_step_us: f64,
+    pub overhead_us: f64,
+}
+
+/// What one probe says of a fusion that takes `time` in place.
 pub(crate) struct Measurement<'a> {
     probe: &'a Probe,
-    /// For each copy, its counted runs in nanoseconds. Runs at one place in the lists are neighbours.
-    runs: Vec<Vec<f64>>,
+    runs: &'a Runs,
+    time: Figure,
+    /// Where the real kernel lies between the exact copy with a warm cache, 0, and with a cold one, 1.
+    coldness: f64,
     copy_us: f64,
     /// The error of a difference between two copies that no number of runs averages away.
     doubt_us: f64,
 }
 
+/// Run by run, so that a drift of the clock rate cancels.
+fn weighted(terms: &[(usize, f64)], runs: &[Vec<f64>]) -> Option<Figure> {
+    let count = terms.iter().map(|&(copy, _)| runs[copy].len()).min()?;
+    let sum = |run: usize| terms.iter().map(|&(copy, weight)| weight * runs[copy][run]).sum();
+    let estimate = Estimate::of(&(0..count).map(sum).collect::<Vec<f64>>())?;
+    Some(Figure { us: estimate.median_us, error: estimate.error_us })
+}
+
 impl<'a> Measurement<'a> {
     /// `None` if the exact copy never ran.
-    pub fn new(probe: &'a Probe, runs: Vec<Vec<f64>>, timer_step_us: f64, overhead_us: f64) -> Option<Self> {
-        let copy_us = Estimate::of(runs.first()?)?.median_us.max(0.0);
-        let doubt_us = timer_step_us.hypot(LAUNCH_DOUBT * overhead_us).hypot(CODE_DOUBT * copy_us);
-        Some(Self { probe, runs, copy_us, doubt_us })
+    pub fn new(probe: &'a Probe, runs: &'a Runs, time: Figure) -> Option<Self> {
+        let warm_us = weighted(&[(0, 1.0)], &runs.warm)?.us.max(0.0);
+        let cold_us = weighted(&[(0, 1.0)], &runs.cold).map_or(warm_us, |cold| cold.us);
+        let coldness =
+            if cold_us > warm_us { ((time.us - warm_us) / (cold_us - warm_us)).clamp(0.0, 1.0) } else { 0.0 };
+        let copy_us = warm_us + coldness * (cold_us - warm_us);
+        let doubt_us = runs.timer_step_us.hypot(LAUNCH_DOUBT * runs.overhead_us).hypot(CODE_DOUBT * copy_us);
+        Some(Self { probe, runs, time, coldness, copy_us, doubt_us })
     }
 
-    /// Run by run, so that a drift of the clock rate cancels.
     fn of(&self, Contrast(terms): &Contrast) -> Option<Figure> {
-        let count = terms.iter().map(|&(copy, _)| self.runs[copy].len()).min()?;
-        let sum = |run: usize| terms.iter().map(|&(copy, weight)| weight * self.runs[copy][run]).sum();
-        let estimate = Estimate::of(&(0..count).map(sum).collect::<Vec<f64>>())?;
+        let mut figure = weighted(terms, &self.runs.warm)?;
+        if self.coldness > 0.0 {
+            let (cold, warmth) = (weighted(terms, &self.runs.cold)?, 1.0 - self.coldness);
+            // Between the two, a straight line is only a guess.
+            let doubt = self.coldness * warmth * (cold.us - figure.us).abs();
+            figure = figure.times(warmth).plus(cold.times(self.coldness)).widened(doubt);
+        }
         let largest_weight = terms.iter().map(|(_, weight)| weight.abs()).fold(0.0, f64::max);
-        Some(Figure { us: estimate.median_us, error: estimate.error_us }.widened(largest_weight * self.doubt_us))
+        Some(figure.widened(largest_weight * self.doubt_us))
     }
 
     fn marginal(&self, method: Method, contrast: &Contrast) -> OpCost {
         let Some(figure) = self.of(contrast) else { return OpCost::default() };
         let slack = figure.error.unwrap_or(f64::INFINITY) + self.copy_us * NOTABLE;
         if method != Method::Removed && figure.us > self.copy_us + slack {
-            let note = Some("one more of it took longer than the whole kernel, so that copy compiled differently");
+            let note =
+                Some("one more of it took longer than the whole kernel, so that copy compiled differently");
             return OpCost { note, ..OpCost::default() };
         }
         let doubt = if method == Method::Removed { 0.0 } else { REPEAT_DOUBT * figure.us.max(0.0) };
@@ -95,8 +126,8 @@ impl<'a> Measurement<'a> {
         OpCost { marginal: Some(figure.widened(doubt).within(self.copy_us)), note, ..OpCost::default() }
     }
 
-    /// For a fusion that takes `time` in place.
-    pub fn cost(&self, time: Figure) -> FusionCost {
+    pub fn cost(&self) -> FusionCost {
+        let time = self.time;
         let marginal = |op: &hloprof_instrument::ProbedOp| match &op.own {
             Some((method, contrast)) => self.marginal(*method, contrast),
             None => OpCost::default(),
@@ -107,7 +138,7 @@ impl<'a> Measurement<'a> {
         let total = total.unwrap_or(Figure { us: self.copy_us, ..Figure::ZERO }).within(self.copy_us);
         let overlap = overlap(&marginals, total.us);
 
-        // A slower copy is scaled to the kernel. A faster one found a warmer cache, and the real
+        // A slower copy is scaled to the kernel. A faster one waited less for memory, and the real
         // kernel may hide as much work as the difference behind its loads.
         let scale = if self.copy_us > time.us { time.us / self.copy_us } else { 1.0 };
         let hidden = (time.us - self.copy_us - time.error.unwrap_or_default()).max(0.0);
@@ -115,16 +146,21 @@ impl<'a> Measurement<'a> {
             op.own = op.marginal.map(|marginal| {
                 let us = (marginal.us - overlap).max(0.0) * scale;
                 let of_total = if us > 0.0 { us / total.us * total.error.unwrap_or_default() } else { 0.0 };
-                Figure { us, ..marginal }.widened((marginal.us - us) / 2.0).widened(of_total).widened(hidden.min(us))
+                Figure { us, ..marginal }
+                    .widened((marginal.us - us) / 2.0)
+                    .widened(of_total)
+                    .widened(hidden.min(us))
             });
         }
         self.add_inclusive(&mut ops, total, scale, time.us);
 
         let attributed: f64 = ops.iter().filter_map(|op| Some(op.own?.us)).sum();
         let mut notes = Vec::new();
-        if (time.us - self.copy_us).abs() > (CLOSE_FRACTION * time.us).max(CLOSE_US).max(time.error.unwrap_or_default()) {
+        if (time.us - self.copy_us).abs()
+            > (CLOSE_FRACTION * time.us).max(CLOSE_US).max(time.error.unwrap_or_default())
+        {
             notes.push(if self.copy_us < time.us {
-                "its copies ran faster than it does, as from a warmer cache, so its ops may cost less than shown"
+                "its copies ran faster than it does, so its ops may cost less than shown"
             } else {
                 "its copies ran slower than it does, so its ops' figures are scaled down to it"
             });
@@ -156,7 +192,8 @@ impl<'a> Measurement<'a> {
             {
                 *error = error.min((of_all.powi(2) - error.powi(2)).max(0.0).sqrt().hypot(of_total));
             }
-            let sum = work.into_iter().chain(loads.map(|loads| Figure { us: 0.0, ..loads })).reduce(Figure::plus);
+            let sum =
+                work.into_iter().chain(loads.map(|loads| Figure { us: 0.0, ..loads })).reduce(Figure::plus);
             ops[index].inclusive = sum.map(|sum| Figure { us: sum.us + loads_us, ..sum }.within(most_us));
         }
     }

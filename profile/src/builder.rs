@@ -124,7 +124,10 @@ impl Profile {
 }
 
 /// The steps that only count, those behind the figures, and what makes the figures suspect.
-fn choose_steps<'t>(timeline: &'t Timeline, recorded: Recorded) -> (Vec<&'t Step>, Vec<&'t Step>, Option<&'static str>) {
+fn choose_steps<'t>(
+    timeline: &'t Timeline,
+    recorded: Recorded,
+) -> (Vec<&'t Step>, Vec<&'t Step>, Option<&'static str>) {
     let mut timed: Vec<_> = timeline.steps.iter().collect();
     let mut untimed = Vec::new();
     // It finds the cache as the probes left it.
@@ -148,7 +151,8 @@ fn run(module: &MeasuredModule, timeline: &Timeline, recorded: Recorded) -> Opti
     let Recorded { device, calibration, .. } = recorded;
     let (mut untimed, timed, note) = choose_steps(timeline, recorded);
     let whole = if timeline.steps.is_empty() { &[] } else { timed.as_slice() };
-    let stamp_nanos = whole.iter().map(|step| step.taken_off).fold(0.0, f64::max);
+    let stamp_nanos = Estimate::of(&whole.iter().map(|step| step.taken_off).collect::<Vec<_>>())
+        .map_or(0.0, |usual| usual.median_us * 1e3);
     let step = Estimate::of(&whole.iter().map(|step| step.nanos).collect::<Vec<_>>())
         .map(|step| step.widened(calibration.floor_us(stamp_nanos)));
     let taken_off: Vec<_> = timed.iter().flat_map(|step| &step.executions).map(|op| op.taken_off).collect();
@@ -166,7 +170,8 @@ fn run(module: &MeasuredModule, timeline: &Timeline, recorded: Recorded) -> Opti
     untimed.extend(&probe_steps[..own_steps]);
 
     let name = device.device.to_string();
-    let blank = Row { module: module.name.clone(), module_id: module.id, device: name.clone(), ..Row::default() };
+    let blank =
+        Row { module: module.name.clone(), module_id: module.id, device: name.clone(), ..Row::default() };
     let mut groups = Tallies::new(map, calibration, &untimed, &timed, step.is_some()).groups(&blank);
     probed::fill(&mut groups, map, &probe_steps, calibration);
     for (group, op) in groups.iter_mut().zip(&map.ops) {

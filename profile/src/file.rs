@@ -53,7 +53,9 @@ impl Profile {
         let begins_as_ours = || String::from_utf8_lossy(&bytes[..bytes.len().min(100)]).contains(FORMAT);
         match serde_json::from_slice::<Header>(bytes) {
             Ok(header) if header.format != FORMAT => Err(FileError::NotAProfile),
-            Ok(header) if !(1..=FORMAT_VERSION).contains(&header.version) => Err(FileError::UnknownVersion(header.version)),
+            Ok(header) if !(1..=FORMAT_VERSION).contains(&header.version) => {
+                Err(FileError::UnknownVersion(header.version))
+            }
             // Each version has only added fields that may be null, and a missing one reads as null.
             Ok(_) => Ok(serde_json::from_slice(bytes)?),
             Err(error) if begins_as_ours() => Err(error.into()),

@@ -1,14 +1,15 @@
 //! Writes what the probes measured into the rows.
 
-use hloprof_instrument::{OpId, Probe, SiteMap};
+use hloprof_instrument::{Cache, FusionCopy, Probe, SiteMap, are_alike};
 
-use crate::attribution::{Figure, Measurement};
+use crate::attribution::{Figure, FusionCost, Measurement, Runs};
 use crate::statistics::rounded;
 use crate::timeline::Step;
 use crate::{Calibration, Row};
 
-/// The first step also loads each kernel, so it is left out if this many remain.
+/// XLA runs the first step outside its graphs, so it is left out if this many remain.
 const ENOUGH_STEPS: usize = 2;
+const UNLIKE: &str = "an identical fusion was, but this one takes a different time (choose it with `--op`)";
 const NEVER_RAN: &str = "it did not run in a step with probes";
 
 /// `groups` holds, at each fusion's id, its row and then those of its ops in text order.
@@ -20,24 +21,41 @@ pub(crate) fn fill(groups: &mut [Vec<Row>], map: &SiteMap, steps: &[Step], calib
         taken_off[execution.op.index()] = execution.taken_off;
     }
     for probe in &map.probes {
-        let counted = |op: OpId| {
-            let bursts = runs[op.index()].chunks(probe.burst);
-            bursts.flat_map(|burst| burst.iter().skip(usize::from(probe.burst > 1))).copied().collect()
+        let with_cache = |wanted: Cache| {
+            let of_copy = |copy: &FusionCopy| {
+                let all = runs[copy.op.index()].iter().zip(probe.burst.iter().cycle());
+                all.filter(|&(_, &cache)| cache == wanted).map(|(&nanos, _)| nanos).collect()
+            };
+            probe.copies.iter().map(of_copy).collect()
         };
-        let counted = probe.copies.iter().map(|copy| counted(copy.op)).collect();
-        let overhead_us = probe.copies.first().map_or(0.0, |exact| taken_off[exact.op.index()] / 1e3);
-        let measurement = Measurement::new(probe, counted, calibration.timer_step_us, overhead_us);
+        let runs = Runs {
+            warm: with_cache(Cache::Warm),
+            cold: with_cache(Cache::Cold),
+            timer_step_us: calibration.timer_step_us,
+            overhead_us: taken_off[probe.copies[0].op.index()] / 1e3,
+        };
+        let leader = groups[probe.fusions[0].index()][0].clone();
         for fusion in &probe.fusions {
             let group = &mut groups[fusion.index()];
-            match (&measurement, group[0].time_us) {
-                (Some(measurement), Some(us)) => {
-                    group[0].probed_as = Some(map.op(probe.fusions[0]).name.clone());
-                    fill_fusion(group, probe, measurement, us);
+            let time = group[0].time_us.map(|us| Figure { us, error: group[0].error_us });
+            match time.and_then(|time| Some((time, Measurement::new(probe, &runs, time)?))) {
+                None => leave_alone(group, NEVER_RAN),
+                Some((time, _)) if !leader.time_us.is_some_and(|us| is_like(time, us, leader.error_us)) => {
+                    leave_alone(group, UNLIKE);
                 }
-                _ => leave_alone(group, NEVER_RAN),
+                Some((_, measurement)) => {
+                    group[0].probed_as = Some(leader.name.clone());
+                    fill_fusion(group, probe, measurement.cost());
+                }
             }
         }
     }
+}
+
+/// As far as their errors tell.
+fn is_like(time: Figure, other_us: f64, other_error: Option<f64>) -> bool {
+    let slack = time.error.unwrap_or_default().hypot(other_error.unwrap_or_default());
+    are_alike(other_us.clamp(time.us - slack, time.us + slack), other_us)
 }
 
 /// Says, on a fusion and on its ops, why they have no figures.
@@ -51,8 +69,7 @@ pub(crate) fn leave_alone(group: &mut [Row], reason: &str) {
     }
 }
 
-fn fill_fusion(group: &mut [Row], probe: &Probe, measurement: &Measurement, us: f64) {
-    let cost = measurement.cost(Figure { us, error: group[0].error_us });
+fn fill_fusion(group: &mut [Row], probe: &Probe, cost: FusionCost) {
     (group[0].base_us, group[0].copy_us) = (Some(rounded(cost.base_us)), Some(rounded(cost.copy_us)));
     cost.notes.iter().for_each(|note| group[0].add_note(note));
     let parts = |figure: Option<Figure>| {

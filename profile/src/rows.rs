@@ -17,6 +17,9 @@ const NEVER_NOTE: &str = "never ran";
 #[derive(Clone, Default)]
 struct Tally {
     count: u64,
+    /// Those of `count` that were in timed steps, and those of these that ran in a graph.
+    timed: usize,
+    timed_in_graph: usize,
     own: Vec<f64>,
     span: Vec<f64>,
     most_taken_off: f64,
@@ -48,6 +51,15 @@ impl<'a> Tallies<'a> {
         }
         for execution in timed.iter().flat_map(|step| &step.executions) {
             let tally = &mut by_op[execution.op.index()];
+            tally.timed += 1;
+            tally.timed_in_graph += usize::from(execution.in_graph);
+        }
+        for execution in timed.iter().flat_map(|step| &step.executions) {
+            let tally = &mut by_op[execution.op.index()];
+            // After any compile, XLA runs each program once outside its graphs.
+            if !execution.in_graph && 2 * tally.timed_in_graph >= tally.timed {
+                continue;
+            }
             tally.own.push(execution.own);
             tally.span.extend(execution.span);
             tally.most_taken_off = tally.most_taken_off.max(execution.taken_off);
@@ -71,8 +83,7 @@ impl<'a> Tallies<'a> {
     /// Against the sum of the medians, not the median step, which may never take a dear branch.
     fn add_shares(&self, groups: &mut [Vec<Row>]) {
         let Some(rest_us) = self.rest_us else { return };
-        let cost =
-            |(group, tally): (&Vec<Row>, &Tally)| Some(group.first()?.time_us? * tally.own.len() as f64);
+        let cost = |(group, tally): (&Vec<Row>, &Tally)| Some(group.first()?.time_us? * tally.timed as f64);
         let costs: Vec<_> = groups.iter().zip(&self.by_op).map(cost).collect();
         let total = costs.iter().flatten().sum::<f64>() + rest_us * self.timed_steps as f64;
         for (group, cost) in

@@ -133,7 +133,8 @@ impl Reader<'_> {
         let empty = self.overheads.empty_interval(in_graph, lane.baseline);
         if let Some(Frame { execution, .. }) = lane.open.last_mut() {
             // The gap before a kernel is no part of the kernel, but it is part of the step.
-            let is_kernel = matches!(timing, Some(Timing::Kernel | Timing::OutsideGraph | Timing::Alone | Timing::Copy));
+            let is_kernel =
+                matches!(timing, Some(Timing::Kernel | Timing::OutsideGraph | Timing::Alone | Timing::Copy));
             let overhead = empty + if is_kernel { self.overheads.launch_gap(empty) } else { 0.0 };
             execution.own += interval - overhead;
             execution.taken_off += overhead;

@@ -23,12 +23,18 @@ pub(crate) fn fill(group: &mut [Row], work: Work, peak_bytes_per_us: Option<f64>
     let share = peak_bytes_per_us.filter(|_| is_resolved).map(|peak| work.bytes as f64 / time_us / peak);
     kernel.bandwidth_share = share.map(crate::statistics::rounded);
 
-    let is_arithmetic = |op: &&Row| matches!(OpClass::of(&op.opcode), OpClass::Elementwise | OpClass::Reduction);
+    let is_arithmetic =
+        |op: &&Row| matches!(OpClass::of(&op.opcode), OpClass::Elementwise | OpClass::Reduction);
     let is_probed = kernel.base_us.is_some() && !work.has_matmul;
-    let arithmetic_us: f64 = ops.iter().filter(is_arithmetic).filter_map(|op| op.self_us).sum();
+    let arithmetic_us: f64 = ops
+        .iter()
+        .filter(is_arithmetic)
+        .filter_map(|op| op.self_us.filter(|&us| op.error_us.is_none_or(|error| us > error)))
+        .sum();
     let arithmetic = if is_resolved { arithmetic_us / time_us } else { 0.0 };
     let is_near_peak = share.is_some_and(|share| share >= NEAR_PEAK);
-    let is_dense = work.has_matmul && work.flops.is_some_and(|flops| flops as f64 >= DENSE * work.bytes as f64);
+    let is_dense =
+        work.has_matmul && work.flops.is_some_and(|flops| flops as f64 >= DENSE * work.bytes as f64);
     let (bound, is_guess) = match () {
         () if time_us < SHORT_US && !is_near_peak && arithmetic < 0.5 => (Bound::Launch, false),
         () if arithmetic >= MUCH_ARITHMETIC => (Bound::Compute, false),

@@ -78,6 +78,8 @@ def measure(
                 run(*fresh_arguments())
             result = None
             probe_runs = schedule.steps if probing.prepare() else 0
+            if probe_runs:
+                run(*fresh_arguments())  # After a compile, XLA runs a step outside its GPU graphs.
             session.end_warm_up()
             for _ in range(iterations + probe_runs - 1):
                 run(*fresh_arguments())

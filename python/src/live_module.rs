@@ -73,7 +73,11 @@ pub struct LiveModule {
 
 impl LiveModule {
     pub fn new(measured: MeasuredModule) -> Self {
-        Self { stamped: Build::new(measured.id, &measured.map), measured, probed: Err(TOO_FEW_CALLS.to_owned()) }
+        Self {
+            stamped: Build::new(measured.id, &measured.map),
+            measured,
+            probed: Err(TOO_FEW_CALLS.to_owned()),
+        }
     }
 
     pub fn discard_samples(&mut self) -> PyResult<()> {
@@ -102,6 +106,10 @@ impl LiveModule {
         Ok(runs.flat_map(|run| run.rows.iter().filter_map(|row| observed(row, run.steps))).collect())
     }
 
+    pub fn cache_bytes(&self) -> Option<u64> {
+        Recorder::global().clock(*self.stamped.recordings.keys().next()?).ok()?.info().cache_bytes
+    }
+
     pub fn start_probes(&mut self, id: u32, map: SiteMap) {
         let samples = self.stamped.recordings.values().take(1).flat_map(|recording| &recording.samples);
         let after_steps = samples.filter(|sample| sample.mark == Mark::StepEnd).count();
@@ -126,7 +134,12 @@ impl LiveModule {
         self.probed = Err(reason);
     }
 
-    pub fn add_to(&mut self, profile: &mut Profile, calibrations: &mut Calibrations, warm_up: WarmUp) -> PyResult<()> {
+    pub fn add_to(
+        &mut self,
+        profile: &mut Profile,
+        calibrations: &mut Calibrations,
+        warm_up: WarmUp,
+    ) -> PyResult<()> {
         self.stamped.gather(&self.measured.name)?;
         if let Ok(probed) = &mut self.probed {
             probed.build.gather(&self.measured.name)?;
@@ -143,7 +156,10 @@ impl LiveModule {
             };
             let clock = Recorder::global().clock(*device).map_err(failure)?;
             let calibration = calibrations.of(&*clock)?;
-            profile.add(&self.measured, Recorded { device: &clock.info(), calibration, recording, warm_up, probes });
+            profile.add(
+                &self.measured,
+                Recorded { device: &clock.info(), calibration, recording, warm_up, probes },
+            );
         }
         Ok(())
     }

@@ -69,7 +69,12 @@ impl Session {
     fn new(mode: &str, ops: Vec<String>, budget: usize) -> PyResult<Self> {
         let mode = mode.parse::<Mode>().map_err(wrong_value)?.name();
         let selection = Selection::new(&ops).map_err(wrong_value)?;
-        Ok(Self { mode, selection, budget, state: Mutex::new(State { unmatched_patterns: ops, ..State::default() }) })
+        Ok(Self {
+            mode,
+            selection,
+            budget,
+            state: Mutex::new(State { unmatched_patterns: ops, ..State::default() }),
+        })
     }
 
     #[staticmethod]
@@ -126,7 +131,8 @@ impl Session {
             let (module, state) = (parse(text)?, &mut *self.state());
             let live = find(&mut state.modules, module_id)?;
             let observed = Some(live.observe(&mut state.early_calibrations)?);
-            options.budget = Budget { copies: self.budget, room, observed, rejected };
+            options.budget =
+                Budget { copies: self.budget, room, cache_bytes: live.cache_bytes(), observed, rejected };
             let rewrite = hloprof_instrument::probe(&module, &options).map_err(failure)?;
             live.start_probes(options.module_id, rewrite.map);
             Ok((rewrite.module.text_for_xla(), live.copies().map(|copy| copy.key.0).collect()))

@@ -36,7 +36,9 @@ fn at(row: &Row) -> String {
 
 /// How many other kernels were probed as `kernel`, and the share of them all.
 fn with_its_like(run: &Run, kernel: &Row) -> (usize, f64) {
-    let is_alike = |row: &&Row| row.name == kernel.name || (row.probed_as.is_some() && row.probed_as == kernel.probed_as);
+    let is_alike = |row: &&Row| {
+        row.name == kernel.name || (row.probed_as.is_some() && row.probed_as == kernel.probed_as)
+    };
     let shares: Vec<_> = kernels(run).filter(is_alike).filter_map(|row| row.share).collect();
     (shares.len().saturating_sub(1), shares.iter().sum())
 }
@@ -50,10 +52,13 @@ fn dear_ops(run: &Run) -> Vec<Finding> {
     let mut found = Vec::new();
     for group in run.rows.chunk_by(|_, next| next.fusion.is_some()) {
         let [kernel, ops @ ..] = group else { continue };
-        let Some(time_us) = kernel.time_us.filter(|_| kernel.probed_as.as_ref() == Some(&kernel.name)) else { continue };
+        let Some(time_us) = kernel.time_us.filter(|_| kernel.probed_as.as_ref() == Some(&kernel.name)) else {
+            continue;
+        };
         let (others, share) = with_its_like(run, kernel);
         for op in ops {
-            let is_clear = |&us: &f64| op.error_us.is_some_and(|error| us > error) && us >= OF_KERNEL * time_us;
+            let is_clear =
+                |&us: &f64| op.error_us.is_some_and(|error| us > error) && us >= OF_KERNEL * time_us;
             let Some(us) = op.self_us.filter(is_clear) else { continue };
             let sentence = format!(
                 "`{}`{} ({}) is {} µs of the {} µs kernel {}: {}.",
@@ -75,16 +80,24 @@ fn dear_ops(run: &Run) -> Vec<Finding> {
 /// Unless its probes have already said where the time goes.
 fn dearest_kernel(run: &Run, bound: Bound) -> Option<Finding> {
     let is_bound = |row: &&Row| row.bound == Some(bound) && row.bound_is_guess == Some(false);
-    let is_news = |row: &&Row| bound == Bound::Memory || row.base_us.zip(row.time_us).is_none_or(|(base, time)| base > 0.8 * time);
+    let is_news = |row: &&Row| {
+        bound == Bound::Memory || row.base_us.zip(row.time_us).is_none_or(|(base, time)| base > 0.8 * time)
+    };
     let kernel = kernels(run).filter(is_bound).find(is_news)?;
     let (others, share) = with_its_like(run, kernel);
     let (time_us, bytes) = (kernel.time_us?, cells::count(kernel.bytes?, "B"));
     let detail = match (bound, kernel.bandwidth_share) {
         (Bound::Memory, Some(peak)) if peak < POOR_ACCESS => {
-            format!("it moves {bytes} at only {} of peak bandwidth, so look at its access pattern", cells::whole_percent(peak))
+            format!(
+                "it moves {bytes} at only {} of peak bandwidth, so look at its access pattern",
+                cells::whole_percent(peak)
+            )
         }
         (Bound::Memory, Some(peak)) => {
-            format!("it moves {bytes} at {} of peak bandwidth, so fewer bytes help most", cells::whole_percent(peak))
+            format!(
+                "it moves {bytes} at {} of peak bandwidth, so fewer bytes help most",
+                cells::whole_percent(peak)
+            )
         }
         (Bound::Memory, None) => format!("it moves {bytes}"),
         _ => format!("it reaches {}", cells::count((kernel.flops? as f64 / time_us * 1e6) as u64, "FLOP/s")),
@@ -94,9 +107,16 @@ fn dearest_kernel(run: &Run, bound: Bound) -> Option<Finding> {
 }
 
 fn launches(run: &Run) -> Option<Finding> {
-    let shares: Vec<_> = kernels(run).filter(|row| row.bound == Some(Bound::Launch)).filter_map(|row| row.share).collect();
+    let shares: Vec<_> =
+        kernels(run).filter(|row| row.bound == Some(Bound::Launch)).filter_map(|row| row.share).collect();
     let (count, share) = (shares.len(), shares.iter().sum::<f64>());
     (count > 1 && share >= MANY_LAUNCHES).then(|| {
-        (share, format!("{count} launch-bound kernels make up {} of the step: fewer, larger ones help most.", cells::percent(share)))
+        (
+            share,
+            format!(
+                "{count} launch-bound kernels make up {} of the step: fewer, larger ones help most.",
+                cells::percent(share)
+            ),
+        )
     })
 }

@@ -9,9 +9,18 @@ use crate::tree::{self, Line};
 
 /// By the title of the column that each explains.
 const LEGENDS: [(&str, &str); 3] = [
-    ("self µs", "self: the op's own part of the kernel. incl: with the ops below it, and the loads that only they need. (base): launch, data movement and the rest."),
-    ("alone µs", "alone: as its own kernel, with memory traffic that fusion removes. It is no share of the fusion."),
-    ("bound", "bound: what limits the kernel, with `?` where its opcodes alone suggest it. of peak: its bytes over its time, against the memory's bandwidth."),
+    (
+        "self µs",
+        "self: the op's own part of the kernel. incl: with the ops below it, and the loads that only they need. (base): launch, data movement and the rest.",
+    ),
+    (
+        "alone µs",
+        "alone: as its own kernel, with memory traffic that fusion removes. It is no share of the fusion.",
+    ),
+    (
+        "bound",
+        "bound: what limits the kernel, with `?` where its opcodes alone suggest it. of peak: its bytes over its time, against the memory's bandwidth.",
+    ),
 ];
 
 /// Notes are long and repeat, so a row carries only their numbers.
@@ -41,14 +50,19 @@ pub(crate) fn of(run: &Run, detail: Detail) -> Vec<String> {
     use CellAlignment::{Left, Right};
     let lines = tree::lines(run, detail);
     let by_line = |cell: &dyn Fn(&Line) -> String| lines.iter().map(cell).collect::<Vec<_>>();
-    let column = |cell: &dyn Fn(&Row) -> String| by_line(&|line| if line.is_base { String::new() } else { cell(line.row) });
+    let column = |cell: &dyn Fn(&Row) -> String| {
+        by_line(&|line| if line.is_base { String::new() } else { cell(line.row) })
+    };
     let repeats = lines.iter().any(|line| line.row.count.is_some_and(|count| count != run.steps));
     let per_step = |row: &Row| match row.count.filter(|_| repeats) {
         Some(count) => format!("{}", (count as f64 / run.steps.max(1) as f64 * 100.0).round() / 100.0),
         None => String::new(),
     };
-    let name = |line: &Line| format!("{}{}", line.branches, if line.is_base { "(base)" } else { &line.row.name });
-    let own = |line: &Line| cells::figure(if line.is_base { line.row.base_us } else { line.row.self_us }, line.row.error_us);
+    let name =
+        |line: &Line| format!("{}{}", line.branches, if line.is_base { "(base)" } else { &line.row.name });
+    let own = |line: &Line| {
+        cells::figure(if line.is_base { line.row.base_us } else { line.row.self_us }, line.row.error_us)
+    };
     let span = |row: &Row| cells::figure(row.span_us, row.error_us.filter(|_| row.time_us.is_none()));
     let count = |count: Option<u64>, unit| count.map(|count| cells::count(count, unit)).unwrap_or_default();
     let mut footnotes = Footnotes::default();
@@ -56,7 +70,9 @@ pub(crate) fn of(run: &Run, detail: Detail) -> Vec<String> {
         Some(first) => format!("{cited}{}ops as in {first}", if cited.is_empty() { "" } else { " " }),
         None => cited,
     };
-    let notes = lines.iter().map(|line| note(line, if line.is_base { String::new() } else { footnotes.cite(line.row, run) }));
+    let notes = lines
+        .iter()
+        .map(|line| note(line, if line.is_base { String::new() } else { footnotes.cite(line.row, run) }));
     let columns = [
         ("op", Left, by_line(&name)),
         ("opcode", Left, column(&|row| row.opcode.clone())),
@@ -81,8 +97,9 @@ pub(crate) fn of(run: &Run, detail: Detail) -> Vec<String> {
 
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(columns.iter().map(|(title, ..)| title));
-    table
-        .add_rows((0..lines.len()).map(|index| columns.iter().map(move |(_, _, cells)| inert(&cells[index]))));
+    table.add_rows(
+        (0..lines.len()).map(|index| columns.iter().map(move |(_, _, cells)| inert(&cells[index]))),
+    );
     for (column, (_, alignment, _)) in table.column_iter_mut().zip(&columns) {
         column.set_padding((0, 2)).set_cell_alignment(*alignment);
     }

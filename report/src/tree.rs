@@ -51,9 +51,11 @@ fn tree<'a>(ops: &[&'a Row]) -> Vec<Line<'a>> {
     is_last.reverse();
     let mut below = HashMap::<&str, (String, usize)>::new();
     let line = |(&op, is_last): (&&'a Row, bool)| {
-        let (trunk, depth) = op.dominator.as_deref().and_then(|above| below.get(above)).cloned().unwrap_or_default();
+        let (trunk, depth) =
+            op.dominator.as_deref().and_then(|above| below.get(above)).cloned().unwrap_or_default();
         let (branch, onward) = if is_last { ("└ ", "  ") } else { ("├ ", "│ ") };
-        let (branch, onward) = if depth < DEEPEST { (branch.to_owned(), onward) } else { (format!("{}: ", depth + 1), "") };
+        let (branch, onward) =
+            if depth < DEEPEST { (branch.to_owned(), onward) } else { (format!("{}: ", depth + 1), "") };
         below.insert(&op.name, (format!("{trunk}{onward}"), depth + 1));
         Line::of(op, &format!("{trunk}{branch}"))
     };

@@ -39,6 +39,8 @@ pub struct DeviceInfo {
     pub tick: Nanos,
     /// Of its memory, where the driver tells.
     pub peak_bytes_per_us: Option<f64>,
+    /// Of the last cache before that memory.
+    pub cache_bytes: Option<u64>,
 }
 
 impl DeviceInfo {

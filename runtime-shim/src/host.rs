@@ -51,7 +51,13 @@ impl HostClock {
 
 impl Clock for HostClock {
     fn info(&self) -> DeviceInfo {
-        DeviceInfo { device: self.device, model: format!("{} CPU", std::env::consts::ARCH), tick: Nanos(1.0), peak_bytes_per_us: None }
+        DeviceInfo {
+            device: self.device,
+            model: format!("{} CPU", std::env::consts::ARCH),
+            tick: Nanos(1.0),
+            peak_bytes_per_us: None,
+            cache_bytes: None,
+        }
     }
 
     unsafe fn stamp(&self, tag: Tag, launch: Launch) -> Result<(), Error> {

@@ -55,6 +55,7 @@ impl Clock for Failing {
     fn info(&self) -> DeviceInfo {
         DeviceInfo {
             peak_bytes_per_us: None,
+            cache_bytes: None,
             device: Device { platform: Platform::Cuda, ordinal: 0 },
             model: "double".into(),
             tick: Nanos(1.0),

@@ -39,7 +39,10 @@ impl<'m> Type<'m> {
         Self { element, form: form.into() }
     }
 
-    pub fn tuple<'a>(parts: impl Iterator<Item = &'a Self>) -> Self where 'm: 'a {
+    pub fn tuple<'a>(parts: impl Iterator<Item = &'a Self>) -> Self
+    where
+        'm: 'a,
+    {
         Self::new("", &format!("({})", list(parts)))
     }
 
@@ -51,8 +54,24 @@ impl<'m> Type<'m> {
         self.form.starts_with("[]")
     }
 
-    pub fn rank(&self) -> usize {
-        if self.is_scalar() { 0 } else { self.form.split(']').next().unwrap_or_default().split(',').count() }
+    /// Of an array.
+    pub fn sizes(&self) -> Vec<u64> {
+        let listed = self.form.trim_start_matches('[').split(']').next().unwrap_or_default();
+        listed.split(',').filter_map(|size| size.trim().parse().ok()).collect()
+    }
+
+    pub fn with_sizes(&self, sizes: &[u64]) -> Self {
+        let layout = self.form.split_once(']').unwrap_or_default().1;
+        Self::new(self.element, &format!("[{}]{layout}", list(sizes).replace(' ', "")))
+    }
+
+    /// Longer in its first dimension, so that it has as many bytes as `larger`.
+    pub fn stacked_to(&self, larger: &Self) -> Option<Self> {
+        let count = |kind: &Self| kind.sizes().into_iter().fold(1, u64::saturating_mul);
+        let (mut sizes, times) = (self.sizes(), count(larger).checked_div(count(self))?);
+        *sizes.first_mut()? *= times;
+        (self.element == larger.element && times * count(self) == count(larger))
+            .then(|| self.with_sizes(&sizes))
     }
 
     pub fn bits(&self) -> u32 {
@@ -124,7 +143,8 @@ pub(super) struct Body<'m> {
 
 /// The attributes that shape the code, each with its leading comma.
 pub(super) fn code_attributes(op: Instruction) -> String {
-    let names_or_places = ["metadata", "control-predecessors", "to_apply", "calls", "origin", "sharding", "statistics"];
+    let names_or_places =
+        ["metadata", "control-predecessors", "to_apply", "calls", "origin", "sharding", "statistics"];
     let kept = op.attributes().filter(|attribute| !names_or_places.contains(&attribute.key));
     kept.flat_map(|attribute| [", ", attribute.key, "=", attribute.value]).collect()
 }
@@ -149,7 +169,10 @@ impl<'m> Body<'m> {
             for operand in op.operands() {
                 let mut id = ids[&operand.instruction.id()];
                 for depth in 1..=operand.path.len() {
-                    let part = operand.instruction.shape().and_then(|all| all.element(&operand.path[..depth]).cloned());
+                    let part = operand
+                        .instruction
+                        .shape()
+                        .and_then(|all| all.element(&operand.path[..depth]).cloned());
                     id = builder.element(id, operand.path[depth - 1], Type::of(&require_shape(part, op)?));
                 }
                 operands.push(id);
@@ -216,7 +239,10 @@ impl<'m> Body<'m> {
             };
             let reducer = node.reducer.map(|reducer| format!(", to_apply=%{}", reducer_name(reducer)));
             let (root, reducer) = (if id == self.root() { "ROOT " } else { "" }, reducer.unwrap_or_default());
-            format!("{root}%{prefix}.{id} = {} {}({arguments}){}{reducer}", node.kind, node.opcode, node.attributes)
+            format!(
+                "{root}%{prefix}.{id} = {} {}({arguments}){}{reducer}",
+                node.kind, node.opcode, node.attributes
+            )
         };
         self.nodes.iter().enumerate().map(line).collect()
     }
@@ -256,11 +282,12 @@ impl<'m> Builder<'m> {
 
     /// `value` in every element, as the compiler cannot know.
     pub fn opaque(&mut self, kind: &Type<'m>, value: usize) -> NodeId {
-        let value = value % match kind.family() {
-            Family::Predicate => 2,
-            Family::Other => 14,
-            _ => 128,
-        };
+        let value = value
+            % match kind.family() {
+                Family::Predicate => 2,
+                Family::Other => 14,
+                _ => 128,
+            };
         if let Some(&known) = self.opaque.get(&(kind.clone(), value)) {
             return known;
         }

@@ -3,17 +3,17 @@
 use hlo_parser::Instruction;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::CopyKey;
+use super::{Cache, CopyKey, are_alike};
 use crate::{OpId, Work};
 
-/// Identical code that differs by more in time does so through its data, so each gets its own probe.
-const ALIKE_FRACTION: f64 = 0.15;
-const ALIKE_US: f64 = 1.0;
 /// A copy of a larger fusion counts as several.
 const OPS_IN_A_COPY: usize = 100;
 /// A kernel this long forgets what its predecessor left in the cache.
 const LONG_US: f64 = 2_000.0;
-const BURST: usize = 4;
+/// Runs of a fusion in one step, from which one run of each copy gives enough samples.
+const OFTEN: f64 = 200.0;
+/// About the longest that a device takes to write over its cache.
+const FLUSH_US: f64 = 100.0;
 
 // What the probes may add to one step. `--op` lifts only the first.
 const MOST_US: f64 = 30e6;
@@ -33,6 +33,8 @@ pub struct Budget {
     pub copies: usize,
     /// The bytes that one fusion's copies may take.
     pub room: Option<u64>,
+    /// The size of the device's last cache. With it, each copy also runs with that cache cold.
+    pub cache_bytes: Option<u64>,
     /// By name; a fusion that is missing never ran. Without it, the bytes moved rank the fusions.
     pub observed: Option<FxHashMap<String, Observed>>,
     /// Copies that XLA would not compile.
@@ -40,12 +42,23 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub const DEFAULT_COPIES: usize = 400;
+    pub const DEFAULT_COPIES: usize = 500;
+
+    /// How much to write for the cache to hold nothing else.
+    pub(super) fn flush_bytes(&self) -> Option<u64> {
+        self.cache_bytes.map(|bytes| bytes + bytes / 2)
+    }
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { copies: Self::DEFAULT_COPIES, room: None, observed: None, rejected: FxHashSet::default() }
+        Self {
+            copies: Self::DEFAULT_COPIES,
+            room: None,
+            cache_bytes: None,
+            observed: None,
+            rejected: FxHashSet::default(),
+        }
     }
 }
 
@@ -55,6 +68,8 @@ pub(super) struct Candidate<'m> {
     pub id: OpId,
     pub observed: Option<Observed>,
     pub work: Option<Work>,
+    /// Equal for identical fusions.
+    pub code: usize,
 }
 
 impl Candidate<'_> {
@@ -67,23 +82,33 @@ impl Candidate<'_> {
         self.observed.map_or(bytes, |seen| seen.time_us * seen.runs_in_a_step)
     }
 
-    pub fn burst(&self) -> usize {
-        let loops_often = self.observed.is_some_and(|seen| seen.runs_in_a_step > 1000.0);
-        if self.time_us() > LONG_US || loops_often { 1 } else { BURST }
+    pub fn burst(&self, budget: &Budget) -> &'static [Cache] {
+        use Cache::{Cold, Unsettled, Warm};
+        match budget.cache_bytes {
+            _ if self.time_us() > LONG_US || self.runs_in_a_step() > OFTEN => &[Warm],
+            Some(_) => &[Cold, Cold, Unsettled, Warm, Warm],
+            None => &[Unsettled, Warm, Warm, Warm],
+        }
+    }
+
+    fn runs_in_a_step(&self) -> f64 {
+        self.observed.map_or(1.0, |seen| seen.runs_in_a_step)
     }
 }
 
-/// The dearest group first, each led by its most typical member. `identical` has the same code.
-pub(super) fn groups(identical: Vec<Vec<Candidate>>) -> Vec<Vec<Candidate>> {
-    let mut groups: Vec<Vec<Candidate>> = Vec::new();
-    for mut rest in identical {
-        rest.sort_by(|a, b| a.time_us().total_cmp(&b.time_us()));
-        while let Some(fastest) = rest.first().map(Candidate::time_us) {
-            let count = rest.partition_point(|other| other.time_us() <= fastest * (1.0 + ALIKE_FRACTION) + ALIKE_US);
-            let mut group: Vec<_> = rest.drain(..count).collect();
-            group[..=(count - 1) / 2].rotate_right(1);
-            groups.push(group);
-        }
+/// Identical fusions of alike time: the dearest group first, each led by its most typical member.
+pub(super) fn groups(mut rest: Vec<Candidate>) -> Vec<Vec<Candidate>> {
+    rest.sort_by(|a, b| a.code.cmp(&b.code).then(a.time_us().total_cmp(&b.time_us())));
+    let (mut rest, mut groups) = (rest.as_slice(), Vec::<Vec<Candidate>>::new());
+    while let Some(fastest) = rest.first() {
+        let is_alike =
+            |other: &Candidate| other.code == fastest.code && are_alike(other.time_us(), fastest.time_us());
+        let (group, later) = rest.split_at(rest.partition_point(is_alike).max(1));
+        let mut group = group.to_vec();
+        let middle = (group.len() - 1) / 2;
+        group[..=middle].rotate_right(1);
+        groups.push(group);
+        rest = later;
     }
     let weight = |group: &[Candidate]| group.iter().map(Candidate::weight).sum::<f64>();
     groups.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
@@ -105,9 +130,17 @@ impl Purse {
     }
 
     /// Pays for `copies` copies of `ops` instructions each, or says why it cannot.
-    pub fn spend(&mut self, leader: &Candidate, copies: usize, ops: usize) -> Result<(), &'static str> {
-        let runs = (copies * leader.burst()) as f64 * leader.observed.map_or(1.0, |seen| seen.runs_in_a_step);
-        let (price, us) = (copies * ops.div_ceil(OPS_IN_A_COPY), runs * leader.time_us());
+    pub fn spend(
+        &mut self,
+        leader: &Candidate,
+        burst: &[Cache],
+        copies: usize,
+        ops: usize,
+    ) -> Result<(), &'static str> {
+        let bursts = copies as f64 * leader.runs_in_a_step();
+        let flushes = bursts * burst.iter().filter(|&&cache| cache == Cache::Cold).count() as f64;
+        let (price, runs) = (copies * ops.div_ceil(OPS_IN_A_COPY), bursts * burst.len() as f64 + flushes);
+        let us = (runs - flushes) * leader.time_us() + flushes * FLUSH_US;
         if copies * ops > self.ops {
             Err("its copies would be too large to compile")
         } else if runs > self.runs {

@@ -16,10 +16,13 @@ const REPEATS: usize = 8;
 const CONSTANT: &str = "a constant, which the compiler works out";
 const MATMUL: &str = "no copy can do without the matmul, so its time is in the base";
 const WRITE: &str = "it is the kernel's write, so its time is in the base";
-const INDEXING: &str = "it only decides which element is read, and no copy isolates that: its time is in the base";
-const AFTER_REDUCTION: &str = "it follows the reduction, where a change would make XLA emit another kind of kernel";
+const INDEXING: &str =
+    "it only decides which element is read, and no copy isolates that: its time is in the base";
+const AFTER_REDUCTION: &str =
+    "it follows the reduction, where a change would make XLA emit another kind of kernel";
 const TILED: &str = "Triton cannot tile a copy without this transpose: its time is in the base";
-const SPREADS: &str = "it hands a reduction's result to its row, and no copy isolates that: its time is in the base";
+const SPREADS: &str =
+    "it hands a reduction's result to its row, and no copy isolates that: its time is in the base";
 const STEERS: &str = "its values steer an op that no copy can do without";
 const UNSUPPORTED: &str = "no copy can leave out or repeat this op on this type: its time is in the base";
 
@@ -40,7 +43,9 @@ impl Alteration {
     pub fn apply<'m>(&self, flow: &Flow<'_, 'm>) -> Body<'m> {
         match self {
             Self::Without(gone) => remove::from(flow, gone),
-            Self::Repeating { ops, rounds, is_control } => repeat::elementwise(flow, ops, *rounds, *is_control),
+            Self::Repeating { ops, rounds, is_control } => {
+                repeat::elementwise(flow, ops, *rounds, *is_control)
+            }
             Self::Doubling(reduction) => repeat::reductions(flow, &[*reduction]),
             Self::Floor { keeping, unread } => floor::of(flow, *keeping, unread),
             Self::DoubledFloor => floor::doubled(&Flow::of(&floor::of(flow, None, &[]), flow.emitter)),
@@ -92,9 +97,9 @@ impl Experiment {
             node,
             dominator: dominators(node).next(),
             own: own_cost(flow, node, &alike),
-            loads: loads.remove(&node).map(|unread| {
-                difference(Alteration::FLOOR, Alteration::Floor { keeping: None, unread }, 1)
-            }),
+            loads: loads
+                .remove(&node)
+                .map(|unread| difference(Alteration::FLOOR, Alteration::Floor { keeping: None, unread }, 1)),
         };
         // The floor less the work left in it is what the kernel would take with no op at all.
         let total = vec![(Alteration::NONE, 1.0), (Alteration::FLOOR, -2.0), (Alteration::DoubledFloor, 1.0)];
@@ -103,9 +108,10 @@ impl Experiment {
 
     /// Each once, the exact copy first.
     pub fn alterations(&self) -> Vec<&Alteration> {
-        let asked = self.questions.iter().flat_map(|question| {
-            question.own.iter().map(|(_, weights)| weights).chain(&question.loads)
-        });
+        let asked = self
+            .questions
+            .iter()
+            .flat_map(|question| question.own.iter().map(|(_, weights)| weights).chain(&question.loads));
         let mut seen = rustc_hash::FxHashSet::default();
         let all = [&self.total].into_iter().chain(asked).flatten().map(|(alteration, _)| alteration);
         all.filter(|alteration| seen.insert(*alteration)).collect()
@@ -113,7 +119,9 @@ impl Experiment {
 
     pub fn is_worth_running(&self) -> bool {
         let has_matmul = self.questions.iter().any(|question| question.own.as_ref().err() == Some(&MATMUL));
-        self.questions.iter().any(|question| question.own.is_ok() || (question.loads.is_some() && !has_matmul))
+        self.questions
+            .iter()
+            .any(|question| question.own.is_ok() || (question.loads.is_some() && !has_matmul))
     }
 }
 
@@ -133,12 +141,18 @@ fn own_cost(
         // Without a broadcast, what feeds it and what follows it would be computed less often.
         if node.opcode == "broadcast" {
             let with_it = Alteration::Floor { keeping: Some(id), unread: Vec::new() };
-            let has_loads = downstream(flow.body, |_, node| node.input.is_some() && !node.kind.is_scalar())[id];
-            return has_loads.then(|| (Method::Removed, difference(with_it, Alteration::FLOOR, 1))).ok_or(INDEXING);
+            let has_loads =
+                downstream(flow.body, |_, node| node.input.is_some() && !node.kind.is_scalar())[id];
+            return has_loads
+                .then(|| (Method::Removed, difference(with_it, Alteration::FLOOR, 1)))
+                .ok_or(INDEXING);
         }
         let context = remove::context(flow, id).ok_or(STEERS)?;
         let with_it_gone = context.iter().copied().chain([id]).collect();
-        return Ok((Method::Removed, difference(Alteration::Without(context), Alteration::Without(with_it_gone), 1)));
+        return Ok((
+            Method::Removed,
+            difference(Alteration::Without(context), Alteration::Without(with_it_gone), 1),
+        ));
     }
     if let Some((recipe, _)) = Recipe::of(flow, id) {
         let ops = &alike[&recipe];
@@ -156,7 +170,11 @@ fn own_cost(
         OpClass::Matmul => MATMUL,
         OpClass::InPlace => WRITE,
         _ if node.opcode == "transpose" && flow.emitter == Emitter::Triton => TILED,
-        _ if node.opcode == "broadcast" && downstream(flow.body, |_, node| node.class() == OpClass::Reduction)[id] => SPREADS,
+        _ if node.opcode == "broadcast"
+            && downstream(flow.body, |_, node| node.class() == OpClass::Reduction)[id] =>
+        {
+            SPREADS
+        }
         OpClass::Movement => INDEXING,
         _ if flow.is_epilogue[id] => AFTER_REDUCTION,
         _ if flow.is_write_index[id] && Effort::is_routine(node.opcode) => STEERS,

@@ -31,7 +31,8 @@ pub(super) fn of<'m>(flow: &Flow<'_, 'm>, keeping: Option<NodeId>, unread: &[Nod
 fn sources(flow: &Flow) -> Vec<BTreeSet<NodeId>> {
     let mut found: Vec<BTreeSet<NodeId>> = Vec::new();
     for (id, node) in flow.body.nodes.iter().enumerate() {
-        let inherited: BTreeSet<_> = node.operands.iter().flat_map(|&operand| &found[operand]).copied().collect();
+        let inherited: BTreeSet<_> =
+            node.operands.iter().flat_map(|&operand| &found[operand]).copied().collect();
         found.push(match node.class() {
             OpClass::Elementwise => inherited,
             _ if inherited.is_empty() && (node.input.is_none() || node.kind.is_scalar()) => inherited,

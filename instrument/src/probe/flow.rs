@@ -45,7 +45,8 @@ impl<'b, 'm> Flow<'b, 'm> {
         let (mut is_write_index, mut owns_buffer) = (vec![false; count], vec![false; count]);
         for (id, node) in body.nodes.iter().enumerate() {
             node.operands.iter().for_each(|&operand| users[operand].push(id));
-            let is_foldable = matches!(node.class(), OpClass::Elementwise | OpClass::Movement | OpClass::Free);
+            let is_foldable =
+                matches!(node.class(), OpClass::Elementwise | OpClass::Movement | OpClass::Free);
             is_constant.push(match node.operands.as_slice() {
                 [] => node.opcode == "constant" && node.kind.is_scalar(),
                 operands => is_foldable && operands.iter().all(|&operand| is_constant[operand]),
@@ -72,7 +73,8 @@ impl<'b, 'm> Flow<'b, 'm> {
 
     /// Each once, without the constant ones.
     pub fn varying_operands(&self, id: NodeId) -> Vec<NodeId> {
-        let mut found: Vec<_> = self.node(id).operands.iter().copied().filter(|&at| !self.is_constant[at]).collect();
+        let mut found: Vec<_> =
+            self.node(id).operands.iter().copied().filter(|&at| !self.is_constant[at]).collect();
         found.dedup();
         found
     }

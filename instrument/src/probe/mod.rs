@@ -14,7 +14,7 @@ use hlo_parser::{Computation, Editor, Instruction, Module, OpClass};
 use rustc_hash::FxHashMap;
 
 pub use budget::{Budget, Observed};
-pub use plan::{Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, trial_module};
+pub use plan::{Cache, Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, are_alike, trial_module};
 
 use self::body::Body;
 use self::budget::{Candidate, Purse};
@@ -39,12 +39,33 @@ struct Prober<'a, 'm> {
     purse: Purse,
 }
 
-pub(crate) fn fusions(module: &Module, catalog: &mut Catalog, options: &Options) -> Result<(Module, Vec<Probe>), Error> {
+enum Outcome {
+    Probed(Probe),
+    Refused(&'static str),
+    /// Each op has a note that says why.
+    NothingToMeasure,
+}
+
+pub(crate) fn fusions(
+    module: &Module,
+    catalog: &mut Catalog,
+    options: &Options,
+) -> Result<(Module, Vec<Probe>), Error> {
     let purse = Purse::new(&options.budget, !options.ops.is_everything());
-    let mut prober = Prober { editor: Editor::new(module), names: Names::new(module), catalog, options, purse };
-    let mut probes = Vec::new();
+    let mut prober =
+        Prober { editor: Editor::new(module), names: Names::new(module), catalog, options, purse };
+    let (mut probes, mut by_code) = (Vec::<Probe>::new(), FxHashMap::default());
     for group in budget::groups(prober.candidates(module)?) {
-        probes.extend(prober.probe(&group)?);
+        match (prober.probe(&group)?, by_code.get(&group[0].code)) {
+            (Outcome::Probed(probe), _) => {
+                by_code.entry(group[0].code).or_insert(probes.len());
+                probes.push(probe);
+            }
+            // A stall may have set them apart. Their final times decide whether the figures are theirs.
+            (Outcome::Refused(_), Some(&index)) => prober.join(&mut probes[index], &group),
+            (Outcome::Refused(reason), None) => prober.leave_alone(&group, reason),
+            (Outcome::NothingToMeasure, _) => {}
+        }
     }
     Ok((prober.editor.finish()?, probes))
 }
@@ -56,10 +77,17 @@ fn obstacle<'m>(
     target: Target,
 ) -> Option<String> {
     let in_op = |op: Instruction<'m>| match obstacle_in_op(op, graph) {
-        None if op.class() == OpClass::Matmul && fusion.attribute("kind") != Some("kCustom") && target == Target::Cpu => {
+        None if op.class() == OpClass::Matmul
+            && fusion.attribute("kind") != Some("kCustom")
+            && target == Target::Cpu =>
+        {
             Some("XLA:CPU has a special emitter for its matmul".to_owned())
         }
-        None if op.callees().flat_map(Computation::instructions).any(|inner| inner.callees().next().is_some()) => {
+        None if op
+            .callees()
+            .flat_map(Computation::instructions)
+            .any(|inner| inner.callees().next().is_some()) =>
+        {
             Some("it has a reducer that calls another computation".to_owned())
         }
         found => found,
@@ -68,30 +96,47 @@ fn obstacle<'m>(
 }
 
 impl<'m> Prober<'_, 'm> {
-    /// The fusions that can be probed, in lists of identical ones.
-    fn candidates(&mut self, module: &'m Module) -> Result<Vec<Vec<Candidate<'m>>>, Error> {
+    /// The fusions that can be probed.
+    fn candidates(&mut self, module: &'m Module) -> Result<Vec<Candidate<'m>>, Error> {
         let graph = ModuleGraph::new(module);
-        let (mut lists, mut places) = (Vec::<Vec<_>>::new(), FxHashMap::default());
+        let (mut candidates, mut codes) = (Vec::new(), FxHashMap::default());
         for fusion in module.instructions() {
-            let (Some(body), Some(&id)) = (fusion.fused_computation(), self.catalog.stamped.get(fusion.name())) else {
+            let (Some(computation), Some(&id)) =
+                (fusion.fused_computation(), self.catalog.stamped.get(fusion.name()))
+            else {
                 continue;
             };
             let seen = self.options.budget.observed.as_ref().map(|all| all.get(fusion.name()).copied());
-            let candidate = Candidate { fusion, id, observed: seen.flatten(), work: self.catalog.ops[id.index()].work };
-            if let Some(reason) = obstacle(fusion, body, &graph, self.options.target) {
+            let candidate = Candidate {
+                fusion,
+                id,
+                observed: seen.flatten(),
+                work: self.catalog.ops[id.index()].work,
+                code: 0,
+            };
+            if let Some(reason) = obstacle(fusion, computation, &graph, self.options.target) {
                 self.leave_alone(&[candidate], &reason);
             } else if seen == Some(None) {
                 self.leave_alone(&[candidate], "it had not run when the probes were chosen");
             } else {
-                let graph = Body::of(body)?;
+                let (body, next) = (Body::of(computation)?, codes.len());
                 // Dead ops are not in the code, but they shift the positions of the others.
-                let code = (place::key(fusion, &graph), positions(body, &graph));
-                let place = *places.entry(code).or_insert(lists.len());
-                lists.resize_with(lists.len().max(place + 1), Vec::new);
-                lists[place].push(candidate);
+                let code =
+                    (place::key(fusion, &body), positions(computation, &body), working(computation).count());
+                candidates.push(Candidate { code: *codes.entry(code).or_insert(next), ..candidate });
             }
         }
-        Ok(lists)
+        Ok(candidates)
+    }
+
+    fn join(&mut self, probe: &mut Probe, group: &[Candidate]) {
+        for member in group {
+            probe.fusions.push(member.id);
+            for position in 0..member.fusion.fused_computation().into_iter().flat_map(working).count() {
+                let note = self.catalog.ops[SiteMap::fused(probe.fusions[0], position).index()].note.clone();
+                self.note(member.id, position, note.as_deref());
+            }
+        }
     }
 
     fn leave_alone(&mut self, group: &[Candidate], reason: &str) {
@@ -111,41 +156,47 @@ impl<'m> Prober<'_, 'm> {
         self.catalog.set(SiteMap::fused(fusion, position), Timing::Untimed, note.map(str::to_owned));
     }
 
-    fn probe(&mut self, group: &[Candidate<'m>]) -> Result<Option<Probe>, Error> {
+    fn probe(&mut self, group: &[Candidate<'m>]) -> Result<Outcome, Error> {
         let leader = &group[0];
-        let Some(computation) = leader.fusion.fused_computation() else { return Ok(None) };
+        let Some(computation) = leader.fusion.fused_computation() else {
+            return Ok(Outcome::NothingToMeasure);
+        };
         let body = Body::of(computation)?;
         let flow = Flow::of(&body, Emitter::of(leader.fusion));
         let (experiment, positions) = (Experiment::of(&flow), positions(computation, &body));
-        let mut notes: Vec<_> = experiment.questions.iter().map(|question| question.own.as_ref().err().copied()).collect();
+        let mut notes: Vec<_> =
+            experiment.questions.iter().map(|question| question.own.as_ref().err().copied()).collect();
 
-        let mut probe = None;
-        if experiment.is_worth_running() {
-            match self.afford(leader, &body, experiment.alterations().len()) {
-                Ok(()) => probe = Some(self.run(group, &flow, &experiment, &positions, &mut notes)),
-                Err(reason) => {
-                    self.leave_alone(group, reason);
-                    return Ok(None);
-                }
-            }
-        }
+        let outcome = if !experiment.is_worth_running() {
+            Outcome::NothingToMeasure
+        } else if let Err(reason) = self.afford(leader, &body, experiment.alterations().len()) {
+            return Ok(Outcome::Refused(reason));
+        } else {
+            Outcome::Probed(self.run(group, &flow, &experiment, &positions, &mut notes))
+        };
         for member in group {
             self.note_all(member, Some("no output needs it"));
             positions.iter().zip(&notes).for_each(|(&position, &note)| self.note(member.id, position, note));
         }
-        Ok(probe)
+        Ok(outcome)
     }
 
     fn afford(&mut self, leader: &Candidate<'m>, body: &Body<'m>, copies: usize) -> Result<(), &'static str> {
         let (fusion, budget) = (leader.fusion, &self.options.budget);
-        let scratch = place::written(body).into_iter().filter_map(|written| fusion.operands().nth(written.operand)?.shape());
-        let bytes = scratch.chain(fusion.shape()).filter_map(|shape| shape.byte_size()).fold(0, u64::saturating_add);
+        let scratch = place::written(body)
+            .into_iter()
+            .filter_map(|written| fusion.operands().nth(written.operand)?.shape());
+        let bytes =
+            scratch.chain(fusion.shape()).filter_map(|shape| shape.byte_size()).fold(0, u64::saturating_add);
         if budget.rejected.contains(&place::key(fusion, body)) {
             Err("XLA would not compile a copy of it")
-        } else if budget.room.is_some_and(|room| bytes > room) {
+        } else if budget
+            .room
+            .is_some_and(|room| bytes.saturating_add(budget.flush_bytes().unwrap_or(0)) > room)
+        {
             Err("the device has too little free memory for its copies")
         } else {
-            self.purse.spend(leader, copies, body.nodes.len())
+            self.purse.spend(leader, leader.burst(budget), copies, body.nodes.len())
         }
     }
 
@@ -158,11 +209,14 @@ impl<'m> Prober<'_, 'm> {
         positions: &[usize],
         notes: &mut [Option<&'static str>],
     ) -> Probe {
-        let (Candidate { fusion, id, .. }, burst) = (group[0], group[0].burst());
+        let (Candidate { fusion, id, .. }, burst) = (group[0], group[0].burst(&self.options.budget));
+        let flush_bytes = self.options.budget.flush_bytes().unwrap_or_default();
         let written = place::written(flow.body);
-        let mut placer = Placer::new((fusion, id), written.clone(), &mut self.editor, &mut self.names, self.catalog);
+        let mut placer =
+            Placer::new((fusion, id), written.clone(), &mut self.editor, &mut self.names, self.catalog);
         placer.warm_up(flow.body);
-        let (mut copies, mut numbers) = (Vec::<FusionCopy>::new(), FxHashMap::<&Alteration, usize>::default());
+        let (mut copies, mut numbers) =
+            (Vec::<FusionCopy>::new(), FxHashMap::<&Alteration, usize>::default());
         for alteration in experiment.alterations() {
             let altered = alteration.apply(flow);
             let key = place::key(fusion, &altered);
@@ -172,7 +226,7 @@ impl<'m> Prober<'_, 'm> {
             }
             let number = copies.iter().position(|copy| copy.key == key).unwrap_or(copies.len());
             if number == copies.len() {
-                copies.push(placer.copy(&altered, key, number, burst));
+                copies.push(placer.copy(&altered, key, number, burst, flush_bytes));
             }
             numbers.insert(alteration, number);
         }
@@ -182,7 +236,8 @@ impl<'m> Prober<'_, 'm> {
             let own = question.own.as_ref().ok().and_then(|(method, weights)| {
                 Some((*method, contrast(weights, &numbers).map_err(|reason| *note = Some(reason)).ok()?))
             });
-            let dominator = question.dominator.and_then(|node| questions.binary_search_by_key(&node, |q| q.node).ok());
+            let dominator =
+                question.dominator.and_then(|node| questions.binary_search_by_key(&node, |q| q.node).ok());
             let loads = question.loads.as_ref().and_then(|weights| contrast(weights, &numbers).ok());
             ProbedOp { position, dominator, own, loads }
         });

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::body::{Body, Input, NodeId, Type, bare_lines, code_attributes};
 use super::plan::TRIAL_ANCHOR;
-use super::{CopyKey, FusionCopy};
+use super::{Cache, CopyKey, FusionCopy};
 use crate::catalog::Catalog;
 use crate::text::{Names, control_predecessors, list};
 use crate::{OpId, STAMP_TARGET, Timing};
@@ -36,14 +36,16 @@ pub(super) fn written<'m>(body: &Body<'m>) -> Vec<Written<'m>> {
     };
     let outputs = body.outputs();
     let destinations = (0..body.nodes.len()).flat_map(|id| body.destinations(id));
-    let mut found: Vec<_> = destinations.filter_map(|&destination| {
-        let (id, node) = (first_buffer(destination), &body.nodes[first_buffer(destination)]);
-        let Some(Input::Operand(operand)) = node.input else { return None };
-        let is_update = |output| body.nodes[body.owner(output)].class() == OpClass::InPlace;
-        let place = outputs.iter().position(|&output| is_update(output) && first_buffer(output) == id);
-        let output = place.map(|place| (place, body.nodes[outputs[place]].kind.clone()));
-        Some(Written { operand, kind: node.kind.clone(), output })
-    }).collect();
+    let mut found: Vec<_> = destinations
+        .filter_map(|&destination| {
+            let (id, node) = (first_buffer(destination), &body.nodes[first_buffer(destination)]);
+            let Some(Input::Operand(operand)) = node.input else { return None };
+            let is_update = |output| body.nodes[body.owner(output)].class() == OpClass::InPlace;
+            let place = outputs.iter().position(|&output| is_update(output) && first_buffer(output) == id);
+            let output = place.map(|place| (place, body.nodes[outputs[place]].kind.clone()));
+            Some(Written { operand, kind: node.kind.clone(), output })
+        })
+        .collect();
     found.sort_by_key(|written| written.operand);
     found.dedup();
     found
@@ -71,7 +73,8 @@ impl<'a, 'm> Placer<'a, 'm> {
         catalog: &'a mut Catalog,
     ) -> Self {
         let operands = fusion.operands().enumerate();
-        let values = operands.map(|(number, operand)| (Input::Operand(number), operand.to_string())).collect();
+        let values =
+            operands.map(|(number, operand)| (Input::Operand(number), operand.to_string())).collect();
         let mut placer = Self { fusion, id, editor, names, catalog, written, values, last_run: None };
         for Written { operand, kind, .. } in placer.written.clone() {
             let live = &placer.values[&Input::Operand(operand)];
@@ -94,15 +97,47 @@ impl<'a, 'm> Placer<'a, 'm> {
         self.catalog.add(&name, self.id, Timing::Scaffold);
     }
 
-    pub fn copy(&mut self, body: &Body<'m>, key: CopyKey, number: usize, burst: usize) -> FusionCopy {
-        let first = self.run(body, &format!("copy{number}"));
-        let op = self.catalog.add(&first, self.id, Timing::Copy);
-        for again in 1..burst {
-            let name = self.run(body, &format!("copy{number}run{again}"));
-            self.catalog.stamped.insert(name, op);
+    pub fn copy(
+        &mut self,
+        body: &Body<'m>,
+        key: CopyKey,
+        number: usize,
+        burst: &[Cache],
+        flush_bytes: u64,
+    ) -> FusionCopy {
+        let mut runs = Vec::new();
+        for (run, &cache) in burst.iter().enumerate() {
+            let role = if run == 0 { format!("copy{number}") } else { format!("copy{number}run{run}") };
+            if cache == Cache::Cold {
+                self.flush(&role, flush_bytes);
+            }
+            runs.push(self.run(body, &role));
         }
-        let (computations, calls) = self.on_its_own(body, &first);
+        let op = self.catalog.add(&runs[0], self.id, Timing::Copy);
+        let (computations, calls) = self.on_its_own(body, &runs[0]);
+        self.catalog.stamped.extend(runs.into_iter().map(|name| (name, op)));
         FusionCopy { op, key, computations, calls }
+    }
+
+    /// Fills a buffer. A write leaves the cache as a real kernel's predecessor does at worst: dirty.
+    fn flush(&mut self, role: &str, bytes: u64) {
+        let shape = format!("f32[{},1024]{{1,0}}", bytes.div_ceil(4096));
+        let callee = self.names.fresh_prefix(self.fusion.name(), format_args!("{role}.flush.body"), 2);
+        let lines = [
+            format!("%{callee}.0 = f32[] constant(1)"),
+            format!("ROOT %{callee}.1 = {shape} broadcast(%{callee}.0), dimensions={{}}"),
+        ];
+        self.editor.define_before(self.fusion.computation(), &callee, &lines);
+        let name = self
+            .insert_kept(&format!("{role}.flush"), &format!("{shape} fusion(), kind=kLoop, calls=%{callee}"));
+        self.catalog.add(&name, self.id, Timing::Scaffold);
+    }
+
+    /// XLA drops a fusion whose result nothing reads, unless it has a control edge.
+    fn insert_kept(&mut self, role: &str, definition: &str) -> String {
+        let control = control_predecessors(self.last_run.take());
+        let name = self.insert(role, &format!("{definition}{control}"));
+        self.last_run.insert(name).clone()
     }
 
     fn call(&self, body: &Body, operands: &[String], callee: &str) -> String {
@@ -126,13 +161,11 @@ impl<'a, 'm> Placer<'a, 'm> {
             operands.push(self.values[input].clone());
         }
         // XLA gives each fusion a computation of its own.
-        let callee = self.names.fresh_prefix(self.fusion.name(), format_args!("{role}.body"), body.nodes.len());
+        let callee =
+            self.names.fresh_prefix(self.fusion.name(), format_args!("{role}.body"), body.nodes.len());
         let lines = body.lines(&callee, &|reducer| reducer.name().to_owned());
         self.editor.define_before(self.fusion.computation(), &callee, &lines);
-        // XLA drops a fusion whose result nothing reads, unless it has a control edge.
-        let control = control_predecessors(self.last_run.take());
-        let name = self.insert(role, &(self.call(body, &operands, &callee) + &control));
-        self.last_run = Some(name.clone());
+        let name = self.insert_kept(role, &self.call(body, &operands, &callee));
         self.pass_on_scratch(&name, role, body.nodes[body.root()].opcode == "tuple");
         name
     }
@@ -147,7 +180,8 @@ impl<'a, 'm> Placer<'a, 'm> {
                 name = self.insert(format_args!("{role}.out{place}"), &element);
             }
             if output_kind != kind {
-                name = self.insert(format_args!("{role}.scratch{operand}"), &format!("{kind} bitcast(%{name})"));
+                name =
+                    self.insert(format_args!("{role}.scratch{operand}"), &format!("{kind} bitcast(%{name})"));
             }
             self.values.insert(Input::Operand(operand), format!("%{name}"));
         }

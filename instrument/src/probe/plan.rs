@@ -7,6 +7,12 @@ use crate::{OpId, SiteMap};
 /// In a trial module, every copy has a control edge from this op, so that XLA keeps it.
 pub(super) const TRIAL_ANCHOR: &str = "anchor";
 
+/// Whether two fusions of the same code take so nearly the same time that one probe serves both.
+/// A larger difference comes from their data or from the cache.
+pub fn are_alike(a_us: f64, b_us: f64) -> bool {
+    a_us.max(b_us) <= a_us.min(b_us) * 1.15 + 1.0
+}
+
 /// Names a copy's code, whichever module and fusion it is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CopyKey(pub u64);
@@ -48,15 +54,26 @@ pub struct ProbedOp {
     pub loads: Option<Contrast>,
 }
 
+/// What one of a copy's runs finds in the cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cache {
+    /// Nothing of use: a kernel has just written over all of it.
+    Cold,
+    /// What another copy left. The run is not counted.
+    Unsettled,
+    /// What the same code left.
+    Warm,
+}
+
 /// The copies of one fusion.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Probe {
-    /// The fusion that the copies run beside, then those identical to it.
+    /// The fusion that the copies run beside, then those of the same code that have no probe.
     pub fusions: Vec<OpId>,
     /// The first is exact.
     pub copies: Vec<FusionCopy>,
-    /// How often each runs in a row. Of several runs, the first only settles the cache.
-    pub burst: usize,
+    /// The runs that each makes in a row.
+    pub burst: &'static [Cache],
     pub ops: Vec<ProbedOp>,
     /// What all its ops cost together.
     pub total: Option<Contrast>,
@@ -74,9 +91,16 @@ impl Probe {
         let fusions: Vec<_> = self.fusions.iter().copied().map(name).collect();
         writeln!(f, "probe of {}{}", fusions.join(" and "), clause("all ops", self.total.as_ref()))?;
         for op in &self.ops {
-            let above = op.dominator.map(|at| format!(" below {}", op_name(&self.ops[at]))).unwrap_or_default();
+            let above =
+                op.dominator.map(|at| format!(" below {}", op_name(&self.ops[at]))).unwrap_or_default();
             let own = op.own.as_ref().map(|(method, own)| clause(&format!("{method:?}"), Some(own)));
-            writeln!(f, "  {}{above}{}{}", op_name(op), own.unwrap_or_default(), clause("loads", op.loads.as_ref()))?;
+            writeln!(
+                f,
+                "  {}{above}{}{}",
+                op_name(op),
+                own.unwrap_or_default(),
+                clause("loads", op.loads.as_ref())
+            )?;
         }
         Ok(())
     }

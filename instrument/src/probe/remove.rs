@@ -12,25 +12,28 @@ use crate::text::list;
 pub(super) fn is_possible(flow: &Flow, id: NodeId) -> bool {
     let node = flow.node(id);
     let operand_kinds = || node.operands.iter().map(|&operand| &flow.node(operand).kind);
-    !flow.is_constant[id] && !flow.is_write_index[id] && match node.opcode {
-        "gather" => true,
-        "transpose" | "reverse" | "copy" => {
-            let source = flow.node(flow.body.owner(node.operands[0]));
-            let moves = node.opcode != "copy" || operand_kinds().all(|kind| *kind != node.kind);
-            moves && (flow.emitter != Emitter::Triton || source.input.is_some())
+    !flow.is_constant[id]
+        && !flow.is_write_index[id]
+        && match node.opcode {
+            "gather" => true,
+            "transpose" | "reverse" | "copy" => {
+                let moves = node.opcode != "copy" || operand_kinds().all(|kind| *kind != node.kind);
+                let source = flow.node(unsliced(|at| flow.node(at), node.operands[0]));
+                let can_be_viewed = source.input.is_some() && node.kind.stacked_to(&source.kind).is_some();
+                moves && (flow.emitter != Emitter::Triton || can_be_viewed)
+            }
+            // The first element of a reduction's result would be another row's, and so another read.
+            "broadcast" => {
+                let reduces = |_, node: &Node| matches!(node.class(), OpClass::Reduction | OpClass::Matmul);
+                operand_kinds().all(|kind| !kind.is_scalar()) && !downstream(flow.body, reduces)[id]
+            }
+            opcode => {
+                Effort::is_routine(opcode)
+                    && node.kind.has_arithmetic()
+                    && operand_kinds().all(|kind| *kind == node.kind)
+                    && (node.operands.len() == 1 || !flow.is_epilogue[id])
+            }
         }
-        // The first element of a reduction's result would be another row's, and so another read.
-        "broadcast" => {
-            let reduces = |_, node: &Node| matches!(node.class(), OpClass::Reduction | OpClass::Matmul);
-            operand_kinds().all(|kind| !kind.is_scalar()) && !downstream(flow.body, reduces)[id]
-        }
-        opcode => {
-            Effort::is_routine(opcode)
-                && node.kind.has_arithmetic()
-                && operand_kinds().all(|kind| *kind == node.kind)
-                && (node.operands.len() == 1 || !flow.is_epilogue[id])
-        }
-    }
 }
 
 /// The ops that must go before `id` can, so that what it saves is its own. `None` if one cannot.
@@ -42,7 +45,9 @@ pub(super) fn context(flow: &Flow, id: NodeId) -> Option<BTreeSet<NodeId>> {
         let node = flow.node(at);
         match (node.opcode, Effort::of(node.opcode)) {
             ("gather", _) => is_changed(node.operands[1]),
-            (_, Effort::Routine) => after[at] && (node.kind.family() != Family::Float || node.kind.bits() > 32),
+            (_, Effort::Routine) => {
+                after[at] && (node.kind.family() != Family::Float || node.kind.bits() > 32)
+            }
             (_, effort) => after[at] && effort == Effort::Branching,
         }
     };
@@ -62,9 +67,11 @@ fn shares_work(flow: &Flow, id: NodeId, other: NodeId) -> bool {
 }
 
 pub(super) fn from<'m>(flow: &Flow<'_, 'm>, gone: &BTreeSet<NodeId>) -> Body<'m> {
-    flow.body.rebuilt(|builder, id, node| {
-        if gone.contains(&id) { stand_in(flow, builder, id, node) } else { builder.push(node) }
-    })
+    flow.body.rebuilt(
+        |builder, id, node| {
+            if gone.contains(&id) { stand_in(flow, builder, id, node) } else { builder.push(node) }
+        },
+    )
 }
 
 /// The cheapest op that has the type of `node` and needs the same operands.
@@ -98,27 +105,38 @@ pub(super) fn own_buffer(builder: &mut Builder, value: NodeId) -> NodeId {
 
 /// `array` under another shape, with no element moved.
 fn in_memory_order<'m>(builder: &mut Builder<'m>, array: NodeId, kind: Type<'m>, emitter: Emitter) -> NodeId {
-    let mut source = builder.node(array);
-    while source.opcode == "bitcast" {
-        source = builder.node(source.operands[0]);
+    if emitter != Emitter::Triton {
+        return builder.push(Node::new(kind, "bitcast", &[array], ""));
     }
-    // Triton cannot tile most bitcasts, so there the caller makes it.
-    match (emitter, &source.input) {
-        (Emitter::Triton, Some(Input::Operand(number) | Input::Reshaped(number, _))) => {
-            let input = Some(Input::Reshaped(*number, kind.clone()));
-            builder.push(Node { input, ..Node::new(kind, "parameter", &[], "") })
-        }
+    // Triton cannot tile most bitcasts, so the caller makes it, and the copy reads a leading part.
+    let source = builder.node(unsliced(|at| builder.node(at), array)).clone();
+    let (Some(Input::Operand(number) | Input::Reshaped(number, _)), Some(view)) =
+        (&source.input, kind.stacked_to(&source.kind))
+    else {
         // The floor has put an opaque value in place of the parameter.
-        (Emitter::Triton, _) => builder.push(Node { kind, ..source.clone() }),
-        _ => builder.push(Node::new(kind, "bitcast", &[array], "")),
+        return builder.opaque(&kind, 3);
+    };
+    let input = Some(Input::Reshaped(*number, view.clone()));
+    let parameter = builder.push(Node { input, ..Node::new(view.clone(), "parameter", &[], "") });
+    if view == kind { parameter } else { leading_part(builder, parameter, kind) }
+}
+
+/// The node that `id` is a part of.
+fn unsliced<'b, 'm: 'b>(node: impl Fn(NodeId) -> &'b Node<'m>, mut id: NodeId) -> NodeId {
+    while matches!(node(id).opcode, "bitcast" | "slice") {
+        id = node(id).operands[0];
     }
+    id
+}
+
+fn leading_part<'m>(builder: &mut Builder<'m>, array: NodeId, kind: Type<'m>) -> NodeId {
+    let ranges = list(kind.sizes().iter().map(|size| format!("[0:{size}]")));
+    builder.push(Node::new(kind, "slice", &[array], &format!(", slice={{{ranges}}}")))
 }
 
 fn first_element(builder: &mut Builder, array: NodeId) -> NodeId {
     let kind = builder.node(array).kind.clone();
-    let rank = kind.rank();
-    let one = Type::new(kind.element, &format!("[{}]", vec!["1"; rank].join(",")));
-    let slice = builder.push(Node::new(one, "slice", &[array], &format!(", slice={{{}}}", list(vec!["[0:1]"; rank]))));
+    let slice = leading_part(builder, array, kind.with_sizes(&vec![1; kind.sizes().len()]));
     builder.push(Node::new(Type::new(kind.element, "[]"), "bitcast", &[slice], ""))
 }
 

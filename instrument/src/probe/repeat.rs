@@ -57,7 +57,8 @@ impl<'m> Recipe<'m> {
         };
         let kind = if operand.is_some() { from } else { to };
         let opcode = if round == Round::Choice { "select" } else { node.opcode };
-        (round == Round::Identity || is_real(kind)).then(|| (Self { opcode, kind: kind.clone(), round }, operand))
+        (round == Round::Identity || is_real(kind))
+            .then(|| (Self { opcode, kind: kind.clone(), round }, operand))
     }
 }
 
@@ -67,7 +68,12 @@ fn breadth(kind: &Type) -> (bool, u32) {
 }
 
 /// Adds `rounds`, an even number, at each of `ops`. The control leaves out the ops themselves.
-pub(super) fn elementwise<'m>(flow: &Flow<'_, 'm>, ops: &[NodeId], rounds: usize, is_control: bool) -> Body<'m> {
+pub(super) fn elementwise<'m>(
+    flow: &Flow<'_, 'm>,
+    ops: &[NodeId],
+    rounds: usize,
+    is_control: bool,
+) -> Body<'m> {
     flow.body.rebuilt(|builder, id, mut node| {
         let Some((recipe, operand)) = ops.contains(&id).then(|| Recipe::of(flow, id)).flatten() else {
             return builder.push(node);
@@ -97,7 +103,11 @@ impl<'m> Chain<'m> {
     fn after(&self, builder: &mut Builder<'m>, start: NodeId) -> NodeId {
         let end = (0..self.rounds).fold(start, |value, _| self.round(builder, value));
         // Only float rounds give their value back.
-        if builder.node(start).kind.family() == Family::Integer { keeping_alive(builder, start, end) } else { end }
+        if builder.node(start).kind.family() == Family::Integer {
+            keeping_alive(builder, start, end)
+        } else {
+            end
+        }
     }
 
     fn round(&self, builder: &mut Builder<'m>, value: NodeId) -> NodeId {
@@ -111,7 +121,8 @@ impl<'m> Chain<'m> {
             _ if self.is_control => stirred,
             Round::Choice => {
                 let limit = builder.opaque(&kind, 0);
-                let test = Node::new(kind.with_element("pred"), "compare", &[stirred, limit], ", direction=LT");
+                let test =
+                    Node::new(kind.with_element("pred"), "compare", &[stirred, limit], ", direction=LT");
                 let test = builder.push(test);
                 builder.apply("select", &[test, value, stirred])
             }

@@ -48,7 +48,10 @@ pub(crate) fn insert(module: &Module, catalog: Catalog, options: &Options) -> Re
     }
     let module = stamper.editor.finish()?;
     verify(&module).map_err(Error::OutputIllFormed)?;
-    Ok(Rewrite { module, map: SiteMap { ops: stamper.catalog.ops, sites: stamper.sites, probes: Vec::new() } })
+    Ok(Rewrite {
+        module,
+        map: SiteMap { ops: stamper.catalog.ops, sites: stamper.sites, probes: Vec::new() },
+    })
 }
 
 impl Stamper<'_> {

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use crate::Error;
 
@@ -66,17 +66,22 @@ impl Context {
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
     }
 
+    fn attribute(self, attribute: Attribute) -> Option<u32> {
+        let mut value = 0;
+        // SAFETY: the pointer is to a local.
+        let status = unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, self.device) };
+        (status == CUresult::CUDA_SUCCESS && value > 0).then_some(value as u32)
+    }
+
     pub fn peak_bytes_per_us(self) -> Option<f64> {
-        use sys::CUdevice_attribute::{CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE};
-        let read = |attribute| {
-            let mut value = 0;
-            // SAFETY: the pointer is to a local.
-            let status = unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, self.device) };
-            (status == CUresult::CUDA_SUCCESS && value > 0).then_some(f64::from(value))
-        };
-        let kilohertz = read(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+        let kilohertz = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+        let bits = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?;
         // The bus carries data on both edges of its clock.
-        Some(2.0 * kilohertz / 1e3 * read(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8.0)
+        Some(2.0 * f64::from(kilohertz) / 1e3 * f64::from(bits) / 8.0)
+    }
+
+    pub fn cache_bytes(self) -> Option<u64> {
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE).map(u64::from)
     }
 }
 

@@ -47,7 +47,13 @@ impl CudaClock {
                 entered.load(PTX, [c"hloprof_stamp", c"hloprof_swap", c"hloprof_timer_step"])?;
             let stream = entered.stream()?;
             Ok(Self {
-                info: DeviceInfo { device, model: context.model()?, tick: Nanos(1.0), peak_bytes_per_us: context.peak_bytes_per_us() },
+                info: DeviceInfo {
+                    device,
+                    model: context.model()?,
+                    tick: Nanos(1.0),
+                    peak_bytes_per_us: context.peak_bytes_per_us(),
+                    cache_bytes: context.cache_bytes(),
+                },
                 context,
                 stamp,
                 swap,
