@@ -4,8 +4,8 @@ The exit status is 1 if a check fails.
 """
 
 import argparse
-import functools
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -37,6 +37,7 @@ AGREEING = 0.9
 COVERED = 0.9
 COMPILE_TIMES = 3
 MEMORY_GROWTH = 0.25
+NO_FUSION_AUTOTUNER = {"xla_gpu_experimental_enable_fusion_autotuner": False}
 
 
 def ops_of(profile: hloprof.Profile, fusion: str) -> list[Row]:
@@ -55,11 +56,15 @@ def check_sums(profile: hloprof.Profile) -> None:
         if row["self_us"] is not None:
             total[row["fusion"]] += row["self_us"]
     adding_up = sum(is_close(total[row["name"]], row["time_us"]) for row in probed)
-    check(0 < adding_up == len(probed), f"base plus self is the time in {adding_up} of {len(probed)}")
+    check(
+        0 < adding_up == len(probed), f"base plus self is the time in {adding_up} of {len(probed)}"
+    )
     # The base is the rest, so this is what tests the copies against the kernel.
     close = [row for row in probed if is_close(row["copy_us"], row["time_us"])]
     weight = sum(row["share"] for row in close) / sum(row["share"] for row in probed)
-    print(f"       the exact copy is as close in {len(close)}, which take {weight:.0%} of their time")
+    print(
+        f"       the exact copy is as close in {len(close)}, which take {weight:.0%} of their time"
+    )
     explained = all(row["note"] for row in rows if row["fusion"] and row["self_us"] is None)
     check(explained and not profile.warnings, f"ops with no figure have a note; {profile.warnings}")
 
@@ -95,14 +100,56 @@ def scaled_split(function: Any, arguments: Any, name: str) -> float:
     return alone[name] / sum(alone.values()) if name in alone else np.nan
 
 
-def check_known_answer(name: str, folder: Path) -> list[tuple[bool, bool]]:
+def queued_step_us(jitted: Any, arguments: Any, steps: int = 200) -> float:
+    """With neither profiler. It holds the gap between launches, and the host's pace limits it."""
+    jax.block_until_ready(jitted(*arguments))
+    began = time.perf_counter()
+    for _ in range(steps):
+        result = jitted(*arguments)
+    jax.block_until_ready(result)
+    return (time.perf_counter() - began) / steps * 1e6
+
+
+def step_us(profile: hloprof.Profile) -> float:
+    return sum(row["time_us"] or 0 for row in profile.rows())
+
+
+def emitters(profile: hloprof.Profile) -> list[str]:
+    return re.findall(r" fusion\(.*kind=(\w+)", profile.hlo())
+
+
+def versions(name: str, options: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The program as written, the edited one, and their arguments."""
     program, arguments = PROGRAMS[name]()
-    function, edited = (functools.partial(program, edited=flag) for flag in (False, True))
-    function.__name__ = name
-    before, after = (kernel_times_us(jax.jit(each), arguments) for each in (function, edited))
-    saving = sum(before.values()) - sum(after.values())
-    for label, times in (("as written", before), ("edited", after)):
-        print(f"       {label}:", ", ".join(f"{kernel} {us:.1f} µs" for kernel, us in times.items()))
+
+    def jitted(edited: bool) -> Any:
+        def function(*arguments: Any) -> Any:
+            return program(*arguments, edited)
+
+        function.__name__ = f"{name}_edited" if edited else name
+        return jax.jit(function, compiler_options=options)
+
+    return jitted(False), jitted(True), arguments
+
+
+def check_known_answer(name: str, folder: Path) -> list[tuple[bool, bool]]:
+    """The true saving comes from `stamp` mode, as CUPTI slows a kernel of many short blocks."""
+    for options in ({}, NO_FUSION_AUTOTUNER):
+        function, edited, arguments = versions(name, options)
+        before, after = (hloprof.measure(f, "stamp")(*arguments)[1] for f in (function, edited))
+        saving = step_us(before) - step_us(after)
+        if emitters(before) == emitters(after) or options:
+            break
+        print(
+            f"       the edit saves {saving:.1f} µs, but XLA then picks {emitters(after)} for "
+            f"{emitters(before)}. Again, with its fusion autotuner off:"
+        )
+    traced = [sum(kernel_times_us(f, arguments).values()) for f in (function, edited)]
+    queued = [queued_step_us(f, arguments) for f in (function, edited)]
+    print(
+        f"       as written and edited, in µs: stamps {step_us(before):.1f} {step_us(after):.1f}, "
+        f"jax.profiler {traced[0]:.1f} {traced[1]:.1f}, host clock {queued[0]:.1f} {queued[1]:.1f}"
+    )
     profile, again = (hloprof.measure(function)(*arguments)[1] for _ in range(2))
     profile.save(folder / f"{name}.hloprof")
 
@@ -121,7 +168,10 @@ def check_known_answer(name: str, folder: Path) -> list[tuple[bool, bool]]:
     if saving > DEAR * time_us:
         check(dearest in suspects, f"the dearest op is {dearest['name']}")
     else:
-        check(dearest["self_us"] < DEAR * time_us, f"none is dear: {dearest['self_us']:.1f} µs at most")
+        check(
+            dearest["self_us"] < DEAR * time_us,
+            f"none is dear: {dearest['self_us']:.1f} µs at most",
+        )
     apart = abs(ours - saving) / time_us
     check(apart <= SAVING_ERROR, f"the saving is off by {apart:.1%} of the kernel's time")
     if name == "planted_tan":
@@ -132,7 +182,10 @@ def check_known_answer(name: str, folder: Path) -> list[tuple[bool, bool]]:
 
 def check_planted(tan: Row, ops: list[Row], saving: float) -> None:
     share = tan["self_us"] / sum(row["self_us"] or 0 for row in ops)
-    check(abs(tan["self_us"] / saving - 1) <= 0.1, f"tan has {tan['self_us'] / saving:.1%} of its true cost")
+    check(
+        abs(tan["self_us"] / saving - 1) <= 0.1,
+        f"tan has {tan['self_us'] / saving:.1%} of its true cost",
+    )
     check(share >= 0.9, f"tan has {share:.1%} of all self time")
     (multiply,) = [row for row in ops if row["dominator"] == tan["name"]]
     check(
@@ -151,16 +204,30 @@ def check_coverage(profile: hloprof.Profile) -> None:
     check(covered >= COVERED, f"ops have figures in {covered:.1%} of the non-matmul fusions' time")
 
 
+def check_undisturbed(probed: hloprof.Profile, stamped: hloprof.Profile) -> None:
+    times = {row["name"]: row["time_us"] for row in stamped.rows() if row["time_us"]}
+    pairs = [(row["time_us"], times[row["name"]]) for row in probed.rows() if row["name"] in times]
+    ours, theirs = np.array(pairs).T
+    apart_us, apart = np.median(abs(ours - theirs)), np.median(abs(ours / theirs - 1))
+    check(
+        apart_us <= CLOSE_US or apart <= 0.02,
+        f"kernel times differ from stamp mode's by a median of {apart_us:.2f} µs, {apart:.1%}",
+    )
+
+
 def check_workload(name: str, folder: Path) -> None:
     function, arguments = WORKLOADS[name]()
     function.__name__ = name
     jitted = jax.jit(function)
     plain = jitted.lower(*arguments).compile()
     expected = plain(*arguments)
-    result, profile = hloprof.measure(jitted)(*arguments)  # The result is that of a step with probes.
+    result, profile = hloprof.measure(jitted)(
+        *arguments
+    )  # The result is that of a step with probes.
     profile.save(folder / f"{name}.hloprof")
     check_distance("probe", Distance.of(result, expected), noise_of(plain, arguments, expected))
     del result, expected
+    check_undisturbed(profile, hloprof.measure(jitted, "stamp")(*arguments)[1])
     check_sums(profile)
     if name == "gpt2_train":
         check_coverage(profile)
@@ -193,8 +260,13 @@ def check_cost(folder: Path) -> None:
 
     plain, probed = alone("plain"), alone("probe")
     times, growth = probed["seconds"] / plain["seconds"], probed["peak"] / plain["peak"] - 1
-    check(times <= COMPILE_TIMES, f"a profile takes {times:.2f} plain compiles of {plain['seconds']:.0f} s")
-    check(growth <= MEMORY_GROWTH, f"peak memory, {plain['peak'] / 1e9:.1f} GB, grows by {growth:.1%}")
+    check(
+        times <= COMPILE_TIMES,
+        f"a profile takes {times:.2f} plain compiles of {plain['seconds']:.0f} s",
+    )
+    check(
+        growth <= MEMORY_GROWTH, f"peak memory, {plain['peak'] / 1e9:.1f} GB, grows by {growth:.1%}"
+    )
     check_coverage(hloprof.load(folder / "cost.hloprof"))
 
 
@@ -204,7 +276,7 @@ def run_checks(chosen: list[str], folder: Path) -> None:
         print("gpt2_train, each in a new process", flush=True)
         check_cost(folder)
     print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
-    pin_modules({*PROGRAMS, *WORKLOADS})
+    pin_modules(WORKLOADS)
     pairs = []
     for name in filter(chosen.__contains__, [*PROGRAMS, *WORKLOADS]):
         print(name, flush=True)

@@ -3,9 +3,11 @@ import subprocess
 import sys
 import textwrap
 
+import jax
 import pytest
 from jax.extend.xla import PipelineStage, register_hlo_module_transformation
 
+from awkward import CASES
 from hloprof._jax_private import module_name, text_to_proto
 
 _stand_in = {}
@@ -20,9 +22,21 @@ def _hook_ahead_of_hloprofs():
 
 
 @pytest.fixture
-def compile_stub_as():
-    """Makes a function named `stub` compile to the given HLO, which JAX might never produce."""
-    yield lambda text: _stand_in.update(proto=text_to_proto(text))
+def stub_of_case():
+    """Gives a jitted function that compiles to a module in CASES, which JAX might never produce."""
+
+    def make(case, expected):
+        donates = case.startswith("donated")
+        if donates and jax.__version_info__ < (0, 11):
+            pytest.skip("JAX 0.10 loses donation in a rewrite")
+        _stand_in["proto"] = text_to_proto((CASES / f"{case}.hlo").read_text())
+
+        def stub(x):
+            return jax.tree.map(lambda _: x + 1, expected)
+
+        return jax.jit(stub, donate_argnums=0 if donates else ())
+
+    yield make
     _stand_in.clear()
 
 

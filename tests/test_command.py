@@ -164,7 +164,7 @@ def test_a_long_compile_shows_progress(cli):
         ([], "import jax; jax.jit(lambda x: x * 2).lower(1.0).compile()", "never ran"),
         (
             [],
-            "import jax, hloprof._compile as c; c.text_to_proto = None; print(jax.jit(abs)(-7))",
+            "import jax, hloprof._hook as c; c.text_to_proto = None; print(jax.jit(abs)(-7))",
             "left alone",
         ),
     ],

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import hloprof
-from hloprof import _compile
+from hloprof import _compile, _hook
 from workloads import WORKLOADS
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about XLA:CPU's own modules")
@@ -231,7 +231,11 @@ def test_no_sample_is_an_error_that_says_why():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"mode": "fast"}, "stamp and split"), ({"ops": ["a["]}, "a\\["), ({"iterations": 0}, "0")],
+    [
+        ({"mode": "fast"}, "stamp, split, probe"),
+        ({"ops": ["a["]}, "a\\["),
+        ({"iterations": 0}, "0"),
+    ],
 )
 def test_wrong_options_are_refused_at_once(options, message):
     with pytest.raises(ValueError, match=message):
@@ -239,9 +243,9 @@ def test_wrong_options_are_refused_at_once(options, message):
 
 
 def test_a_rewrite_that_xla_rejects_gives_way_to_a_plainer_one(monkeypatch):
-    real = _compile.text_to_proto
+    real = _hook.text_to_proto
     spoil = partial(re.sub, r"(\.op = \S+) sine\(", r"\1 is-finite(")
-    monkeypatch.setattr(_compile, "text_to_proto", lambda text: real(spoil(text)))
+    monkeypatch.setattr(_hook, "text_to_proto", lambda text: real(spoil(text)))
     result, profile = hloprof.measure(lambda x: jnp.sin(x) * 2, "split")(X)
     np.testing.assert_allclose(result, np.sin(X) * 2, atol=1e-6)
     (warning,) = profile.warnings

@@ -1,15 +1,11 @@
-from pathlib import Path
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import awkward
 import hloprof
 from workloads import WORKLOADS
-
-CASES = Path(__file__).parent.parent / "instrument" / "tests" / "cases"
-X = np.arange(1, 9, dtype=np.float32)
 
 
 def split(function, *arguments):
@@ -42,62 +38,15 @@ def test_the_dear_fused_op_is_the_dearest_alone_and_its_fusion_keeps_a_time():
     assert fusion["time_us"] > 0
 
 
-@pytest.mark.parametrize(
-    ("case", "expected"),
-    [
-        ("loop_multi_output", (-X, 2 * X)),
-        ("donated_multi_output", (-X, 2 * X)),
-        ("donated_in_place", X * [1, 1, -1, -1, 1, 1, 1, 1]),
-        ("donated_update_inside", np.float32([0, 0, -3, -3, 0, 0, 0, 0])),
-    ],
-)
-def test_no_piece_writes_over_live_data(case, expected, compile_stub_as):
-    donates = case.startswith("donated")
-    if donates and jax.__version_info__ < (0, 11):
-        pytest.skip("JAX 0.10 loses donation in a rewrite")
-    compile_stub_as((CASES / f"{case}.hlo").read_text())
-
-    def stub(x):
-        return jax.tree.map(lambda _: x + 1, expected)
-
-    result, _ = split(jax.jit(stub, donate_argnums=0 if donates else ()), jnp.array(X))
+@pytest.mark.parametrize(("case", "expected"), awkward.ALIASING)
+def test_no_piece_writes_over_live_data(case, expected, stub_of_case):
+    result, _ = split(stub_of_case(case, expected), jnp.array(awkward.X))
     jax.tree.map(np.testing.assert_array_equal, result, expected)
 
 
-def carried_state(x):
-    def step(i, state):
-        a, b, log = state
-        return a + b, a - b * 0.5, log.at[i].add(a.reshape(8, -1).sum(0))
-
-    return jax.lax.fori_loop(0, 6, step, (x, x[::-1], jnp.ones((6, x.size // 8))))
-
-
-def stacked(x):
-    return jax.lax.scan(
-        lambda c, row: (c * 0.5 + row, (c + 1).reshape(8, -1)), x[:512], x.reshape(-1, 512)
-    )
-
-
-def scattered(x):
-    return (x * 2).at[jnp.arange(0, x.size, 3)].add(x[::3] + 1).at[5:9].set(0) + x
-
-
-def best(x):
-    rows = jnp.cos(x).reshape(64, -1)
-    return jnp.argmax(rows * 2, 1), jnp.pad(rows.T + 1, 2), jnp.cumsum(rows, 1)
-
-
-def long_rows(x):
-    return jax.nn.softmax(x.reshape(2, -1) * 2)
-
-
-def packed(x):
-    return (x * 3).astype(jnp.int4).astype(jnp.float32) + 1, jnp.abs(jnp.exp(1j * jnp.sort(x)) + 2)
-
-
-@pytest.mark.parametrize("function", [carried_state, stacked, scattered, best, long_rows, packed])
+@pytest.mark.parametrize("function", awkward.PROGRAMS)
 def test_awkward_programs_keep_their_results(function):
-    x = np.random.default_rng(0).uniform(-2, 2, 65536).astype(np.float32)
+    x = awkward.INPUT
     result, _ = split(jax.jit(function, donate_argnums=0), jnp.array(x))
     assert_close(result, jax.jit(function)(x), 1e-4)
 

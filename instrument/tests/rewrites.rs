@@ -3,7 +3,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hlo_parser::Module;
-use hloprof_instrument::{Error, ModuleGraph, Options, Selection, Target, Timing, split, stamp, verify};
+use hloprof_instrument::{
+    Error, ModuleGraph, Options, Selection, SiteMap, Target, Timing, probe, split, stamp, verify,
+};
 
 fn modules_in(folder: &Path) -> Vec<(PathBuf, Module)> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -33,7 +35,7 @@ fn rewrite_every_way(folder: &Path) -> usize {
         let names: HashSet<_> = module.instructions().map(|op| op.name()).collect();
         for (target, also_run_whole) in [(Target::Gpu, false), (Target::Gpu, true), (Target::Cpu, true)] {
             let options = Options { target, also_run_whole, ..Options::default() };
-            for outcome in [stamp(&module, &options), split(&module, &options)] {
+            for outcome in [stamp, split, probe].map(|rewrite| rewrite(&module, &options)) {
                 let rewrite = match outcome {
                     Err(error @ (Error::OutputDoesNotParse(_) | Error::OutputIllFormed(_))) => {
                         panic!("{}: {error}", path.display())
@@ -41,9 +43,20 @@ fn rewrite_every_way(folder: &Path) -> usize {
                     Err(_) => continue,
                     Ok(rewrite) => rewrite,
                 };
-                for op in rewrite.map.ops.iter().filter(|op| op.timing != Timing::Scaffold) {
+                let probed = rewrite.map.probes.iter().flat_map(|probe| {
+                    let measured = probe.ops.iter().filter(|op| op.own.is_some());
+                    measured.flat_map(|op| {
+                        probe.fusions.iter().map(|&fusion| SiteMap::fused(fusion, op.position).0)
+                    })
+                });
+                let probed: HashSet<_> = probed.collect();
+                for (op, id) in rewrite.map.ops.iter().zip(0..).filter(|(op, _)| !op.timing.is_added()) {
                     assert!(names.contains(op.name.as_str()), "{}: {}", path.display(), op.name);
-                    assert!(op.timing != Timing::Untimed || op.note.is_some(), "{}", op.name);
+                    assert!(
+                        op.timing != Timing::Untimed || op.note.is_some() != probed.contains(&id),
+                        "{}",
+                        op.name
+                    );
                 }
                 assert!(
                     has_unique_names(&rewrite.module) || !has_unique_names(&module),
@@ -92,6 +105,16 @@ fn a_fused_op_of_a_real_dump_selects_its_fusion() {
     let add = map.ops.iter().find(|op| op.name == "add.3.3").unwrap();
     assert_eq!(add.timing, Timing::Alone);
     assert_eq!(add.source.as_deref(), Some("site-packages/flax/linen/normalization.py:201"));
+}
+
+#[test]
+fn probes_leave_the_users_lines_and_the_ids_of_their_ops_alone() {
+    let module = sample("scan_rnn.hlo");
+    let [stamped, probed] = [stamp, probe].map(|rewrite| rewrite(&module, &Options::default()).unwrap());
+    let mut lines = probed.module.text().lines();
+    assert!(module.text().lines().all(|line| lines.any(|other| other == line)));
+    assert!(stamped.map.ops.iter().zip(&probed.map.ops).all(|(a, b)| a.name == b.name));
+    assert!(probed.map.ops.len() > stamped.map.ops.len());
 }
 
 #[test]

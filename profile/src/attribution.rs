@@ -1,6 +1,6 @@
 //! From the times of a fusion's copies to the cost of each op in it.
 
-use hloprof_instrument::{Contrast, Method, Probe};
+use hloprof_instrument::{Contrast, Method, Probe, ProbedOp};
 
 use crate::Estimate;
 
@@ -76,6 +76,7 @@ pub(crate) struct Measurement<'a> {
     time: Figure,
     /// Where the real kernel lies between the exact copy with a warm cache, 0, and with a cold one, 1.
     coldness: f64,
+    coldness_error: f64,
     copy_us: f64,
     /// The error of a difference between two copies that no number of runs averages away.
     doubt_us: f64,
@@ -93,20 +94,25 @@ impl<'a> Measurement<'a> {
     /// `None` if the exact copy never ran.
     pub fn new(probe: &'a Probe, runs: &'a Runs, time: Figure) -> Option<Self> {
         let warm_us = weighted(&[(0, 1.0)], &runs.warm)?.us.max(0.0);
-        let cold_us = weighted(&[(0, 1.0)], &runs.cold).map_or(warm_us, |cold| cold.us);
-        let coldness =
-            if cold_us > warm_us { ((time.us - warm_us) / (cold_us - warm_us)).clamp(0.0, 1.0) } else { 0.0 };
-        let copy_us = warm_us + coldness * (cold_us - warm_us);
-        let doubt_us = runs.timer_step_us.hypot(LAUNCH_DOUBT * runs.overhead_us).hypot(CODE_DOUBT * copy_us);
-        Some(Self { probe, runs, time, coldness, copy_us, doubt_us })
+        let doubt_us = runs.timer_step_us.hypot(LAUNCH_DOUBT * runs.overhead_us).hypot(CODE_DOUBT * warm_us);
+        let rise_us = weighted(&[(0, 1.0)], &runs.cold).map(|cold| cold.us - warm_us);
+        let unsure_us = doubt_us.hypot(time.error.unwrap_or_default());
+        let (coldness, coldness_error) = match rise_us {
+            None => (0.0, 0.0),
+            // A kernel that hides its loads behind arithmetic does not show how long they took.
+            Some(rise_us) if rise_us.abs() < 2.0 * unsure_us => (0.5, 0.5),
+            Some(rise_us) => (((time.us - warm_us) / rise_us).clamp(0.0, 1.0), unsure_us / rise_us.abs()),
+        };
+        let copy_us = (warm_us + coldness * rise_us.unwrap_or_default()).max(0.0);
+        Some(Self { probe, runs, time, coldness, coldness_error, copy_us, doubt_us })
     }
 
     fn of(&self, Contrast(terms): &Contrast) -> Option<Figure> {
         let mut figure = weighted(terms, &self.runs.warm)?;
-        if self.coldness > 0.0 {
-            let (cold, warmth) = (weighted(terms, &self.runs.cold)?, 1.0 - self.coldness);
+        if let Some(cold) = weighted(terms, &self.runs.cold) {
+            let warmth = 1.0 - self.coldness;
             // Between the two, a straight line is only a guess.
-            let doubt = self.coldness * warmth * (cold.us - figure.us).abs();
+            let doubt = self.coldness_error.max(self.coldness * warmth) * (cold.us - figure.us).abs();
             figure = figure.times(warmth).plus(cold.times(self.coldness)).widened(doubt);
         }
         let largest_weight = terms.iter().map(|(_, weight)| weight.abs()).fold(0.0, f64::max);
@@ -128,23 +134,22 @@ impl<'a> Measurement<'a> {
 
     pub fn cost(&self) -> FusionCost {
         let time = self.time;
-        let marginal = |op: &hloprof_instrument::ProbedOp| match &op.own {
+        let marginal = |op: &ProbedOp| match &op.own {
             Some((method, contrast)) => self.marginal(*method, contrast),
             None => OpCost::default(),
         };
         let mut ops: Vec<_> = self.probe.ops.iter().map(marginal).collect();
-        let marginals: Vec<_> = ops.iter().filter_map(|op| Some(op.marginal?.us)).collect();
         let total = self.probe.total.as_ref().and_then(|total| self.of(total));
         let total = total.unwrap_or(Figure { us: self.copy_us, ..Figure::ZERO }).within(self.copy_us);
-        let overlap = overlap(&marginals, total.us);
+        let shares = self.shares(&ops, total.us);
 
         // A slower copy is scaled to the kernel. A faster one waited less for memory, and the real
         // kernel may hide as much work as the difference behind its loads.
         let scale = if self.copy_us > time.us { time.us / self.copy_us } else { 1.0 };
         let hidden = (time.us - self.copy_us - time.error.unwrap_or_default()).max(0.0);
-        for op in &mut ops {
+        for (op, share) in ops.iter_mut().zip(shares) {
             op.own = op.marginal.map(|marginal| {
-                let us = (marginal.us - overlap).max(0.0) * scale;
+                let us = share * scale;
                 let of_total = if us > 0.0 { us / total.us * total.error.unwrap_or_default() } else { 0.0 };
                 Figure { us, ..marginal }
                     .widened((marginal.us - us) / 2.0)
@@ -170,6 +175,27 @@ impl<'a> Measurement<'a> {
             notes.push("its ops cost more together than one by one, and the difference is in the base");
         }
         FusionCost { copy_us: self.copy_us, base_us: (time.us - attributed).max(0.0), ops, notes }
+    }
+
+    /// Each op's part of `total_us`. A saving that was seen has the first claim. Repeats only show
+    /// what an op costs when nothing hides it, so they share what is left.
+    fn shares(&self, ops: &[OpCost], total_us: f64) -> Vec<f64> {
+        let was_removed = |op: &ProbedOp| matches!(op.own, Some((Method::Removed, _)));
+        let claims = self
+            .probe
+            .ops
+            .iter()
+            .zip(ops)
+            .map(|(op, cost)| (was_removed(op), cost.marginal.map_or(0.0, |figure| figure.us)));
+        let of_kind =
+            |removed: bool| claims.clone().filter(move |claim| claim.0 == removed).map(|claim| claim.1);
+        let overlap = overlap(of_kind(true).collect(), total_us);
+        let (left, wanted) = ((total_us - of_kind(true).sum::<f64>()).max(0.0), of_kind(false).sum::<f64>());
+        let granted = if wanted > left { left / wanted } else { 1.0 };
+        claims
+            .clone()
+            .map(|(removed, us)| if removed { (us - overlap).max(0.0) } else { us * granted })
+            .collect()
     }
 
     /// An op's own cost, that of the ops below it, and the loads that only they need.
@@ -199,13 +225,12 @@ impl<'a> Measurement<'a> {
     }
 }
 
-/// What to take off every marginal cost, none going below zero, for them to add up to `total`.
+/// What to take off every saving, none going below zero, for them to add up to no more than `total`.
 ///
 /// They overlap where memory traffic hides work: either of two ops may save all that there is.
-fn overlap(marginals: &[f64], total: f64) -> f64 {
-    let mut sorted = marginals.to_vec();
-    sorted.sort_by(|a, b| b.total_cmp(a));
-    let sums = sorted.iter().scan(0.0, |sum, us| {
+fn overlap(mut savings: Vec<f64>, total: f64) -> f64 {
+    savings.sort_by(|a, b| b.total_cmp(a));
+    let sums = savings.iter().scan(0.0, |sum, us| {
         *sum += us;
         Some(*sum)
     });

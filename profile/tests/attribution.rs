@@ -1,13 +1,11 @@
 //! Real site maps, with samples from a simulated device whose true costs are known.
 
-use hlo_parser::Module;
-use hloprof_instrument::{Options, Selection, SiteMap, split, stamp};
-use hloprof_profile::{Calibration, Estimate, MeasuredModule, Mode, Profile, Row, WarmUp, marks};
-use hloprof_runtime_shim::{Device, DeviceInfo, Mark, Nanos, Platform, Reading, Recording, Sample, Ticks};
+mod simulation;
 
-/// An empty interval with no launch gap, and one outside a graph, in nanoseconds.
-const SHORTEST: u64 = 700;
-const OUTSIDE: u64 = 1700;
+use hloprof_instrument::{Options, Selection, split, stamp};
+use hloprof_profile::{Bound, Probes, Profile, WarmUp};
+use hloprof_runtime_shim::Mark;
+use simulation::{Gpu, module, note, row};
 
 const TWO_KERNELS: &str = "
     f { p = f32[4] parameter(0)  exp = f32[4] exponential(p)  ROOT neg = f32[4] negate(exp) }
@@ -17,38 +15,9 @@ const LOOP: &str = "
     condition { t = s32[] parameter(0)  ROOT test = pred[] convert(t) }
     ENTRY e { x = s32[] parameter(0)  ROOT loop = s32[] while(x), condition=condition, body=body }";
 
-struct Gpu {
-    map: SiteMap,
-    recording: Recording,
-    now: u64,
-    /// The gap before each launch, which the device's own calibration did not see.
-    gap: u64,
-    in_graph: bool,
-}
-
-fn module(body: &str) -> Module {
-    Module::parse(format!("HloModule m, is_scheduled=true\n{body}")).unwrap()
-}
-
 impl Gpu {
-    fn new(map: SiteMap) -> Self {
-        Self { map, recording: Recording::default(), now: 0, gap: 0, in_graph: true }
-    }
-
     fn stamped(body: &str) -> Self {
         Self::new(stamp(&module(body), &Options::default()).unwrap().map)
-    }
-
-    /// Runs each stamp after some work, in nanoseconds. Work is a launch too, with its own gap.
-    fn run(&mut self, path: &[(u64, usize)]) {
-        let gap = if self.in_graph { self.gap } else { OUTSIDE - SHORTEST };
-        for &(work, site) in path {
-            self.now += SHORTEST + gap + if work > 0 { work + gap } else { 0 };
-            let (enter, leave) = (Ticks(self.now), Ticks(self.now + 250));
-            self.now = leave.0;
-            let reading = Reading { enter, leave, in_graph: self.in_graph, ..Reading::default() };
-            self.recording.samples.push(Sample { mark: marks(&self.map)[site].clone(), reading });
-        }
     }
 
     fn two_kernels(&mut self, cheap: u64, dear: u64) {
@@ -56,33 +25,8 @@ impl Gpu {
     }
 
     fn profile(&self, warm_up: WarmUp) -> Profile {
-        let exactly = |nanos: u64| Estimate { median_us: nanos as f64 / 1e3, error_us: Some(0.0) };
-        let calibration = Calibration {
-            timer_step_us: 0.032,
-            in_graph: Some(exactly(SHORTEST)),
-            outside_graph: exactly(OUTSIDE),
-        };
-        let device = Device { platform: Platform::Cuda, ordinal: 0 };
-        let info = DeviceInfo { device, model: "simulated".into(), tick: Nanos(1.0) };
-        let module = MeasuredModule {
-            id: 1,
-            name: "m".into(),
-            mode: Mode::Stamp,
-            hlo: String::new(),
-            map: self.map.clone(),
-        };
-        let mut profile = Profile::new(Vec::new());
-        profile.add(&module, &info, &calibration, &self.recording, warm_up);
-        profile
+        self.profile_with(warm_up, Probes::Unwanted)
     }
-}
-
-fn row<'p>(profile: &'p Profile, name: &str) -> &'p Row {
-    profile.rows().find(|row| row.name == name).unwrap()
-}
-
-fn note<'p>(profile: &'p Profile, name: &str) -> &'p str {
-    row(profile, name).note.as_deref().unwrap_or_default()
 }
 
 fn step_us(profile: &Profile) -> f64 {
@@ -113,6 +57,42 @@ fn a_time_from_outside_a_graph_has_a_note() {
     let profile = gpu.profile(WarmUp::Done);
     assert_eq!(row(&profile, "dear").time_us, Some(8.0));
     assert!(note(&profile, "dear").contains("wait for the host"));
+}
+
+#[test]
+fn a_stray_step_outside_the_graphs_only_counts() {
+    let mut gpu = Gpu { in_graph: false, ..Gpu::stamped(TWO_KERNELS) };
+    gpu.two_kernels(2_000, 50_000);
+    gpu.in_graph = true;
+    (0..2).for_each(|_| gpu.two_kernels(2_000, 8_000));
+    let profile = gpu.profile(WarmUp::Done);
+    let dear = row(&profile, "dear");
+    assert_eq!((dear.time_us, dear.count, dear.note.as_deref()), (Some(8.0), Some(3), None));
+    assert!(dear.error_us.unwrap() < 0.3);
+}
+
+#[test]
+fn a_verdict_follows_from_the_time_the_bytes_and_the_flops() {
+    let kernel =
+        |op: &str| format!("ENTRY e {{ x = f32[1000,1000] parameter(0)  ROOT k = f32[1000,1000] {op} }}");
+    let product = "dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
+    for (text, nanos, bound, is_guess) in [
+        (kernel("abs(x)").replace("1000", "10"), 2_000, Bound::Launch, false),
+        (kernel("abs(x)"), 4_000, Bound::Memory, false),
+        (kernel("tan(x)"), 10_000, Bound::Memory, false),
+        (kernel(product), 100_000, Bound::Compute, false),
+        (kernel("tan(x)"), 100_000, Bound::Compute, true),
+        (kernel("transpose(x), dimensions={1,0}"), 100_000, Bound::Memory, true),
+    ] {
+        let mut gpu = Gpu::stamped(&text);
+        gpu.run(&[(0, 0), (0, 1), (nanos, 2), (0, 3)]);
+        let profile = gpu.profile(WarmUp::Done);
+        assert_eq!(
+            (row(&profile, "k").bound, row(&profile, "k").bound_is_guess),
+            (Some(bound), Some(is_guess)),
+            "{text}"
+        );
+    }
 }
 
 #[test]

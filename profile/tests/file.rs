@@ -6,20 +6,37 @@ use serde_json::Value;
 
 /// `scan_rnn` in split mode on an H200. A fixture never changes: a new version gets a new one.
 const V1: &str = include_str!("fixtures/v1.hloprof");
+/// `sampling` in probe mode on an H100.
+const V2: &str = include_str!("fixtures/v2.hloprof");
 
 fn error(text: &str) -> String {
     Profile::from_bytes(text.as_bytes()).unwrap_err().to_string()
 }
 
-#[test]
-fn version_1_opens_whole() {
-    let profile = Profile::from_bytes(V1.as_bytes()).unwrap();
-    let [saved, original] =
-        [&profile.to_bytes(), V1.as_bytes()].map(|b| serde_json::from_slice::<Value>(b).unwrap());
-    for part in ["warnings", "devices", "modules"] {
-        assert_eq!(saved[part], original[part]);
+/// Whether `saved` has all that `original` has, and beyond that only nulls.
+fn keeps(saved: &Value, original: &Value) -> bool {
+    match (saved, original) {
+        (Value::Object(saved), Value::Object(original)) => {
+            original.keys().all(|key| saved.contains_key(key))
+                && saved.iter().all(|(key, value)| keeps(value, original.get(key).unwrap_or(&Value::Null)))
+        }
+        (Value::Array(saved), Value::Array(original)) => {
+            saved.len() == original.len() && saved.iter().zip(original).all(|(a, b)| keeps(a, b))
+        }
+        _ => saved == original,
     }
-    assert_eq!(profile.rows().find(|row| row.name == "tanh.5.3").unwrap().count, Some(64 * 20));
+}
+
+#[test]
+fn each_version_opens_whole() {
+    let profiles = [V1, V2].map(|text| Profile::from_bytes(text.as_bytes()).unwrap());
+    for (profile, text) in profiles.iter().zip([V1, V2]) {
+        let [saved, original] =
+            [&profile.to_bytes(), text.as_bytes()].map(|b| serde_json::from_slice::<Value>(b).unwrap());
+        assert!(["warnings", "devices", "modules"].iter().all(|part| keeps(&saved[part], &original[part])));
+    }
+    assert_eq!(profiles[0].rows().find(|row| row.name == "tanh.5.3").unwrap().count, Some(64 * 20));
+    assert!(profiles[1].rows().any(|row| row.self_us > row.error_us && row.dominator.is_some()));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,6 +13,7 @@ from hloprof import _hook
 from hloprof._jax_private import CompileRequest, intercept_compiles, proto_to_texts
 from hloprof._memory import require_room
 from hloprof._native import Progress
+from hloprof._probe_build import FirstBuild
 from hloprof._probing import Probing
 
 _HOOK_LOSES_DONATION = jax.__version_info__ < (0, 11)
@@ -44,14 +46,15 @@ def thread_recorder(probing: Probing) -> Iterator[Callable[[], AbstractContextMa
 
 
 def _in_mode(request: CompileRequest, probing: Probing, mode: str, progress: Progress) -> Any:
-    session, module_id, original = probing.session, None, ""
+    session, module_id, original, rewritten_at = probing.session, None, "", 0.0
 
     def rewrite(proto: bytes) -> str | None:
-        nonlocal module_id, original
+        nonlocal module_id, original, rewritten_at
         progress.stage("rewriting")
         original, short = proto_to_texts(proto)
         module_id, text = session.rewrite(original, short, request.platform, mode) or (None, None)
         progress.stage("generating code")
+        rewritten_at = time.monotonic()
         return text
 
     try:
@@ -59,7 +62,8 @@ def _in_mode(request: CompileRequest, probing: Probing, mode: str, progress: Pro
         if mode == "split" and module_id is not None:
             require_room(executable, request.local_devices)
         if mode == "probe" and module_id is not None:
-            probing.adopt(module_id, request, original, executable)
+            seconds = time.monotonic() - rewritten_at
+            probing.adopt(FirstBuild(module_id, request, original, executable, seconds))
     except BaseException:
         if module_id is not None:
             session.forget(module_id)

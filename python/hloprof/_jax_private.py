@@ -178,7 +178,7 @@ class _Routed(pxla.ExecuteReplicated):
         if self._router.is_finished:
             return self._plain(*arguments)
         results = self._router.call(Launcher(self._plain), arguments)
-        _last_call.was_routed = True
+        _last_call.is_routed = not self._router.is_finished
         return results
 
 
@@ -187,16 +187,16 @@ def _intercept_calls() -> None:
     build: Any = pxla.UnloadedMeshExecutable.build_unsafe_call
     must_ask_again: Any = pjit._need_to_rebuild_with_fdo
 
-    def build_routed(unloaded: Any) -> Any:
-        _, router = _routers.pop(id(unloaded.xla_executable), (None, None))
-        return build(unloaded) if router is None else _Routed(build(unloaded), router)
+    def build_routed(self: Any) -> Any:
+        _, router = _routers.pop(id(self.xla_executable), (None, None))
+        return build(self) if router is None else _Routed(build(self), router)
 
     # Else `jit` would remember the slow way, and keep to it when the router has finished.
     def must_ask_again_if_routed(*args: Any) -> bool:
-        return bool(vars(_last_call).pop("was_routed", False) or must_ask_again(*args))
+        return bool(vars(_last_call).pop("is_routed", False) or must_ask_again(*args))
 
-    pxla.UnloadedMeshExecutable.build_unsafe_call = build_routed  # type: ignore[method-assign, assignment]
-    pjit._need_to_rebuild_with_fdo = must_ask_again_if_routed  # type: ignore[assignment]
+    pxla.UnloadedMeshExecutable.build_unsafe_call = build_routed  # type: ignore[method-assign]
+    pjit._need_to_rebuild_with_fdo = must_ask_again_if_routed
 
 
 def route_calls(executable: Any, router: Router) -> None:

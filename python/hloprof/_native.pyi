@@ -44,7 +44,7 @@ class Session:
         module_id: int,
         text: str,
         platform_name: str,
-        room: int | None,
+        limits: tuple[int | None, int],
         rejected: Sequence[int],
     ) -> tuple[str, list[int]]: ...
     def trial(self, module_id: int, name: str, keys: Sequence[int]) -> str: ...

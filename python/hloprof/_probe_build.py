@@ -11,6 +11,7 @@ from hloprof._memory import require_room, spare_bytes
 from hloprof._native import HloprofError, Progress, Session
 
 _TRIAL = "hloprof_trial"
+_LONGEST_COMPILE_S = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +21,13 @@ class FirstBuild:
     # As XLA optimized it. Autotuning may choose otherwise next time, so both builds start from it.
     text: str
     executable: Any
+    code_generation_s: float
+
+    @property
+    def most_copies(self) -> int:
+        """A copy takes as long to compile as its fusion, and a few fusions take XLA minutes."""
+        per_fusion_s = self.code_generation_s / max(self.text.count(" fusion("), 1)
+        return int(_LONGEST_COMPILE_S / max(per_fusion_s, 1e-6))
 
 
 def _compile(request: CompileRequest, text: str) -> Any:
@@ -39,7 +47,7 @@ def _rejected(keys: list[int], compiles: Callable[[list[int]], bool]) -> list[in
 def build_with_probes(session: Session, first: FirstBuild) -> Any:
     """None if nothing in the module can be probed."""
     request, devices = first.request, first.request.local_devices
-    room = spare_bytes(first.executable, devices)
+    limits = (spare_bytes(first.executable, devices), first.most_copies)
 
     def compiles(keys: list[int]) -> bool:
         try:
@@ -53,7 +61,7 @@ def build_with_probes(session: Session, first: FirstBuild) -> Any:
     with contextlib.closing(Progress(request.name, "adding probes")) as progress:
         while True:
             text, keys = session.add_probes(
-                first.module_id, first.text, request.platform, room, rejected
+                first.module_id, first.text, request.platform, limits, rejected
             )
             if not keys:
                 return None

@@ -16,7 +16,7 @@ from typing import Any
 import jax
 
 from hloprof._hook import cause
-from hloprof._jax_private import CompileRequest, Launcher, forget_routes, route_calls
+from hloprof._jax_private import Launcher, forget_routes, route_calls
 from hloprof._native import Session
 from hloprof._probe_build import FirstBuild, build_with_probes
 
@@ -166,13 +166,12 @@ class Probing:
         self.session, self._schedule = session, schedule
         self._modules: list[_Module] = []
 
-    def adopt(self, module_id: int, request: CompileRequest, text: str, executable: Any) -> None:
-        if request.spans_processes:
-            self.session.drop_probes(module_id, "the program spans several processes")
-        elif " fusion(" in text:
-            first = FirstBuild(module_id, request, text, executable)
+    def adopt(self, first: FirstBuild) -> None:
+        if first.request.spans_processes:
+            self.session.drop_probes(first.module_id, "the program spans several processes")
+        elif " fusion(" in first.text:
             self._modules.append(module := _Module(self.session, self._schedule, first))
-            route_calls(executable, module)
+            route_calls(first.executable, module)
 
     def prepare(self) -> bool:
         """Compiles the probes of all that has run. Says whether there are any."""

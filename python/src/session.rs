@@ -115,14 +115,15 @@ impl Session {
     }
 
     /// Chooses probes by what the module has recorded so far. Gives its text with them, and the keys
-    /// of their copies. `text` is what [`Self::rewrite`] was given.
+    /// of their copies. `text` is what [`Self::rewrite`] was given. The pair holds the limits of
+    /// the machine: free bytes, and copies that it compiles in fair time.
     fn add_probes(
         &self,
         py: Python<'_>,
         module_id: u32,
         text: String,
         platform_name: &str,
-        room: Option<u64>,
+        (room, most_copies): (Option<u64>, usize),
         rejected: Vec<u64>,
     ) -> PyResult<(String, Vec<u64>)> {
         let mut options = self.options(platform_name)?;
@@ -131,8 +132,13 @@ impl Session {
             let (module, state) = (parse(text)?, &mut *self.state());
             let live = find(&mut state.modules, module_id)?;
             let observed = Some(live.observe(&mut state.early_calibrations)?);
-            options.budget =
-                Budget { copies: self.budget, room, cache_bytes: live.cache_bytes(), observed, rejected };
+            options.budget = Budget {
+                copies: self.budget.min(most_copies),
+                room,
+                cache_bytes: live.cache_bytes(),
+                observed,
+                rejected,
+            };
             let rewrite = hloprof_instrument::probe(&module, &options).map_err(failure)?;
             live.start_probes(options.module_id, rewrite.map);
             Ok((rewrite.module.text_for_xla(), live.copies().map(|copy| copy.key.0).collect()))

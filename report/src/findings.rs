@@ -1,5 +1,7 @@
 //! The few things in a run that are worth acting on, as sentences.
 
+use std::collections::HashSet;
+
 use hloprof_profile::{Bound, Row, Run};
 
 use crate::cells::{self, inert};
@@ -16,13 +18,12 @@ const POOR_ACCESS: f64 = 0.4;
 /// With the share of the step that it is about.
 type Finding = (f64, String);
 
-/// The weightiest first.
+/// The costs that probes have named, then verdicts on whole kernels.
 pub fn findings(run: &Run) -> Vec<String> {
     let mut found = dear_ops(run);
     found.truncate(MOST_OPS);
     let by_bound = [Bound::Memory, Bound::Compute].map(|bound| dearest_kernel(run, bound));
     found.extend(by_bound.into_iter().flatten().chain(launches(run)));
-    // A cost that the probes have named comes before a verdict on a whole kernel.
     found.into_iter().filter(|(share, _)| *share >= OF_STEP).map(|(_, sentence)| sentence).collect()
 }
 
@@ -44,28 +45,29 @@ fn with_its_like(run: &Run, kernel: &Row) -> (usize, f64) {
 }
 
 fn of_the_step(others: usize, share: f64) -> String {
-    let others = if others > 0 { format!(" with {others} identical") } else { String::new() };
+    let others = if others > 0 { format!(", over {} identical kernels", others + 1) } else { String::new() };
     format!("{} of the step{others}", cells::percent(share))
 }
 
 fn dear_ops(run: &Run) -> Vec<Finding> {
-    let mut found = Vec::new();
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
     for group in run.rows.chunk_by(|_, next| next.fusion.is_some()) {
         let [kernel, ops @ ..] = group else { continue };
-        let Some(time_us) = kernel.time_us.filter(|_| kernel.probed_as.as_ref() == Some(&kernel.name)) else {
-            continue;
-        };
+        // The first of identical fusions is the one whose ops the table lists.
+        let is_first = kernel.probed_as.as_ref().is_some_and(|probed| seen.insert(probed));
+        let Some(time_us) = kernel.time_us.filter(|_| is_first) else { continue };
         let (others, share) = with_its_like(run, kernel);
         for op in ops {
             let is_clear =
                 |&us: &f64| op.error_us.is_some_and(|error| us > error) && us >= OF_KERNEL * time_us;
             let Some(us) = op.self_us.filter(is_clear) else { continue };
             let sentence = format!(
-                "`{}`{} ({}) is {} µs of the {} µs kernel {}: {}.",
+                "`{}`{} ({}) is {} ± {} µs of the {} µs kernel {}: {}.",
                 inert(&op.opcode),
                 at(op),
                 inert(&op.name),
                 cells::rough(us),
+                cells::rough(op.error_us.unwrap_or_default()),
                 cells::rough(time_us),
                 inert(&kernel.name),
                 of_the_step(others, share * us / time_us)

@@ -146,7 +146,7 @@ impl Purse {
         } else if runs > self.runs {
             Err("it runs too often in one step for its copies to be recorded")
         } else if self.copies.is_some_and(|left| price > left) {
-            Err("it is outside the budget (choose it with `--op`, or raise `--budget`)")
+            Err("it is outside the budget (choose it with `--op`, or see `--budget`)")
         } else if us > self.us {
             Err("its copies would make a step too long (choose it with `--op`)")
         } else {

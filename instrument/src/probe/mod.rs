@@ -90,6 +90,9 @@ fn obstacle<'m>(
         {
             Some("it has a reducer that calls another computation".to_owned())
         }
+        None if op.shape().is_some_and(|shape| shape.element_count() == Some(0)) => {
+            Some("it has an empty array".to_owned())
+        }
         found => found,
     };
     obstacle_in_fusion(fusion, &EMITTERS).map(str::to_owned).or_else(|| body.instructions().find_map(in_op))

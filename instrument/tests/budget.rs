@@ -1,0 +1,111 @@
+//! Which fusions get probes.
+
+use hlo_parser::Module;
+use hloprof_instrument::{Budget, Observed, Options, Selection, SiteMap, probe, trial_module, verify};
+
+/// `a`, `b` and `c` are identical. `d` differs from them in its opcode.
+fn module() -> Module {
+    let (mut bodies, mut calls) = (String::new(), String::new());
+    for (name, opcode) in [("a", "sine"), ("b", "sine"), ("c", "sine"), ("d", "tanh")] {
+        bodies += &format!(
+            "f{name} {{ p{name} = f32[64] parameter(0)  ROOT op.{name} = f32[64] {opcode}(p{name}) }}\n"
+        );
+        calls += &format!("{name} = f32[64] fusion(x), kind=kLoop, calls=f{name}\n");
+    }
+    Module::parse(format!(
+        "HloModule m, is_scheduled=true\n{bodies}ENTRY e {{ x = f32[64] parameter(0)\n{calls} }}"
+    ))
+    .unwrap()
+}
+
+fn timed(times: &[(&str, f64)]) -> Budget {
+    let observed =
+        times.iter().map(|&(name, time_us)| (name.to_owned(), Observed { time_us, runs_in_a_step: 1.0 }));
+    Budget { observed: Some(observed.collect()), ..Budget::default() }
+}
+
+fn usual() -> Budget {
+    timed(&[("a", 10.0), ("b", 10.2), ("c", 10.4), ("d", 20.0)])
+}
+
+fn plan(budget: Budget, ops: &[&str]) -> SiteMap {
+    probe(&module(), &Options { budget, ops: Selection::new(ops).unwrap(), ..Options::default() })
+        .unwrap()
+        .map
+}
+
+/// The fusions of each probe, run together.
+fn probed(map: &SiteMap) -> Vec<String> {
+    map.probes
+        .iter()
+        .map(|probe| probe.fusions.iter().map(|&id| map.op(id).name.as_str()).collect())
+        .collect()
+}
+
+fn note<'a>(map: &'a SiteMap, name: &str) -> &'a str {
+    map.ops.iter().find(|op| op.name == name).unwrap().note.as_deref().unwrap_or_default()
+}
+
+#[test]
+fn identical_fusions_share_the_probe_of_the_most_typical_and_rank_by_their_sum() {
+    assert_eq!(probed(&plan(usual(), &[])), ["bac", "d"]);
+}
+
+#[test]
+fn identical_code_that_takes_another_time_gets_a_probe_of_its_own_while_the_budget_lasts() {
+    let budget = timed(&[("a", 10.0), ("b", 10.2), ("c", 90.0), ("d", 30.0)]);
+    assert_eq!(probed(&plan(budget.clone(), &[])), ["c", "d", "ab"]);
+    assert_eq!(probed(&plan(Budget { copies: 12, ..budget }, &[])), ["cab", "d"]);
+}
+
+#[test]
+fn the_budget_goes_to_the_dearest_and_a_selection_lifts_it() {
+    let small = plan(Budget { copies: 6, ..usual() }, &[]);
+    assert_eq!(probed(&small), ["bac"]);
+    assert!(note(&small, "d").contains("outside the budget") && note(&small, "op.d").contains("--op"));
+    assert_eq!(probed(&plan(Budget { copies: 0, ..usual() }, &["op.d"])), ["d"]);
+}
+
+#[test]
+fn each_limit_leaves_a_note() {
+    let looping = |runs_in_a_step| {
+        let observed = [("d".to_owned(), Observed { time_us: 1e3, runs_in_a_step })];
+        Budget { observed: Some(observed.into_iter().collect()), ..Budget::default() }
+    };
+    for (budget, reason) in [
+        (timed(&[("a", 10.0)]), "had not run"),
+        (Budget { room: Some(255), ..usual() }, "too little free memory"),
+        (looping(2e4), "make a step too long"),
+        (looping(1e6), "runs too often"),
+    ] {
+        let map = plan(budget, &[]);
+        assert!(note(&map, "op.d").contains(reason), "{}", note(&map, "op.d"));
+        assert!(!probed(&map).contains(&"d".to_owned()));
+    }
+}
+
+#[test]
+fn a_rejected_copy_costs_only_the_figures_that_need_it() {
+    let copies = plan(usual(), &[]).probes[1].copies.clone();
+    let without =
+        |copy: usize| plan(Budget { rejected: [copies[copy].key].into_iter().collect(), ..usual() }, &[]);
+
+    let no_exact_copy = without(0);
+    assert_eq!(probed(&no_exact_copy), ["bac"]);
+    assert!(note(&no_exact_copy, "d").contains("XLA would not compile"));
+
+    let no_stand_in = without(1);
+    let op = &no_stand_in.probes[1].ops[0];
+    assert!(op.own.is_none() && note(&no_stand_in, "op.d").contains("XLA would not compile"));
+    assert_eq!(no_stand_in.probes[1].copies.len(), copies.len() - 1);
+}
+
+#[test]
+fn a_trial_module_holds_just_its_copies() {
+    let map = plan(usual(), &[]);
+    let copies: Vec<_> = map.probes.iter().map(|probe| &probe.copies[0]).collect();
+    let trial = Module::parse(trial_module("trial", &copies)).unwrap();
+    verify(&trial).unwrap();
+    let fused = trial.instructions().filter_map(|op| Some(op.fused_computation()?.root().opcode()));
+    assert!(fused.eq(["sine", "tanh"]));
+}

@@ -1,0 +1,74 @@
+//! A simulated GPU, whose true costs are known.
+
+use hlo_parser::Module;
+use hloprof_instrument::SiteMap;
+use hloprof_profile::{
+    Calibration, Estimate, MeasuredModule, Mode, Probes, Profile, Recorded, Row, WarmUp, marks,
+};
+use hloprof_runtime_shim::{Device, DeviceInfo, Nanos, Platform, Reading, Recording, Sample, Ticks};
+
+/// An empty interval with no launch gap, and one outside a graph, in nanoseconds.
+const SHORTEST: u64 = 700;
+const OUTSIDE: u64 = 1700;
+const PEAK_BYTES_PER_US: f64 = 1e6;
+
+pub struct Gpu {
+    pub map: SiteMap,
+    pub recording: Recording,
+    pub now: u64,
+    /// The gap before each launch, which the device's own calibration did not see.
+    pub gap: u64,
+    pub in_graph: bool,
+}
+
+pub fn module(body: &str) -> Module {
+    Module::parse(format!("HloModule m, is_scheduled=true\n{body}")).unwrap()
+}
+
+impl Gpu {
+    pub fn new(map: SiteMap) -> Self {
+        Self { map, recording: Recording::default(), now: 0, gap: 0, in_graph: true }
+    }
+
+    /// Runs each stamp after some work, in nanoseconds. Work is a launch too, with its own gap.
+    pub fn run(&mut self, path: &[(u64, usize)]) {
+        let (gap, marks) = (if self.in_graph { self.gap } else { OUTSIDE - SHORTEST }, marks(&self.map));
+        for &(work, site) in path {
+            self.now += SHORTEST + gap + if work > 0 { work + gap } else { 0 };
+            let (enter, leave) = (Ticks(self.now), Ticks(self.now + 250));
+            self.now = leave.0;
+            let reading = Reading { enter, leave, in_graph: self.in_graph, ..Reading::default() };
+            self.recording.samples.push(Sample { mark: marks[site].clone(), reading });
+        }
+    }
+
+    pub fn profile_with(&self, warm_up: WarmUp, probes: Probes) -> Profile {
+        let exactly = |nanos: u64| Estimate { median_us: nanos as f64 / 1e3, error_us: Some(0.0) };
+        let calibration = &Calibration {
+            timer_step_us: 0.032,
+            in_graph: Some(exactly(SHORTEST)),
+            outside_graph: exactly(OUTSIDE),
+        };
+        let device = &DeviceInfo {
+            device: Device { platform: Platform::Cuda, ordinal: 0 },
+            model: "simulated".into(),
+            tick: Nanos(1.0),
+            peak_bytes_per_us: Some(PEAK_BYTES_PER_US),
+            cache_bytes: None,
+        };
+        let mode = if matches!(probes, Probes::Unwanted) { Mode::Stamp } else { Mode::Probe };
+        let module =
+            MeasuredModule { id: 1, name: "m".into(), mode, hlo: String::new(), map: self.map.clone() };
+        let mut profile = Profile::new(Vec::new());
+        profile.add(&module, Recorded { device, calibration, recording: &self.recording, warm_up, probes });
+        profile
+    }
+}
+
+pub fn row<'p>(profile: &'p Profile, name: &str) -> &'p Row {
+    profile.rows().find(|row| row.name == name).unwrap()
+}
+
+pub fn note<'p>(profile: &'p Profile, name: &str) -> &'p str {
+    row(profile, name).note.as_deref().unwrap_or_default()
+}

@@ -1,0 +1,195 @@
+import json
+import re
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import awkward
+import hloprof
+from hloprof import _hook, _jax_private, _probe_build
+from workloads import WORKLOADS
+
+X = np.random.default_rng(0).standard_normal((1024, 1024), np.float32)
+if jax.default_backend() != "cpu":
+    X = np.tile(X, (4, 4))  # Or every kernel would be bound by its launch.
+JOB = """
+    import sys, jax, jax.numpy as jnp
+    calls = []
+    def step(x):
+        if "effect" in sys.argv:
+            jax.debug.callback(lambda: calls.append(1))
+        return jnp.tan(x * 1e9) + x
+    step, x = jax.jit(step), jnp.linspace(1, 2, 1 << 18)
+    results = {step(x).tobytes() for _ in range(int(sys.argv[1]))}
+    jax.effects_barrier()
+    import atexit
+    atexit.register(lambda: print(len(results), "result,", len(calls), "callbacks"))
+"""
+
+
+def probe(function, *arguments, **options):
+    result, profile = hloprof.measure(function, iterations=2, warmup=1, **options)(*arguments)
+    assert all("without donation" in warning for warning in profile.warnings)
+    for fusion in (row for row in profile.rows() if row["base_us"] is not None):
+        own = sum(row["self_us"] or 0 for row in profile.rows() if row["fusion"] == fusion["name"])
+        assert fusion["base_us"] + own == pytest.approx(fusion["time_us"], abs=0.01)
+    fused = [row for row in profile.rows() if row["fusion"]]
+    assert all(row["self_us"] is not None or row["note"] for row in fused)
+    assert not any("would not compile" in (row["note"] or "") for row in fused)
+    return result, profile
+
+
+def by_opcode(rows, opcode):
+    return [row for row in rows if row["opcode"] == opcode]
+
+
+def test_the_planted_op_is_found_by_default_and_the_multiply_that_makes_it_dear_is_not():
+    function, _ = WORKLOADS["planted"]()
+    result, profile = hloprof.measure(function)(X, X.T.copy())
+    np.testing.assert_array_equal(result, jax.jit(function)(X, X.T.copy()))
+    rows = profile.rows()
+    (tan,) = by_opcode(rows, "tan")
+    assert tan["self_us"] > 0.8 * sum(row["self_us"] or 0 for row in rows)
+    (multiply,) = [row for row in rows if row["dominator"] == tan["name"]]
+    assert multiply["inclusive_us"] < 0.2 * tan["self_us"]
+    assert (profile[tan["fusion"]]["bound"], tan["count"]) == ("compute", 20)
+    assert re.search(r"Findings:\n- `tan` at workloads\.py:\d+ .* µs kernel", str(profile))
+
+
+@pytest.mark.parametrize("name", ["gpt2_forward", "scan_rnn", "convnet", "sampling"])
+def test_probes_leave_results_unchanged_and_names_are_the_users(name):
+    function, arguments = WORKLOADS[name]()
+    result, profile = probe(function, *arguments, budget=60)
+    jax.tree.map(np.testing.assert_array_equal, result, jax.jit(function)(*arguments))
+    assert {row["name"] for row in profile.rows()} <= set(re.findall(r"%(\S+) = ", profile.hlo()))
+    assert any(row["self_us"] is not None for row in profile.rows())
+
+
+@pytest.mark.parametrize(("case", "expected"), awkward.ALIASING)
+def test_no_copy_writes_over_live_data(case, expected, stub_of_case):
+    result, profile = probe(stub_of_case(case, expected), jnp.array(awkward.X))
+    jax.tree.map(np.testing.assert_array_equal, result, expected)
+    assert any(row["self_us"] is not None for row in profile.rows())
+
+
+@pytest.mark.parametrize("function", awkward.PROGRAMS)
+def test_awkward_programs_keep_their_results(function):
+    result, _ = probe(jax.jit(function, donate_argnums=0), jnp.array(awkward.INPUT))
+    jax.tree.map(np.testing.assert_array_equal, result, jax.jit(function)(awkward.INPUT))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32", "uint8"])
+def test_each_kind_of_op_gets_a_figure(dtype):
+    def f(x, row, indices):
+        chosen = jnp.where(x > row, x[indices], jnp.maximum(x, 2) * x)
+        return chosen.T.astype(jnp.float32 if dtype != "float32" else jnp.int32)
+
+    x = jnp.asarray(np.abs(X[:256, :256]) * 9, dtype)
+    _, profile = probe(f, x, x[0], np.arange(256)[::-1])
+    measured = {row["opcode"] for row in profile.rows() if row["self_us"] is not None}
+    assert measured >= {
+        "select",
+        "compare",
+        "gather",
+        "maximum",
+        "multiply",
+        "convert",
+        "broadcast",
+    }
+    assert measured & {"transpose", "copy"}
+
+
+def test_the_budget_leaves_a_note_and_a_selection_lifts_it():
+    _, profile = probe(jnp.tanh, X, budget=0)
+    (tanh,) = by_opcode(profile.rows(), "tanh")
+    assert tanh["self_us"] is None
+    assert "outside the budget" in tanh["note"]
+    assert "No fusion was probed" in str(profile)
+    _, profile = probe(jnp.tanh, X, budget=0, ops="tanh*")
+    assert by_opcode(profile.rows(), "tanh")[0]["self_us"] is not None
+
+
+def test_fusions_that_are_slow_to_compile_shrink_the_budget(monkeypatch):
+    monkeypatch.setattr(_probe_build, "_LONGEST_COMPILE_S", 1e-9)
+    assert "outside the budget" in probe(jnp.tanh, X)[1].rows()[0]["note"]
+
+
+def spoil(monkeypatch, pattern, replacement):
+    real, change = _hook.text_to_proto, partial(re.sub, pattern, replacement)
+    monkeypatch.setattr(_hook, "text_to_proto", lambda text: real(change(text)))
+
+
+def test_a_copy_that_xla_rejects_costs_only_its_own_figure(monkeypatch):
+    # Only the copy that repeats `floor` has one with a number this high.
+    spoil(monkeypatch, r"(\.body\.\d\d = \S+) floor\(", r"\1 is-finite(")
+    function = jax.jit(lambda x: jnp.floor(jnp.tan(x * 1e9)))
+    result, profile = hloprof.measure(function, iterations=2)(X)
+    np.testing.assert_array_equal(result, function(X))
+    (floor,), (tan,) = (by_opcode(profile.rows(), opcode) for opcode in ("floor", "tan"))
+    assert (floor["self_us"], floor["note"]) == (
+        None,
+        "XLA would not compile the copy that measures it",
+    )
+    assert tan["self_us"] > 0
+    assert profile.warnings == []
+
+
+def test_when_all_probes_fail_the_kernel_times_survive(monkeypatch):
+    spoil(monkeypatch, r"\.warm = ", ".warm = nonsense ")
+    result, profile = hloprof.measure(lambda x: x * 2 + 1, iterations=2)(X)
+    np.testing.assert_array_equal(result, X * 2 + 1)
+    (warning,), fusion = profile.warnings, profile.rows()[0]
+    assert warning.startswith("the probes of jit__lambda failed")
+    assert (fusion["count"], fusion["base_us"]) == (2, None)
+    assert "see the warning" in fusion["note"]
+
+
+def test_a_step_whose_probes_run_out_of_memory_runs_without_them(monkeypatch):
+    real = _jax_private.Launcher.run
+
+    def run(launcher, arguments, other_build=None):
+        if other_build is not None:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return real(launcher, arguments)
+
+    monkeypatch.setattr(_jax_private.Launcher, "run", run)
+    result, profile = hloprof.measure(lambda x: x * 2 + 1, iterations=2)(X)
+    np.testing.assert_array_equal(result, X * 2 + 1)
+    assert "Out of memory" in profile.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_probed"),
+    [(["1"], True), (["12"], True), (["5", "effect"], True), (["2", "effect"], False)],
+)
+def test_each_call_of_a_job_runs_once_and_a_short_pure_job_is_probed_at_its_end(
+    cli, arguments, is_probed
+):
+    ran, calls = cli("run", "-o", "p", "job.py", *arguments, script=JOB), int(arguments[0])
+    assert ran.stdout.endswith(f"1 result, {calls * ('effect' in arguments)} callbacks\n"), ran
+    rows = json.loads(cli("report", "p", "--format", "json").stdout)
+    (tan,) = by_opcode(rows, "tan")
+    assert (tan["count"], tan["self_us"] is not None) == (calls, is_probed)
+    assert is_probed or "ran too few times" in tan["note"]
+
+
+def test_after_its_probes_a_job_returns_to_the_fast_path(cli):
+    script = """
+        import jax, jax.numpy as jnp
+        from hloprof import _jax_private
+        slow, real = [], _jax_private._Routed.__call__
+        _jax_private._Routed.__call__ = lambda *args: slow.append(1) or real(*args)
+        step, x = jax.jit(lambda x: jnp.sin(x) * 2), jnp.ones(99)
+        counts = []
+        for _ in range(3):
+            for _ in range(10):
+                step(x)
+            counts.append(len(slow))
+        assert 8 <= counts[0] == counts[2], counts
+    """
+    ran = cli("run", "job.py", script=script)
+    assert ran.returncode == 0, ran.stderr
+    assert "Probes cover" in ran.stdout
