@@ -115,18 +115,19 @@ impl Session {
     }
 
     /// Chooses probes by what the module has recorded so far. Gives its text with them, and the keys
-    /// of their copies. `text` is what [`Self::rewrite`] was given. The pair holds the limits of
-    /// the machine: free bytes, and copies that it compiles in fair time.
+    /// of their copies. `text` is what [`Self::rewrite`] was given. `limits` are the
+    /// machine's: free bytes, and copies that it compiles in fair time.
     fn add_probes(
         &self,
         py: Python<'_>,
         module_id: u32,
         text: String,
         platform_name: &str,
-        (room, most_copies): (Option<u64>, usize),
+        limits: (Option<u64>, usize),
         rejected: Vec<u64>,
     ) -> PyResult<(String, Vec<u64>)> {
         let mut options = self.options(platform_name)?;
+        let (room, most_copies) = limits;
         let rejected = rejected.into_iter().map(CopyKey).collect();
         py.detach(|| {
             let (module, state) = (parse(text)?, &mut *self.state());
