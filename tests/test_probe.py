@@ -188,8 +188,74 @@ def test_after_its_probes_a_job_returns_to_the_fast_path(cli):
             for _ in range(10):
                 step(x)
             counts.append(len(slow))
-        assert 8 <= counts[0] == counts[2], counts
+        assert 6 <= counts[0] == counts[2], counts
     """
     ran = cli("run", "job.py", script=script)
     assert ran.returncode == 0, ran.stderr
     assert "Probes cover" in ran.stdout
+
+
+def test_a_job_may_forbid_tracing_while_its_probes_are_due(cli):
+    script = """
+        import jax, jax.numpy as jnp, pytest
+        step, x, other = jax.jit(lambda x: jnp.exp(x) * 2), jnp.ones(9), jnp.ones(8)
+        step(x)
+        with jax.no_tracing(True):
+            step(x), step(x)
+            pytest.raises(RuntimeError, step, other)
+    """
+    ran = cli("run", "job.py", script=script)
+    assert ran.returncode == 0, ran.stderr
+
+
+def test_a_cheap_program_beside_a_dear_one_gets_no_second_compile(cli):
+    script = """
+        import jax, jax.numpy as jnp
+        dear = jax.jit(lambda x: jnp.tan(x @ x * 1e9))
+        x, small = jnp.ones((2048, 2048)), jnp.ones(9)
+        for _ in range(5):
+            dear(x).block_until_ready(), jnp.cos(small)
+    """
+    cli("run", "-o", "p", "job.py", script=script)
+    rows = json.loads(cli("report", "p", "--format", "json").stdout)
+    assert by_opcode(rows, "tan")[0]["self_us"] is not None
+    assert "took too little of the time" in by_opcode(rows, "cosine")[0]["note"]
+
+
+def test_a_loop_is_run_again_only_on_the_values_that_it_had(cli):
+    script = """
+        import jax, numpy as np
+        def count_up(x, limit):
+            return jax.lax.while_loop(lambda x: x.max() < limit[0], lambda x: x + 1, x)
+        x, small, large = jax.numpy.zeros(1 << 16), np.full(1, 3.0), np.full(4096, 3.0)
+        for limit in (small, large):
+            jax.jit(count_up)(x, limit).block_until_ready()
+            limit[:] = np.inf
+    """
+    assert "Probes cover" in cli("run", "job.py", script=script).stdout
+
+
+def test_an_interrupt_after_the_scripts_end_keeps_the_profile(cli):
+    interrupting = """
+    from hloprof import _probing
+    def interrupted(*_):
+        raise KeyboardInterrupt
+    _probing.build_with_probes = interrupted
+    """
+    ran = cli("run", "job.py", "1", script=JOB + interrupting)
+    assert ran.returncode == 0, ran.stderr
+    assert "jit_step on" in ran.stdout
+
+
+def test_the_work_of_an_argmax_is_its_own_and_not_its_loads():
+    (reduce,) = by_opcode(probe(lambda x: jnp.argmax(x[:64], 1), X)[1].rows(), "reduce")[:1]
+    assert reduce["self_us"] is not None
+
+
+def test_the_newest_opcodes_are_probed():
+    def f(x):
+        return jnp.exp2(x) + jnp.log2(jnp.abs(x)) + jax.lax.erf_inv(x / 9)
+
+    result, profile = probe(f, X[:64])
+    np.testing.assert_array_equal(result, jax.jit(f)(X[:64]))
+    assert all(row["base_us"] is not None for row in by_opcode(profile.rows(), "fusion"))

@@ -52,13 +52,16 @@ impl OpClass {
             | "count-leading-zeros"
             | "divide"
             | "erf"
+            | "exp2"
             | "exponential"
             | "exponential-minus-one"
             | "floor"
+            | "fma"
             | "imag"
             | "is-finite"
             | "log"
             | "log-plus-one"
+            | "log2"
             | "logistic"
             | "map"
             | "maximum"
@@ -126,9 +129,8 @@ impl Effort {
 
     pub fn of(opcode: &str) -> Self {
         match opcode {
-            "divide" | "erf" | "exponential" | "log" | "logistic" | "rsqrt" | "sqrt" | "tanh" => {
-                Self::Routine
-            }
+            "divide" | "erf" | "exp2" | "exponential" | "log" | "log2" | "logistic" | "rsqrt" | "sqrt"
+            | "tanh" => Self::Routine,
             "acos"
             | "acosh"
             | "asin"

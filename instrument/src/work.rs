@@ -95,6 +95,7 @@ fn flops(op: Instruction, made: f64) -> Option<f64> {
     };
     match (op.class(), op.opcode()) {
         (_, "convert" | "bitcast-convert") => Some(0.0),
+        (_, "fma") => Some(2.0 * made),
         (OpClass::Elementwise, _) => Some(made),
         (_, "reduce") => needed_of_operand(op, 0, made),
         (_, "reduce-window") => Some(made * window().unwrap_or(1.0)),

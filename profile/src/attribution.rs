@@ -55,6 +55,8 @@ pub(crate) struct OpCost {
 pub(crate) struct FusionCost {
     pub copy_us: f64,
     pub base_us: f64,
+    /// What all its ops cost together, those without a figure of their own included.
+    pub total: Option<Figure>,
     /// In the order of [`Probe::ops`].
     pub ops: Vec<OpCost>,
     pub notes: Vec<&'static str>,
@@ -157,9 +159,10 @@ impl<'a> Measurement<'a> {
                     .widened(hidden.min(us))
             });
         }
-        self.add_inclusive(&mut ops, total, scale, time.us);
-
         let attributed: f64 = ops.iter().filter_map(|op| Some(op.own?.us)).sum();
+        let base_us = (time.us - attributed).max(0.0);
+        self.add_inclusive(&mut ops, total, scale, base_us);
+
         let mut notes = Vec::new();
         if (time.us - self.copy_us).abs()
             > (CLOSE_FRACTION * time.us).max(CLOSE_US).max(time.error.unwrap_or_default())
@@ -174,7 +177,8 @@ impl<'a> Measurement<'a> {
         if self.probe.total.is_some() && unexplained > NOTABLE * time.us {
             notes.push("its ops cost more together than one by one, and the difference is in the base");
         }
-        FusionCost { copy_us: self.copy_us, base_us: (time.us - attributed).max(0.0), ops, notes }
+        let total = self.probe.total.as_ref().map(|_| total.times(scale).widened(hidden.min(total.us)));
+        FusionCost { copy_us: self.copy_us, base_us, total, ops, notes }
     }
 
     /// Each op's part of `total_us`. A saving that was seen has the first claim. Repeats only show
@@ -199,15 +203,15 @@ impl<'a> Measurement<'a> {
     }
 
     /// An op's own cost, that of the ops below it, and the loads that only they need.
-    fn add_inclusive(&self, ops: &mut [OpCost], total: Figure, scale: f64, most_us: f64) {
+    fn add_inclusive(&self, ops: &mut [OpCost], total: Figure, scale: f64, base_us: f64) {
         let all = ops.iter().filter_map(|op| op.own).fold(Figure::ZERO, Figure::plus);
         let mut below: Vec<Option<Figure>> = vec![None; ops.len()];
         let mut least_loads = vec![0.0_f64; ops.len()];
         for (index, probed) in self.probe.ops.iter().enumerate() {
             let mut work = ops[index].own.into_iter().chain(below[index]).reduce(Figure::plus);
             let loads = probed.loads.as_ref().and_then(|loads| self.of(loads));
-            // They include the loads below, whatever the noise says.
-            let loads_us = loads.map_or(0.0, |loads| loads.us * scale).max(least_loads[index]);
+            // They include the loads below and are part of the base, whatever the noise says.
+            let loads_us = loads.map_or(0.0, |loads| loads.us * scale).clamp(least_loads[index], base_us);
             if let Some(above) = probed.dominator {
                 below[above] = below[above].into_iter().chain(work).reduce(Figure::plus);
                 least_loads[above] = least_loads[above].max(loads_us);
@@ -220,7 +224,7 @@ impl<'a> Measurement<'a> {
             }
             let sum =
                 work.into_iter().chain(loads.map(|loads| Figure { us: 0.0, ..loads })).reduce(Figure::plus);
-            ops[index].inclusive = sum.map(|sum| Figure { us: sum.us + loads_us, ..sum }.within(most_us));
+            ops[index].inclusive = sum.map(|sum| Figure { us: sum.us + loads_us, ..sum });
         }
     }
 }

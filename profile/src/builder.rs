@@ -141,7 +141,13 @@ fn choose_steps<'t>(
         (1, WarmUp::FirstStep) => (untimed, timed, Some("ran once, so the figures include its warm-up")),
         (_, WarmUp::FirstStep) => {
             untimed.push(timed.remove(0));
-            (untimed, timed, None)
+            let has_lost_steps =
+                timed.len() == 1 && matches!(recorded.probes, Probes::Ran { own_steps: 1.., .. });
+            (
+                untimed,
+                timed,
+                has_lost_steps.then_some("its other steps ran probes, so kernel times rest on one step"),
+            )
         }
         (_, WarmUp::Done) => (untimed, timed, None),
     }
@@ -173,13 +179,13 @@ fn run(module: &MeasuredModule, timeline: &Timeline, recorded: Recorded) -> Opti
     let blank =
         Row { module: module.name.clone(), module_id: module.id, device: name.clone(), ..Row::default() };
     let mut groups = Tallies::new(map, calibration, &untimed, &timed, step.is_some()).groups(&blank);
-    probed::fill(&mut groups, map, &probe_steps, calibration);
-    for (group, op) in groups.iter_mut().zip(&map.ops) {
+    let totals = probed::fill(&mut groups, map, &probe_steps, calibration);
+    for ((group, op), total) in groups.iter_mut().zip(&map.ops).zip(totals) {
         if let Probes::Missing(reason) = recorded.probes {
             probed::leave_alone(group, reason);
         }
         if let Some(work) = op.work {
-            verdict::fill(group, work, device.peak_bytes_per_us);
+            verdict::fill(group, work, total, device.peak_bytes_per_us);
         }
     }
     let mut rows = rows::in_order(groups);

@@ -13,7 +13,14 @@ const UNLIKE: &str = "an identical fusion was, but this one takes a different ti
 const NEVER_RAN: &str = "it did not run in a step with probes";
 
 /// `groups` holds, at each fusion's id, its row and then those of its ops in text order.
-pub(crate) fn fill(groups: &mut [Vec<Row>], map: &SiteMap, steps: &[Step], calibration: &Calibration) {
+/// Gives, at each probed fusion's id, what its ops cost together.
+pub(crate) fn fill(
+    groups: &mut [Vec<Row>],
+    map: &SiteMap,
+    steps: &[Step],
+    calibration: &Calibration,
+) -> Vec<Option<Figure>> {
+    let mut totals = vec![None; groups.len()];
     let steps = if steps.len() > ENOUGH_STEPS { &steps[1..] } else { steps };
     let (mut runs, mut taken_off) = (vec![Vec::new(); map.ops.len()], vec![0.0_f64; map.ops.len()]);
     for execution in steps.iter().flat_map(|step| &step.executions) {
@@ -45,11 +52,14 @@ pub(crate) fn fill(groups: &mut [Vec<Row>], map: &SiteMap, steps: &[Step], calib
                 }
                 Some((_, measurement)) => {
                     group[0].probed_as = Some(leader.name.clone());
-                    fill_fusion(group, probe, measurement.cost());
+                    let cost = measurement.cost();
+                    totals[fusion.index()] = cost.total;
+                    fill_fusion(group, probe, cost);
                 }
             }
         }
     }
+    totals
 }
 
 /// As far as their errors tell.

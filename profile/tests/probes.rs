@@ -248,3 +248,15 @@ fn without_probes_the_rows_say_why_and_the_verdict_is_a_guess() {
         (None, Some(Bound::Compute), Some(true))
     );
 }
+
+#[test]
+fn probes_too_noisy_to_decide_leave_the_verdict_a_guess() {
+    let slow = Machine { warm: 4.0, in_place: 4.0, ..USUAL };
+    for (noise_us, is_guess) in [(0.0, false), (40.0, true)] {
+        let profile = Machine { noise_us, ..slow }.profile(&fusion("r = @ add(x, y)"), None);
+        assert_eq!(
+            (row(&profile, "k").bound, row(&profile, "k").bound_is_guess),
+            (Some(Bound::Memory), Some(is_guess))
+        );
+    }
+}

@@ -6,10 +6,11 @@ import functools
 import inspect
 import io
 import threading
+import types
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from jax._src import compiler, pjit
+from jax._src import compiler, config, pjit
 from jax._src.interpreters import pxla
 from jaxlib import _hlo, _jax  # type: ignore[attr-defined]
 from jaxlib.mlir import ir
@@ -182,6 +183,15 @@ class _Routed(pxla.ExecuteReplicated):
         return results
 
 
+class _TolerantConfig:
+    """`jax.no_tracing` refuses any call that leaves the fast path. JAX's tracer checks it again."""
+
+    no_tracing = types.SimpleNamespace(value=False)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(config, name)
+
+
 @functools.cache
 def _intercept_calls() -> None:
     build: Any = pxla.UnloadedMeshExecutable.build_unsafe_call
@@ -197,6 +207,7 @@ def _intercept_calls() -> None:
 
     pxla.UnloadedMeshExecutable.build_unsafe_call = build_routed  # type: ignore[method-assign]
     pjit._need_to_rebuild_with_fdo = must_ask_again_if_routed
+    vars(pjit)["config"] = _TolerantConfig()
 
 
 def route_calls(executable: Any, router: Router) -> None:

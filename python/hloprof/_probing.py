@@ -9,22 +9,28 @@ import dataclasses
 import math
 import re
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 from hloprof._hook import cause
 from hloprof._jax_private import Launcher, forget_routes, route_calls
-from hloprof._native import Session
+from hloprof._native import HloprofError, Session
 from hloprof._probe_build import FirstBuild, build_with_probes
 
 # Running such a module once more could be noticed, although JAX knows of no effect.
 _HIDDEN_EFFECT = re.compile(r"has_side_effect=true| (infeed|outfeed|send|recv|rng[a-z-]*state)\(")
 _SMALL_ARGUMENT_BYTES = 4096
-# Of all recorded time. A cheaper module is not worth a compile once the script has ended.
-_WORTH_CATCHING_UP = 0.05
+# A module earns a second compile with this share of all recorded time.
+_LEAST_SHARE, _LEAST_SHARE_OF_EAGER_OP, _LEAST_SHARE_AT_END = 0.01, 0.2, 0.05
+_LAST_CALL_WEIGHED = 64
+_TOO_CHEAP = "its program took too little of the time (choose it with `--op`)"
+# Of the steps that are run after the script's end.
+_LONGEST_STEP_S, _LONGEST_CATCHING_UP_S = 0.5, 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,22 +43,31 @@ class Schedule:
     @classmethod
     def in_a_job(cls) -> "Schedule":
         """A warm-up, and a step that ranks the fusions. Most set-up modules never get further."""
-        return cls(plain_calls=2, steps=6, are_own=True)
+        return cls(plain_calls=2, steps=4, are_own=True)
 
     @classmethod
     def after_timed_runs(cls, warmup: int, iterations: int) -> "Schedule":
-        """A step runs each copy several times, so fewer steps give as many samples."""
-        return cls(warmup + iterations, steps=max(3, 1 + math.ceil(iterations / 3)), are_own=False)
+        """One more warm-up follows the second compile. A step runs each copy several times."""
+        steps = max(3, 1 + math.ceil(iterations / 3))
+        return cls(warmup + 1 + iterations, steps, are_own=False)
 
 
-def _reference(argument: Any) -> Callable[[], Any]:
-    """Keeps no large array alive. It gives None for one that is gone."""
+def _reference(argument: Any, has_loops: bool) -> Callable[[], Any]:
+    """Keeps no large array alive. It gives None for one that is gone, or that cannot be trusted."""
+    is_mutable = isinstance(argument, np.ndarray)
     if getattr(argument, "nbytes", 0) <= _SMALL_ARGUMENT_BYTES:
-        return lambda: argument
-    try:
-        return weakref.ref(argument)
-    except TypeError:
-        return lambda: None
+        kept = argument.copy() if is_mutable else argument
+        return lambda: kept
+    # On other values a loop might never end.
+    if not (is_mutable and has_loops):
+        with contextlib.suppress(TypeError):
+            return weakref.ref(argument)
+    return lambda: None
+
+
+def _is_eager_op(module: str) -> bool:
+    name = module.removeprefix("jit").lstrip("_")
+    return any(name in vars(library) for library in (jax.numpy, jax.lax, jax.random))
 
 
 def _is_usable(argument: Any) -> bool:
@@ -73,6 +88,7 @@ class _Module:
         self.id, self.calls = first.module_id, 0
         self._name = first.request.name
         self._is_pure = not (first.request.donates or _HIDDEN_EFFECT.search(first.text))
+        self._has_loops = " while(" in first.text
         self._session: Session | None = session
         self._first: FirstBuild | None = first
         self._probed: Any = None
@@ -108,13 +124,35 @@ class _Module:
                         self.finish()
             return self._probed is not None
 
+    def _is_worth_it(self, least_share: float, longest_step_s: float = math.inf) -> bool:
+        if (session := self._session) is None:
+            return False
+        try:
+            share, step_s = session.weigh(self.id)
+        except HloprofError:  # A stamp failed, and the profile will say so.
+            return False
+        is_dear = share >= (_LEAST_SHARE_OF_EAGER_OP if _is_eager_op(self._name) else least_share)
+        if self._first is not None and not (is_dear or session.selects_ops):
+            session.drop_probes(self.id, _TOO_CHEAP)
+            return False
+        return step_s <= longest_step_s
+
+    def _is_due(self) -> bool:
+        """A module that is too cheap is weighed again when it has run twice as often."""
+        if self._first is None or self._is_worth_it(_LEAST_SHARE):
+            return True
+        self._plain_calls *= 2
+        if self._plain_calls > _LAST_CALL_WEIGHED:
+            self.finish()
+        return False
+
     def call(self, launcher: Launcher, arguments: tuple[Any, ...]) -> Any:
         with self._lock:
             self.calls += 1
             is_early = self.calls <= self._plain_calls
             if self._is_pure and self._are_own and not (launcher.has_effects or self.is_finished):
-                self._last_call = (launcher, [_reference(argument) for argument in arguments])
-            is_probed = not is_early and self.prepare()
+                self._last_call = (launcher, [_reference(a, self._has_loops) for a in arguments])
+            is_probed = not is_early and self._is_due() and self.prepare()
         if is_probed and (results := self._probe(launcher, arguments, self._are_own)) is not None:
             return results
         results = launcher.run(arguments)
@@ -151,10 +189,13 @@ class _Module:
             return
         launcher, references = self._last_call
         arguments = tuple(reference() for reference in references)
-        if all(map(_is_usable, arguments)) and self.prepare():
+        if not all(map(_is_usable, arguments)):
+            return
+        if self._is_worth_it(_LEAST_SHARE_AT_END, _LONGEST_STEP_S) and self.prepare():
+            deadline = time.monotonic() + _LONGEST_CATCHING_UP_S
             try:
-                while self._probe(launcher, arguments, is_own=False) is not None:
-                    pass
+                while not self.is_finished and time.monotonic() < deadline:
+                    self._probe(launcher, arguments, is_own=False)
             except Exception as error:
                 self._give_up(error)
 
@@ -180,11 +221,9 @@ class Probing:
 
     def catch_up(self) -> None:
         """At the end of a script, probes the dear modules that it called too few times."""
-        if waiting := [module for module in self._modules if not module.is_finished]:
-            totals = dict(self.session.totals_us())
-            for module in waiting:
-                if totals[module.id] >= _WORTH_CATCHING_UP * sum(totals.values()):
-                    module.catch_up()
+        with contextlib.suppress(KeyboardInterrupt):  # The profile is still wanted.
+            for module in self._modules:
+                module.catch_up()
 
     def close(self) -> None:
         forget_routes(self._modules)

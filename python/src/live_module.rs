@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 
 use hloprof_instrument::{FusionCopy, Observed, SiteMap};
 use hloprof_profile::{Calibration, MeasuredModule, Mode, Probes, Profile, Recorded, Row, WarmUp, marks};
-use hloprof_runtime_shim::{Clock, Device, Mark, ModuleId, Recorder, Recording};
+use hloprof_runtime_shim::{Clock, Device, DeviceInfo, Mark, ModuleId, Recorder, Recording, Sample, Ticks};
 use pyo3::PyResult;
 use rustc_hash::FxHashMap;
 
@@ -33,22 +33,40 @@ impl Calibrations {
 struct Build {
     id: ModuleId,
     recordings: BTreeMap<Device, Recording>,
+    /// The ticks from the start to the end of its steps, and how many those are.
+    busy: (u64, u64),
 }
 
 impl Build {
     fn new(id: u32, map: &SiteMap) -> Self {
         Recorder::global().register(ModuleId(id), marks(map));
-        Self { id: ModuleId(id), recordings: BTreeMap::new() }
+        Self { id: ModuleId(id), recordings: BTreeMap::new(), busy: (0, 0) }
     }
 
+    /// Takes what the recorder has collected.
     fn gather(&mut self, name: &str) -> PyResult<()> {
-        Recorder::global().collect().map_err(failure)?;
         let taken = Recorder::global().take(self.id).map_err(|error| failure(format!("{name}: {error}")))?;
         for (device, recording) in taken {
+            let mut began = None;
+            for Sample { mark, reading } in &recording.samples {
+                match mark {
+                    Mark::StepBegin => began = Some(reading.leave),
+                    Mark::StepEnd => {
+                        let ticks = began.take().and_then(|began| reading.enter.since(began));
+                        ticks.inspect(|ticks| self.busy = (self.busy.0 + ticks.0, self.busy.1 + 1));
+                    }
+                    _ => {}
+                }
+            }
             self.recordings.entry(device).or_default().append(recording);
         }
         Ok(())
     }
+}
+
+/// Moves the devices' samples to the recorder. Call it before asking a module for any.
+pub fn collect() -> PyResult<()> {
+    Recorder::global().collect().map_err(failure)
 }
 
 impl Drop for Build {
@@ -86,18 +104,17 @@ impl LiveModule {
         Ok(())
     }
 
-    fn so_far(&mut self, calibrations: &mut Calibrations) -> PyResult<Profile> {
-        let mut profile = Profile::new(Vec::new());
-        self.add_to(&mut profile, calibrations, WarmUp::FirstStep).map(|()| profile)
-    }
-
-    pub fn total_us(&mut self, calibrations: &mut Calibrations) -> PyResult<f64> {
-        Ok(self.so_far(calibrations)?.modules.iter().map(|module| module.total_us()).sum())
+    /// The seconds that its steps have taken, stamps included, and how many they are. It is cheap.
+    pub fn busy(&mut self) -> PyResult<(f64, u64)> {
+        self.stamped.gather(&self.measured.name)?;
+        let (ticks, steps) = self.stamped.busy;
+        Ok((self.device().map_or(0.0, |device| device.nanos(Ticks(ticks)).0 / 1e9), steps))
     }
 
     /// What each kernel that has run took, on the first device that ran it.
     pub fn observe(&mut self, calibrations: &mut Calibrations) -> PyResult<FxHashMap<String, Observed>> {
-        let profile = self.so_far(calibrations)?;
+        let mut profile = Profile::new(Vec::new());
+        self.add_to(&mut profile, calibrations, WarmUp::FirstStep)?;
         let observed = |row: &Row, steps: u64| {
             let runs_in_a_step = row.count? as f64 / steps.max(1) as f64;
             Some((row.name.clone(), Observed { time_us: row.time_us?, runs_in_a_step }))
@@ -106,8 +123,9 @@ impl LiveModule {
         Ok(runs.flat_map(|run| run.rows.iter().filter_map(|row| observed(row, run.steps))).collect())
     }
 
-    pub fn cache_bytes(&self) -> Option<u64> {
-        Recorder::global().clock(*self.stamped.recordings.keys().next()?).ok()?.info().cache_bytes
+    /// The first that ran it.
+    pub fn device(&self) -> Option<DeviceInfo> {
+        Some(Recorder::global().clock(*self.stamped.recordings.keys().next()?).ok()?.info())
     }
 
     pub fn start_probes(&mut self, id: u32, map: SiteMap) {

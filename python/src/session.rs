@@ -8,7 +8,7 @@ use hloprof_profile::{MeasuredModule, Mode, WarmUp};
 use hloprof_runtime_shim::{Device, Platform, Recorder};
 use pyo3::prelude::*;
 
-use crate::live_module::{Calibrations, LiveModule};
+use crate::live_module::{Calibrations, LiveModule, collect};
 use crate::profile::Profile;
 use crate::{failure, wrong_value};
 
@@ -132,14 +132,10 @@ impl Session {
         py.detach(|| {
             let (module, state) = (parse(text)?, &mut *self.state());
             let live = find(&mut state.modules, module_id)?;
-            let observed = Some(live.observe(&mut state.early_calibrations)?);
-            options.budget = Budget {
-                copies: self.budget.min(most_copies),
-                room,
-                cache_bytes: live.cache_bytes(),
-                observed,
-                rejected,
-            };
+            let observed = Some(collect().and_then(|()| live.observe(&mut state.early_calibrations))?);
+            let cache_bytes = live.device().and_then(|device| device.cache_bytes);
+            options.budget =
+                Budget { copies: self.budget.min(most_copies), room, cache_bytes, observed, rejected };
             let rewrite = hloprof_instrument::probe(&module, &options).map_err(failure)?;
             live.start_probes(options.module_id, rewrite.map);
             Ok((rewrite.module.text_for_xla(), live.copies().map(|copy| copy.key.0).collect()))
@@ -155,21 +151,29 @@ impl Session {
 
     /// Empties the device's buffer after a step with probes. `is_own`: the program asked for the step.
     fn end_probe_step(&self, py: Python<'_>, module_id: u32, is_own: bool) -> PyResult<()> {
-        py.detach(|| find(&mut self.state().modules, module_id)?.end_probe_step(is_own))
+        py.detach(|| {
+            collect().and_then(|()| find(&mut self.state().modules, module_id)?.end_probe_step(is_own))
+        })
     }
 
     fn drop_probes(&self, module_id: u32, reason: String) -> PyResult<()> {
         find(&mut self.state().modules, module_id).map(|module| module.drop_probes(reason))
     }
 
-    /// The time that each module has recorded so far, by id.
-    fn totals_us(&self, py: Python<'_>) -> PyResult<Vec<(u32, f64)>> {
+    /// A module's share of all time recorded so far, and the seconds of its mean step.
+    fn weigh(&self, py: Python<'_>, module_id: u32) -> PyResult<(f64, f64)> {
         py.detach(|| {
-            let state = &mut *self.state();
-            let calibrations = &mut state.early_calibrations;
-            let total = |module: &mut LiveModule| Ok((module.measured.id, module.total_us(calibrations)?));
-            state.modules.iter_mut().map(total).collect()
+            collect()?;
+            let modules = &mut self.state().modules;
+            let all = modules.iter_mut().map(|module| Ok(module.busy()?.0)).sum::<PyResult<f64>>()?;
+            let (seconds, steps) = find(modules, module_id)?.busy()?;
+            Ok((if all > 0.0 { seconds / all } else { 0.0 }, seconds / steps.max(1) as f64))
         })
+    }
+
+    #[getter]
+    fn selects_ops(&self) -> bool {
+        !self.selection.is_everything()
     }
 
     #[getter]
@@ -201,6 +205,7 @@ impl Session {
         py.detach(|| {
             let mut state = self.state();
             state.warmed_up = true;
+            collect()?;
             state.modules.iter_mut().try_for_each(LiveModule::discard_samples)
         })
     }
@@ -220,6 +225,7 @@ impl State {
     }
 
     fn profile(&mut self) -> PyResult<hloprof_profile::Profile> {
+        collect()?;
         let unmatched = self.unmatched_patterns.iter().map(|pattern| format!("no op matches `{pattern}`"));
         let mut profile =
             hloprof_profile::Profile::new(self.warnings.iter().cloned().chain(unmatched).collect());

@@ -83,13 +83,21 @@ impl Experiment {
         let works = |id: &NodeId| nodes[*id].class() != OpClass::Free;
         let dominators = |id: NodeId| std::iter::successors(parents[id], |&at| parents[at]).filter(works);
 
+        // Without its load the compiler may drop a reduction, whose unmeasured work would pass for the load.
+        let mut hides_a_reduction = vec![false; nodes.len()];
+        for (id, node) in nodes.iter().enumerate().rev() {
+            if hides_a_reduction[id] || (node.class() == OpClass::Reduction && !repeat::can_double(flow, id))
+            {
+                node.operands.iter().for_each(|&operand| hides_a_reduction[operand] = true);
+            }
+        }
         let mut alike = FxHashMap::<Recipe, Vec<NodeId>>::default();
         let mut loads = FxHashMap::<NodeId, Vec<NodeId>>::default();
-        for id in 0..nodes.len() {
+        for (id, is_hiding) in hides_a_reduction.into_iter().enumerate() {
             if let Some((recipe, _)) = Recipe::of(flow, id) {
                 alike.entry(recipe).or_default().push(id);
             }
-            if is_droppable_load(flow, id) {
+            if is_droppable_load(flow, id) && !is_hiding {
                 dominators(id).for_each(|above| loads.entry(above).or_default().push(id));
             }
         }

@@ -9,6 +9,7 @@ mod place;
 mod plan;
 mod remove;
 mod repeat;
+mod types;
 
 use hlo_parser::{Computation, Editor, Instruction, Module, OpClass};
 use rustc_hash::FxHashMap;

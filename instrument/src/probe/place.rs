@@ -5,8 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use hlo_parser::{Computation, Editor, Instruction, OpClass};
 use rustc_hash::FxHashMap;
 
-use super::body::{Body, Input, NodeId, Type, bare_lines, code_attributes};
+use super::body::{Body, Input, NodeId, bare_lines, code_attributes};
 use super::plan::TRIAL_ANCHOR;
+use super::types::Type;
 use super::{Cache, CopyKey, FusionCopy};
 use crate::catalog::Catalog;
 use crate::text::{Names, control_predecessors, list};

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use hlo_parser::{Effort, OpClass};
 
-use super::body::{Body, Builder, Family, Input, Node, NodeId, Type};
+use super::body::{Body, Builder, Input, Node, NodeId};
 use super::flow::{Emitter, Flow, downstream};
+use super::types::{Family, Type};
 use crate::text::list;
 
 /// Whether a copy can do without the op, and would do measurably less.

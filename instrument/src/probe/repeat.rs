@@ -5,8 +5,9 @@
 
 use hlo_parser::{Effort, OpClass};
 
-use super::body::{Body, Builder, Family, Node, NodeId, Type};
+use super::body::{Body, Builder, Node, NodeId};
 use super::flow::{Emitter, Flow};
+use super::types::{Family, Type};
 
 /// One round of a repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,7 +19,7 @@ pub(super) enum Round<'m> {
     /// A compare and a select, as neither can be repeated without the other.
     Choice,
     /// A convert to this narrower type, and one back.
-    RoundTrip(&'m str),
+    ThereAndBack(&'m str),
 }
 
 /// How an op is repeated. Ops with equal recipes cost the same, and are measured together.
@@ -31,7 +32,7 @@ pub(super) struct Recipe<'m> {
 
 impl<'m> Recipe<'m> {
     pub fn ops_in_a_round(&self) -> usize {
-        if matches!(self.round, Round::Choice | Round::RoundTrip(_)) { 2 } else { 1 }
+        if matches!(self.round, Round::Choice | Round::ThereAndBack(_)) { 2 } else { 1 }
     }
 
     /// With the operand on which the rounds run, unless that is the op's result.
@@ -44,13 +45,15 @@ impl<'m> Recipe<'m> {
         let (from, to) = (&flow.node(node.operands[first_varying]).kind, &node.kind);
         let is_real = |kind: &Type| matches!(kind.family(), Family::Float | Family::Integer);
         let (round, operand) = match (node.opcode, to.family()) {
-            ("add" | "subtract" | "multiply", Family::Float | Family::Complex) => (Round::Identity, None),
+            ("add" | "subtract" | "multiply" | "fma", Family::Float | Family::Complex) => {
+                (Round::Identity, None)
+            }
             ("compare" | "is-finite" | "convert", Family::Predicate) => (Round::Choice, Some(first_varying)),
             ("select", _) => (Round::Choice, None),
             ("convert", _) if from.family() == Family::Predicate => (Round::Choice, None),
             ("convert", _) if from.family() == Family::Complex => return None,
-            ("convert", _) if breadth(from) > breadth(to) => (Round::RoundTrip(to.element), Some(0)),
-            ("convert", _) => (Round::RoundTrip(from.element), None),
+            ("convert", _) if breadth(from) > breadth(to) => (Round::ThereAndBack(to.element), Some(0)),
+            ("convert", _) => (Round::ThereAndBack(from.element), None),
             ("bitcast-convert" | "map" | "stochastic-convert", _) => return None,
             _ if from.element == to.element && !Effort::is_routine(node.opcode) => (Round::Stirred, None),
             _ => return None,
@@ -113,8 +116,14 @@ impl<'m> Chain<'m> {
     fn round(&self, builder: &mut Builder<'m>, value: NodeId) -> NodeId {
         let (op, kind) = (&self.op, builder.node(value).kind.clone());
         if self.round == Round::Identity {
-            let identity = usize::from(op.opcode == "multiply");
-            return if self.is_control { value } else { builder.with_opaque(op.opcode, value, identity) };
+            return match op.opcode {
+                _ if self.is_control => value,
+                "fma" => {
+                    let (one, zero) = (builder.opaque(&kind, 1), builder.opaque(&kind, 0));
+                    builder.apply("fma", &[value, one, zero])
+                }
+                opcode => builder.with_opaque(opcode, value, usize::from(opcode == "multiply")),
+            };
         }
         let stirred = self.stir(builder, value);
         match self.round {
@@ -126,7 +135,7 @@ impl<'m> Chain<'m> {
                 let test = builder.push(test);
                 builder.apply("select", &[test, value, stirred])
             }
-            Round::RoundTrip(narrow) => {
+            Round::ThereAndBack(narrow) => {
                 let there = builder.push(Node::new(kind.with_element(narrow), "convert", &[stirred], ""));
                 builder.push(Node::new(kind, "convert", &[there], ""))
             }
@@ -146,7 +155,7 @@ impl<'m> Chain<'m> {
         if builder.node(value).kind.family() == Family::Integer {
             value = builder.apply("multiply", &[value, value]);
             // Without it only the low bits would matter, and the compiler would drop the converts.
-            if matches!(self.round, Round::RoundTrip(_)) {
+            if matches!(self.round, Round::ThereAndBack(_)) {
                 value = builder.with_opaque("shift-right-logical", value, 1);
             }
         }
@@ -172,10 +181,8 @@ pub(super) fn can_double(flow: &Flow, id: NodeId) -> bool {
     let is_simple = |&at: &NodeId| !matches!(flow.node(at).kind.family(), Family::Complex | Family::Other);
     node.class() == OpClass::Reduction
         && node.operands.iter().all(is_simple)
-        && match flow.emitter {
-            Emitter::Input => node.opcode == "reduce" && !flow.is_epilogue[id] && flow.ends_the_kernel(id),
-            _ => node.operands.len() == 2 || id != flow.body.root(),
-        }
+        && (flow.emitter != Emitter::Input
+            || (node.opcode == "reduce" && !flow.is_epilogue[id] && flow.ends_the_kernel(id)))
 }
 
 /// Runs each of `reductions` twice, the second time on an altered input.
@@ -194,6 +201,10 @@ pub(super) fn reductions<'m>(flow: &Flow<'_, 'm>, reductions: &[NodeId]) -> Body
                 more_outputs.extend(results(builder, twin));
             } else if node.operands.len() == 2 {
                 result = keeping_alive(builder, result, twin);
+            } else if id == flow.body.root() {
+                let pairs = results(builder, result).into_iter().zip(results(builder, twin));
+                let parts: Vec<_> = pairs.map(|(part, other)| keeping_alive(builder, part, other)).collect();
+                result = builder.push(Node::new(node.kind.clone(), "tuple", &parts, ""));
             } else {
                 twins.insert(result, twin);
             }

@@ -1,0 +1,95 @@
+//! The type of a node: a shape that a copy can derive others from.
+
+use std::rc::Rc;
+
+use hlo_parser::{Shape, bits};
+
+use crate::text::list;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Type<'m> {
+    /// Empty for a tuple.
+    pub element: &'m str,
+    /// The rest of the shape's text.
+    form: Rc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Family {
+    Float,
+    Complex,
+    Integer,
+    Predicate,
+    /// Tuples, and 8-bit floats, which have no arithmetic of their own.
+    Other,
+}
+
+impl<'m> Type<'m> {
+    pub fn of(shape: &Shape<'m>) -> Self {
+        let element = if let Shape::Array { element_type, .. } = shape { *element_type } else { "" };
+        Self { element, form: shape.to_string()[element.len()..].into() }
+    }
+
+    pub fn new(element: &'m str, form: &str) -> Self {
+        Self { element, form: form.into() }
+    }
+
+    pub fn tuple<'a>(parts: impl Iterator<Item = &'a Self>) -> Self
+    where
+        'm: 'a,
+    {
+        Self::new("", &format!("({})", list(parts)))
+    }
+
+    pub fn with_element(&self, element: &'m str) -> Self {
+        Self { element, form: self.form.clone() }
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        self.form.starts_with("[]")
+    }
+
+    /// Of an array.
+    pub fn sizes(&self) -> Vec<u64> {
+        let listed = self.form.trim_start_matches('[').split(']').next().unwrap_or_default();
+        listed.split(',').filter_map(|size| size.trim().parse().ok()).collect()
+    }
+
+    pub fn with_sizes(&self, sizes: &[u64]) -> Self {
+        let layout = self.form.split_once(']').unwrap_or_default().1;
+        Self::new(self.element, &format!("[{}]{layout}", list(sizes).replace(' ', "")))
+    }
+
+    /// Longer in its first dimension, so that it has as many bytes as `larger`.
+    pub fn stacked_to(&self, larger: &Self) -> Option<Self> {
+        let count = |kind: &Self| kind.sizes().into_iter().fold(1, u64::saturating_mul);
+        let (mut sizes, times) = (self.sizes(), count(larger).checked_div(count(self))?);
+        *sizes.first_mut()? *= times;
+        (self.element == larger.element && times * count(self) == count(larger))
+            .then(|| self.with_sizes(&sizes))
+    }
+
+    pub fn bits(&self) -> u32 {
+        bits(self.element).unwrap_or_default()
+    }
+
+    pub fn family(&self) -> Family {
+        match self.element {
+            "f16" | "bf16" | "f32" | "f64" => Family::Float,
+            "c64" | "c128" => Family::Complex,
+            "pred" => Family::Predicate,
+            name if name.starts_with(['s', 'u']) => Family::Integer,
+            _ => Family::Other,
+        }
+    }
+
+    pub fn has_arithmetic(&self) -> bool {
+        matches!(self.family(), Family::Float | Family::Complex | Family::Integer)
+    }
+}
+
+impl std::fmt::Display for Type<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.element, self.form)
+    }
+}
