@@ -249,7 +249,7 @@ def test_an_interrupt_after_the_scripts_end_keeps_the_profile(cli):
 
 def test_the_work_of_an_argmax_is_its_own_and_not_its_loads():
     (reduce,) = by_opcode(probe(lambda x: jnp.argmax(x[:64], 1), X)[1].rows(), "reduce")[:1]
-    assert reduce["self_us"] is not None
+    assert reduce["self_us"] is not None, reduce["note"]
 
 
 def test_the_newest_opcodes_are_probed():

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// `scan_rnn` in split mode on an H200. A fixture never changes: a new version gets a new one.
 const V1: &str = include_str!("fixtures/v1.hloprof");
-/// `sampling` in probe mode on an H100.
+/// `gpt2_forward` in probe mode on an H100.
 const V2: &str = include_str!("fixtures/v2.hloprof");
 
 fn error(text: &str) -> String {

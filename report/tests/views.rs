@@ -1,5 +1,5 @@
 use hloprof_profile::Profile;
-use hloprof_report::{Detail, json, table};
+use hloprof_report::{Detail, findings, json, table};
 use serde_json::Value;
 
 fn recorded() -> Profile {
@@ -9,6 +9,32 @@ fn recorded() -> Profile {
 #[test]
 fn the_table_of_a_recorded_profile() {
     insta::assert_snapshot!(table(&recorded(), Detail::Usual));
+}
+
+fn probed() -> Profile {
+    Profile::from_bytes(include_bytes!("../../profile/tests/fixtures/v2.hloprof")).unwrap()
+}
+
+#[test]
+fn the_table_of_a_probed_profile() {
+    insta::assert_snapshot!(table(&probed(), Detail::Usual));
+}
+
+#[test]
+fn a_dear_op_is_a_finding_only_above_its_error_and_stays_text() {
+    let mut run = probed().modules.remove(0).runs.remove(0);
+    let at = run.rows.iter().position(|row| row.opcode == "tanh").unwrap();
+    let kernel = run.rows[..at].iter().rposition(|row| row.fusion.is_none()).unwrap();
+    let row = &mut run.rows[kernel];
+    (row.name, row.time_us, row.share) = ("k".into(), Some(275.0), Some(0.5));
+    for (error_us, is_found) in [(61.0, false), (2.0, true)] {
+        let row = &mut run.rows[at];
+        (row.name, row.source) = ("op\x1b".into(), Some("src/model.py:71".into()));
+        (row.self_us, row.error_us) = (Some(60.2), Some(error_us));
+        let expected =
+            r"`tanh` at model.py:71 (op\u{1b}) is 60 ± 2.0 µs of the 275 µs kernel k: 10.9% of the step.";
+        assert_eq!(findings(&run)[0] == expected, is_found, "{:?}", findings(&run));
+    }
 }
 
 #[test]
