@@ -16,6 +16,9 @@ const CLOSE_US: f64 = 0.2;
 /// Of the kernel's time. Less than this stays in the base without a note.
 const NOTABLE: f64 = 0.05;
 
+const COMPILED_DIFFERENTLY: &str =
+    "one more of it took twice as long as the whole kernel, so that copy compiled differently";
+
 /// A time in microseconds. A single sample gives no error.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Figure {
@@ -124,9 +127,8 @@ impl<'a> Measurement<'a> {
     fn marginal(&self, method: Method, contrast: &Contrast) -> OpCost {
         let Some(figure) = self.of(contrast) else { return OpCost::default() };
         let slack = figure.error.unwrap_or(f64::INFINITY) + self.copy_us * NOTABLE;
-        if method != Method::Removed && figure.us > self.copy_us + slack {
-            let note =
-                Some("one more of it took longer than the whole kernel, so that copy compiled differently");
+        if method != Method::Removed && figure.us > 2.0 * self.copy_us + slack {
+            let note = Some(COMPILED_DIFFERENTLY);
             return OpCost { note, ..OpCost::default() };
         }
         let doubt = if method == Method::Removed { 0.0 } else { REPEAT_DOUBT * figure.us.max(0.0) };
@@ -141,8 +143,11 @@ impl<'a> Measurement<'a> {
             None => OpCost::default(),
         };
         let mut ops: Vec<_> = self.probe.ops.iter().map(marginal).collect();
-        let total = self.probe.total.as_ref().and_then(|total| self.of(total));
-        let total = total.unwrap_or(Figure { us: self.copy_us, ..Figure::ZERO }).within(self.copy_us);
+        // The total repeats ops too, so it shares that fault.
+        let is_sound = ops.iter().all(|op| op.note != Some(COMPILED_DIFFERENTLY));
+        let measured_total = self.probe.total.as_ref().filter(|_| is_sound).and_then(|total| self.of(total));
+        let total =
+            measured_total.unwrap_or(Figure { us: self.copy_us, ..Figure::ZERO }).within(self.copy_us);
         let shares = self.shares(&ops, total.us);
 
         // A slower copy is scaled to the kernel. A faster one waited less for memory, and the real
@@ -161,7 +166,7 @@ impl<'a> Measurement<'a> {
         }
         let attributed: f64 = ops.iter().filter_map(|op| Some(op.own?.us)).sum();
         let base_us = (time.us - attributed).max(0.0);
-        self.add_inclusive(&mut ops, total, scale, base_us);
+        self.add_inclusive(&mut ops, measured_total.and_then(|total| total.error), scale, base_us);
 
         let mut notes = Vec::new();
         if (time.us - self.copy_us).abs()
@@ -174,10 +179,10 @@ impl<'a> Measurement<'a> {
             });
         }
         let unexplained = total.us * scale - attributed - total.error.unwrap_or_default();
-        if self.probe.total.is_some() && unexplained > NOTABLE * time.us {
+        if measured_total.is_some() && unexplained > NOTABLE * time.us {
             notes.push("its ops cost more together than one by one, and the difference is in the base");
         }
-        let total = self.probe.total.as_ref().map(|_| total.times(scale).widened(hidden.min(total.us)));
+        let total = measured_total.map(|_| total.times(scale).widened(hidden.min(total.us)));
         FusionCost { copy_us: self.copy_us, base_us, total, ops, notes }
     }
 
@@ -203,7 +208,7 @@ impl<'a> Measurement<'a> {
     }
 
     /// An op's own cost, that of the ops below it, and the loads that only they need.
-    fn add_inclusive(&self, ops: &mut [OpCost], total: Figure, scale: f64, base_us: f64) {
+    fn add_inclusive(&self, ops: &mut [OpCost], total_error: Option<f64>, scale: f64, base_us: f64) {
         let all = ops.iter().filter_map(|op| op.own).fold(Figure::ZERO, Figure::plus);
         let mut below: Vec<Option<Figure>> = vec![None; ops.len()];
         let mut least_loads = vec![0.0_f64; ops.len()];
@@ -218,7 +223,7 @@ impl<'a> Measurement<'a> {
             }
             // The sum of most of a fusion's ops is known from the total better than from its terms.
             if let (Some(Figure { error: Some(error), .. }), Some(of_all), Some(of_total), true) =
-                (&mut work, all.error, total.error, below[index].is_some() && self.probe.total.is_some())
+                (&mut work, all.error, total_error, below[index].is_some())
             {
                 *error = error.min((of_all.powi(2) - error.powi(2)).max(0.0).sqrt().hypot(of_total));
             }

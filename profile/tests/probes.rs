@@ -40,6 +40,7 @@ impl Machine {
             "tan" if is_large(op) => 50.0,
             "tan" => 4.0,
             "power" => 30.0,
+            "subtract" if ops().count() > 9 => 100.0,
             "add" | "multiply" | "maximum" => self.cheap_us,
             _ => 0.0,
         });
@@ -259,4 +260,12 @@ fn probes_too_noisy_to_decide_leave_the_verdict_a_guess() {
             (Some(Bound::Memory), Some(is_guess))
         );
     }
+}
+
+#[test]
+fn a_repeat_that_compiles_to_another_kind_of_kernel_gives_no_figure() {
+    let profile = USUAL.profile(&fusion("s = @ subtract(x, y)  r = @ tan(s)"), None);
+    assert!(row(&profile, "s").self_us.is_none() && note(&profile, "s").contains("compiled differently"));
+    assert!(row(&profile, "r").self_us.is_some());
+    assert!(!note(&profile, "k").contains("together"));
 }

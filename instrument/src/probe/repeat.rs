@@ -182,7 +182,10 @@ pub(super) fn can_double(flow: &Flow, id: NodeId) -> bool {
     node.class() == OpClass::Reduction
         && node.operands.iter().all(is_simple)
         && (flow.emitter != Emitter::Input
-            || (node.opcode == "reduce" && !flow.is_epilogue[id] && flow.ends_the_kernel(id)))
+            || (node.opcode == "reduce"
+                && !flow.is_epilogue[id]
+                && flow.ends_the_kernel(id)
+                && (node.operands.len() == 2 || id == flow.body.root())))
 }
 
 /// Runs each of `reductions` twice, the second time on an altered input.
@@ -198,7 +201,8 @@ pub(super) fn reductions<'m>(flow: &Flow<'_, 'm>, reductions: &[NodeId]) -> Body
             };
             let twin = builder.push(twin);
             if flow.emitter == Emitter::Input {
-                more_outputs.extend(results(builder, twin));
+                // Whole: behind a `get-tuple-element`, XLA would not see that it is a reduction.
+                more_outputs.push(twin);
             } else if node.operands.len() == 2 {
                 result = keeping_alive(builder, result, twin);
             } else if id == flow.body.root() {
@@ -213,7 +217,7 @@ pub(super) fn reductions<'m>(flow: &Flow<'_, 'm>, reductions: &[NodeId]) -> Body
             result = keeping_alive(builder, result, part);
         }
         if id == flow.body.root() && !more_outputs.is_empty() {
-            let mut outputs = if node.opcode == "tuple" { node.operands } else { results(builder, result) };
+            let mut outputs = if node.opcode == "tuple" { node.operands } else { vec![result] };
             outputs.append(&mut more_outputs);
             let kind = Type::tuple(outputs.iter().map(|&output| &builder.node(output).kind));
             result = builder.push(Node::new(kind, "tuple", &outputs, ""));
