@@ -17,7 +17,7 @@ import numpy as np
 
 import hloprof
 from pinning import pin_modules
-from probe_consistency import CLOSE_US, agreement, check_agreement, check_sums
+from probe_consistency import agreement, check_agreement, check_sums
 from result_distance import Distance, check_distance, noise_of
 from verdicts import check, finish
 
@@ -43,13 +43,15 @@ def check_coverage(profile: hloprof.Profile) -> None:
 
 
 def check_undisturbed(probed: hloprof.Profile, stamped: hloprof.Profile) -> None:
-    times = {row["name"]: row["time_us"] for row in stamped.rows() if row["time_us"]}
-    pairs = [(row["time_us"], times[row["name"]]) for row in probed.rows() if row["name"] in times]
-    ours, theirs = np.array(pairs).T
-    apart_us, apart = np.median(abs(ours - theirs)), np.median(abs(ours / theirs - 1))
+    """Two builds differ by their stamps' overhead, which is most of a short kernel's error."""
+    plain = {row["name"]: row for row in stamped.rows() if row["time_us"]}
+    pairs = [(row, plain[row["name"]]) for row in probed.rows() if row["name"] in plain]
+    apart = np.array([abs(a["time_us"] - b["time_us"]) for a, b in pairs])
+    errors = np.array([np.hypot(a["error_us"], b["error_us"]) for a, b in pairs])
     check(
-        apart_us <= CLOSE_US or apart <= 0.02,
-        f"kernel times differ from stamp mode's by a median of {apart_us:.2f} µs, {apart:.1%}",
+        np.median(apart / errors) <= 1,
+        f"kernel times differ from stamp mode's by a median of {np.median(apart):.2f} µs, "
+        f"{np.median(apart / errors):.2f} of their error",
     )
 
 

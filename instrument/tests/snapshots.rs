@@ -5,7 +5,7 @@ use hlo_parser::Module;
 use hloprof_instrument::{Budget, Error, Observed, Options, Rewrite, Selection, Target, probe, split, stamp};
 
 /// So long that each copy runs once, which keeps a snapshot short.
-const LONG_US: f64 = 1e4;
+const LONG_US: f64 = 2e5;
 
 fn shown(path: &std::path::Path, rewrite: fn(&Module, &Options) -> Result<Rewrite, Error>) -> String {
     let text = std::fs::read_to_string(path).unwrap();

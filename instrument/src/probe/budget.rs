@@ -10,6 +10,7 @@ use crate::{OpId, Work};
 const OPS_IN_A_COPY: usize = 100;
 /// A kernel this long forgets what its predecessor left in the cache.
 const LONG_US: f64 = 2_000.0;
+const VERY_LONG_US: f64 = 100_000.0;
 /// Runs of a fusion in one step, from which one run of each copy gives enough samples.
 const OFTEN: f64 = 200.0;
 /// About the longest that a device takes to write over its cache.
@@ -85,7 +86,8 @@ impl Candidate<'_> {
     pub fn burst(&self, budget: &Budget) -> &'static [Cache] {
         use Cache::{Cold, Unsettled, Warm};
         match budget.cache_bytes {
-            _ if self.time_us() > LONG_US || self.runs_in_a_step() > OFTEN => &[Warm],
+            _ if self.time_us() > VERY_LONG_US || self.runs_in_a_step() > OFTEN => &[Warm],
+            _ if self.time_us() > LONG_US => &[Warm, Warm, Warm],
             Some(_) => &[Cold, Cold, Unsettled, Warm, Warm],
             None => &[Unsettled, Warm, Warm, Warm],
         }
