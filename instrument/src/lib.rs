@@ -35,7 +35,8 @@ use hlo_parser::Module;
 pub use error::Error;
 pub use graph::ModuleGraph;
 pub use probe::{
-    Budget, Cache, Contrast, CopyKey, FusionCopy, Method, Observed, Probe, ProbedOp, are_alike, trial_module,
+    Budget, Cache, Contrast, CopyKey, FusionCopy, Method, Observed, Probe, ProbedOp, are_alike,
+    not_probed_notes, trial_module,
 };
 pub use select::Selection;
 pub use sites::{Op, OpId, Site, SiteId, SiteMap, Timing};

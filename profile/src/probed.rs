@@ -1,6 +1,6 @@
 //! Writes what the probes measured into the rows.
 
-use hloprof_instrument::{Cache, FusionCopy, Probe, SiteMap, are_alike};
+use hloprof_instrument::{Cache, FusionCopy, Probe, SiteMap, are_alike, not_probed_notes};
 
 use crate::attribution::{Figure, FusionCost, Measurement, Runs};
 use crate::statistics::rounded;
@@ -74,8 +74,9 @@ pub(crate) fn leave_alone(group: &mut [Row], reason: &str) {
         && fusion.count.is_some()
         && !ops.is_empty()
     {
-        fusion.add_note(&format!("not probed: {reason}"));
-        ops.iter_mut().for_each(|op| op.note = Some(format!("its fusion was not probed: {reason}")));
+        let (on_fusion, on_ops) = not_probed_notes(reason);
+        fusion.add_note(&on_fusion);
+        ops.iter_mut().for_each(|op| op.note = Some(on_ops.clone()));
     }
 }
 

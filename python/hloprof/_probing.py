@@ -87,7 +87,9 @@ class _Module:
     def __init__(self, session: Session, schedule: Schedule, first: FirstBuild) -> None:
         self.id, self.calls = first.module_id, 0
         self._name = first.request.name
-        self._is_pure = not (first.request.donates or _HIDDEN_EFFECT.search(first.text))
+        self._may_run_again = schedule.are_own and not (
+            first.request.donates or _HIDDEN_EFFECT.search(first.text)
+        )
         self._has_loops = " while(" in first.text
         self._session: Session | None = session
         self._first: FirstBuild | None = first
@@ -150,7 +152,7 @@ class _Module:
         with self._lock:
             self.calls += 1
             is_early = self.calls <= self._plain_calls
-            if self._is_pure and self._are_own and not (launcher.has_effects or self.is_finished):
+            if self._may_run_again and not (launcher.has_effects or self.is_finished):
                 self._last_call = (launcher, [_reference(a, self._has_loops) for a in arguments])
             is_probed = not is_early and self._is_due() and self.prepare()
         if is_probed and (results := self._probe(launcher, arguments, self._are_own)) is not None:

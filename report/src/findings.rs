@@ -28,7 +28,7 @@ pub fn findings(run: &Run) -> Vec<String> {
 }
 
 fn kernels(run: &Run) -> impl Iterator<Item = &Row> {
-    run.rows.iter().filter(|row| row.fusion.is_none())
+    run.kernels().map(|(kernel, _)| kernel)
 }
 
 fn at(row: &Row) -> String {
@@ -51,8 +51,7 @@ fn of_the_step(others: usize, share: f64) -> String {
 
 fn dear_ops(run: &Run) -> Vec<Finding> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    for group in run.rows.chunk_by(|_, next| next.fusion.is_some()) {
-        let [kernel, ops @ ..] = group else { continue };
+    for (kernel, ops) in run.kernels() {
         // The first of identical fusions is the one whose ops the table lists.
         let is_first = kernel.probed_as.as_ref().is_some_and(|probed| seen.insert(probed));
         let Some(time_us) = kernel.time_us.filter(|_| is_first) else { continue };

@@ -82,7 +82,7 @@ fn heading(profile: &Profile, module: &ModuleProfile, run: &Run) -> String {
 
 /// `None` for a run with no fusion.
 fn coverage(run: &Run) -> Option<String> {
-    let fusions = || run.rows.iter().filter(|row| row.opcode == "fusion" && row.fusion.is_none());
+    let fusions = || run.kernels().map(|(kernel, _)| kernel).filter(|row| row.opcode == "fusion");
     let probed = || fusions().filter(|row| row.base_us.is_some());
     let share = |rows: &mut dyn Iterator<Item = &Row>| rows.filter_map(|row| row.share).sum::<f64>();
     let (all, covered) = (share(&mut fusions()), share(&mut probed()));

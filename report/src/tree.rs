@@ -27,8 +27,7 @@ impl<'a> Line<'a> {
 
 pub(crate) fn lines(run: &Run, detail: Detail) -> Vec<Line<'_>> {
     let (mut lines, mut drawn) = (Vec::new(), HashMap::<&str, &str>::new());
-    for group in run.rows.chunk_by(|_, next| next.fusion.is_some()) {
-        let [kernel, ops @ ..] = group else { continue };
+    for (kernel, ops) in run.kernels() {
         let has_figure = |op: &&Row| op.alone_us.or(op.inclusive_us).is_some();
         let ops: Vec<_> = ops.iter().filter(|op| detail == Detail::All || has_figure(op)).collect();
         let first = kernel.probed_as.as_deref().map(|probed| *drawn.entry(probed).or_insert(&kernel.name));

@@ -1,6 +1,6 @@
 //! Groups identical fusions, and decides which groups are worth their copies.
 
-use hlo_parser::Instruction;
+use hlo_parser::{Computation, Instruction};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Cache, CopyKey, are_alike};
@@ -66,6 +66,7 @@ impl Default for Budget {
 #[derive(Clone, Copy)]
 pub(super) struct Candidate<'m> {
     pub fusion: Instruction<'m>,
+    pub computation: Computation<'m>,
     pub id: OpId,
     pub observed: Option<Observed>,
     pub work: Option<Work>,

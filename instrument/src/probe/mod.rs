@@ -15,7 +15,9 @@ use hlo_parser::{Computation, Editor, Instruction, Module, OpClass};
 use rustc_hash::FxHashMap;
 
 pub use budget::{Budget, Observed};
-pub use plan::{Cache, Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, are_alike, trial_module};
+pub use plan::{
+    Cache, Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, are_alike, not_probed_notes, trial_module,
+};
 
 use self::body::Body;
 use self::budget::{Candidate, Purse};
@@ -113,6 +115,7 @@ impl<'m> Prober<'_, 'm> {
             let seen = self.options.budget.observed.as_ref().map(|all| all.get(fusion.name()).copied());
             let candidate = Candidate {
                 fusion,
+                computation,
                 id,
                 observed: seen.flatten(),
                 work: self.catalog.ops[id.index()].work,
@@ -136,7 +139,7 @@ impl<'m> Prober<'_, 'm> {
     fn join(&mut self, probe: &mut Probe, group: &[Candidate]) {
         for member in group {
             probe.fusions.push(member.id);
-            for position in 0..member.fusion.fused_computation().into_iter().flat_map(working).count() {
+            for position in 0..working(member.computation).count() {
                 let note = self.catalog.ops[SiteMap::fused(probe.fusions[0], position).index()].note.clone();
                 self.note(member.id, position, note.as_deref());
             }
@@ -144,15 +147,16 @@ impl<'m> Prober<'_, 'm> {
     }
 
     fn leave_alone(&mut self, group: &[Candidate], reason: &str) {
+        let (on_fusion, on_ops) = not_probed_notes(reason);
         for member in group {
-            self.catalog.ops[member.id.index()].note = Some(format!("not probed: {reason}"));
-            self.note_all(member, Some(&format!("its fusion was not probed: {reason}")));
+            self.catalog.ops[member.id.index()].note = Some(on_fusion.clone());
+            self.note_all(member, &on_ops);
         }
     }
 
-    fn note_all(&mut self, member: &Candidate, note: Option<&str>) {
-        for position in 0..member.fusion.fused_computation().into_iter().flat_map(working).count() {
-            self.note(member.id, position, note);
+    fn note_all(&mut self, member: &Candidate, note: &str) {
+        for position in 0..working(member.computation).count() {
+            self.note(member.id, position, Some(note));
         }
     }
 
@@ -161,10 +165,7 @@ impl<'m> Prober<'_, 'm> {
     }
 
     fn probe(&mut self, group: &[Candidate<'m>]) -> Result<Outcome, Error> {
-        let leader = &group[0];
-        let Some(computation) = leader.fusion.fused_computation() else {
-            return Ok(Outcome::NothingToMeasure);
-        };
+        let (leader, computation) = (&group[0], group[0].computation);
         let body = Body::of(computation)?;
         let flow = Flow::of(&body, Emitter::of(leader.fusion));
         let (experiment, positions) = (Experiment::of(&flow), positions(computation, &body));
@@ -179,7 +180,7 @@ impl<'m> Prober<'_, 'm> {
             Outcome::Probed(self.run(group, &flow, &experiment, &positions, &mut notes))
         };
         for member in group {
-            self.note_all(member, Some("no output needs it"));
+            self.note_all(member, "no output needs it");
             positions.iter().zip(&notes).for_each(|(&position, &note)| self.note(member.id, position, note));
         }
         Ok(outcome)

@@ -13,6 +13,11 @@ pub fn are_alike(a_us: f64, b_us: f64) -> bool {
     a_us.max(b_us) <= a_us.min(b_us) * 1.15 + 1.0
 }
 
+/// The note on a fusion that has no probe, and the one on each of its ops.
+pub fn not_probed_notes(reason: &str) -> (String, String) {
+    (format!("not probed: {reason}"), format!("its fusion was not probed: {reason}"))
+}
+
 /// Names a copy's code, whichever module and fusion it is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CopyKey(pub u64);

@@ -115,9 +115,9 @@ impl<'m> Chain<'m> {
 
     fn round(&self, builder: &mut Builder<'m>, value: NodeId) -> NodeId {
         let (op, kind) = (&self.op, builder.node(value).kind.clone());
+        // It has no stir, so its control is the exact copy.
         if self.round == Round::Identity {
             return match op.opcode {
-                _ if self.is_control => value,
                 "fma" => {
                     let (one, zero) = (builder.opaque(&kind, 1), builder.opaque(&kind, 0));
                     builder.apply("fma", &[value, one, zero])

@@ -49,10 +49,14 @@ impl<'m> Type<'m> {
         self.form.starts_with("[]")
     }
 
+    fn as_array(&self) -> Shape<'_> {
+        let (dimensions, layout) = self.form.trim_start_matches('[').split_once(']').unwrap_or_default();
+        Shape::Array { element_type: self.element, dimensions, layout: Some(layout) }
+    }
+
     /// Of an array.
     pub fn sizes(&self) -> Vec<u64> {
-        let listed = self.form.trim_start_matches('[').split(']').next().unwrap_or_default();
-        listed.split(',').filter_map(|size| size.trim().parse().ok()).collect()
+        self.as_array().sizes().unwrap_or_default()
     }
 
     pub fn with_sizes(&self, sizes: &[u64]) -> Self {
@@ -62,11 +66,10 @@ impl<'m> Type<'m> {
 
     /// Longer in its first dimension, so that it has as many bytes as `larger`.
     pub fn stacked_to(&self, larger: &Self) -> Option<Self> {
-        let count = |kind: &Self| kind.sizes().into_iter().fold(1, u64::saturating_mul);
-        let (mut sizes, times) = (self.sizes(), count(larger).checked_div(count(self))?);
+        let (count, wanted) = (self.as_array().element_count()?, larger.as_array().element_count()?);
+        let (mut sizes, times) = (self.sizes(), wanted.checked_div(count)?);
         *sizes.first_mut()? *= times;
-        (self.element == larger.element && times * count(self) == count(larger))
-            .then(|| self.with_sizes(&sizes))
+        (self.element == larger.element && times * count == wanted).then(|| self.with_sizes(&sizes))
     }
 
     pub fn bits(&self) -> u32 {
