@@ -13,6 +13,8 @@ use crate::durations::Durations;
 const DOUBT: f64 = 0.3;
 /// Steps of the timer, in an interval of which one reading can be trusted.
 const FINE: u64 = 10;
+/// Two baselines of one graph that differ by less than this fraction both stand for it.
+const ALIKE: f64 = 0.1;
 
 /// The intervals between two stamps with nothing between them, measured apart from the program.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +48,13 @@ impl Calibration {
     pub(crate) fn floor_us(&self, nanos_taken_off: f64) -> f64 {
         self.timer_step_us.hypot(DOUBT * nanos_taken_off / 1e3)
     }
+
+    /// What a library call in a graph may hold beside its work. If it begins with a fill, the GPU waits
+    /// before and after that as it does between launches outside a graph. Stamps cannot tell whether it does.
+    pub(crate) fn fill_wait_us(&self, time_us: f64) -> f64 {
+        let wait_us = self.outside_graph.median_us;
+        if self.in_graph.is_some() && time_us > 2.0 * wait_us { wait_us } else { 0.0 }
+    }
 }
 
 /// How the work between two stamps reached the device.
@@ -70,6 +79,12 @@ pub(crate) struct Baselines {
 
 fn typical(all: &FxHashMap<Arc<str>, Durations>) -> impl Iterator<Item = (&str, f64)> {
     all.iter().filter_map(|(op, seen)| Some((&**op, seen.middle_mean_nanos()?)))
+}
+
+/// If they differ by much, the graph was slow to start.
+fn of_one_graph(early: f64, late: f64) -> f64 {
+    let least = early.min(late);
+    if (early - late).abs() < ALIKE * least { early.midpoint(late) } else { least }
 }
 
 impl Baselines {
@@ -102,12 +117,18 @@ impl Baselines {
         for (op, nanos) in
             typical(&self.in_graph).chain(typical(&self.late)).filter(|it| it.1 < outside_graph)
         {
-            baselines.entry(op).and_modify(|known| *known = known.min(nanos)).or_insert(nanos);
+            baselines.entry(op).and_modify(|known| *known = of_one_graph(*known, nanos)).or_insert(nanos);
         }
         let shortest = calibration.shortest_us.map_or(in_graph, |us| us * 1e3).min(outside_graph);
         let shortest = baselines.values().copied().fold(shortest, f64::min);
         baselines.extend(typical(&self.gated));
-        Overheads { baselines, in_graph, outside_graph, shortest }
+        Overheads {
+            baselines,
+            in_graph,
+            outside_graph,
+            shortest,
+            timer_step: calibration.timer_step_us * 1e3,
+        }
     }
 }
 
@@ -121,6 +142,7 @@ pub(crate) struct Overheads<'a> {
     in_graph: f64,
     outside_graph: f64,
     shortest: f64,
+    pub timer_step: f64,
 }
 
 impl Overheads<'_> {
@@ -137,7 +159,14 @@ impl Overheads<'_> {
         }
     }
 
-    pub fn launch_gap(&self, empty_interval: f64) -> f64 {
-        empty_interval - self.shortest
+    /// The second gap of an interval. Behind the gate, the stream's own is nearer to it than the
+    /// baseline's, which also holds the gate's edge.
+    pub fn launch_gap(&self, route: Route, empty_interval: f64) -> f64 {
+        (if route == Route::Gated { self.outside_graph } else { empty_interval }) - self.shortest
+    }
+
+    /// No kernel or copy is much shorter than an empty interval with no gap.
+    pub fn is_room_for_a_launch(&self, nanos: f64) -> bool {
+        nanos >= self.shortest
     }
 }

@@ -8,8 +8,8 @@ use crate::Run;
 pub const THROTTLED: &str = "was throttled";
 /// Of the GPU's full rate.
 const SLOW: f64 = 0.95;
-/// Long enough beside the timer's step to give a rate.
-const STRETCH_NANOS: f64 = 10e3;
+/// Steps of the timer that give a rate to within [`SLOW`]. On an H100 an empty interval has as many.
+const STRETCH: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Count {
@@ -46,7 +46,7 @@ fn full_mhz(device: &DeviceInfo) -> Option<f64> {
 
 impl CoreClock {
     /// Each multiprocessor has its own counter. AMD's may wrap, or not follow the clock.
-    pub fn pass(&mut self, from: &Reading, to: &Reading, device: &DeviceInfo) {
+    pub fn pass(&mut self, from: &Reading, to: &Reading, device: &DeviceInfo, timer_step_nanos: f64) {
         if device.cores.is_some()
             && from.multiprocessor == to.multiprocessor
             && let Some(cycles) = to.cycles.zip(from.cycles).and_then(|(to, from)| to.checked_sub(from))
@@ -55,7 +55,7 @@ impl CoreClock {
             let count = Count { cycles: cycles as f64, nanos: device.nanos(ticks).0 };
             self.all.add(count);
             self.stretch.add(count);
-            if self.stretch.nanos >= STRETCH_NANOS {
+            if self.stretch.nanos >= STRETCH * timer_step_nanos {
                 self.top_mhz =
                     self.top_mhz.into_iter().chain(std::mem::take(&mut self.stretch).mhz()).reduce(f64::max);
             }
@@ -84,7 +84,7 @@ impl CoreClock {
         (self.slow_steps * 10 >= run.timed_steps.max(1)).then(|| {
             format!(
                 "{} {THROTTLED} in {} of {} steps of {module}, down to {lowest:.0} of its {full:.0} MHz. \
-                 Power, heat, a locked clock or tensor cores can do that: see `nvidia-smi -q -d PERFORMANCE`",
+                 Power, heat or a locked clock can do that: see `nvidia-smi -q -d PERFORMANCE`",
                 run.device, self.slow_steps, run.timed_steps
             )
         })

@@ -184,7 +184,7 @@ impl Reader<'_> {
 
     fn charge(&self, lane: &mut Lane, reading: &Reading) -> Option<()> {
         let previous = std::mem::replace(&mut lane.previous, *reading);
-        lane.step.tally.core_clock.pass(&previous, reading, self.device);
+        lane.step.tally.core_clock.pass(&previous, reading, self.device, self.overheads.timer_step);
         let op = lane.open.last().map(|frame| self.map.op(frame.op));
         let timing = op.map(|op| op.timing);
         let route = match (previous.host_was_ahead, previous.in_graph && reading.in_graph) {
@@ -196,9 +196,15 @@ impl Reader<'_> {
         let empty = self.overheads.empty_interval(route, lane.baseline);
         if let Some(frame) = lane.open.last_mut() {
             // The gap before a kernel is no part of the kernel, but it is part of the step.
-            let is_kernel =
-                timing.is_some_and(|it| it.is_in_place() || matches!(it, Timing::Alone | Timing::Copy));
-            let overhead = empty + if is_kernel { self.overheads.launch_gap(empty) } else { 0.0 };
+            let is_kernel = timing.is_some_and(|timing| match timing {
+                Timing::Alone | Timing::Copy => true,
+                // A graph may run the work in line.
+                Timing::AsyncStart => {
+                    route == Route::InGraph && self.overheads.is_room_for_a_launch(interval - empty)
+                }
+                _ => timing.is_in_place(),
+            });
+            let overhead = empty + if is_kernel { self.overheads.launch_gap(route, empty) } else { 0.0 };
             frame.own += interval - overhead;
             frame.taken_off += overhead;
             frame.is_clean &= route != Route::Ungated;

@@ -55,6 +55,42 @@ fn a_graph_that_starts_slowly_takes_its_baseline_from_its_end() {
     assert_eq!(row(&profile(&gpu), "after").time_us, Some(3.0));
 }
 
+#[test]
+fn two_baselines_that_nearly_agree_both_count() {
+    let mut gpu = gpu(AROUND_A_CONVOLUTION);
+    (0..3).for_each(|_| convolution_step(&mut gpu, true, 60));
+    assert_eq!(row(&profile(&gpu), "after").time_us, Some(3.0 - 2.0 * 0.03));
+}
+
+#[test]
+fn an_async_start_loses_a_launch_gap_only_if_it_launched() {
+    for (work, wait, time_us) in [(2_000, 0, 2.0), (0, 400, 0.4)] {
+        let mut gpu = gpu("ENTRY e { x = f32[] parameter(0)  start = (f32[], f32[], u32[]) copy-start(x)
+                                     ROOT done = f32[] copy-done(start) }");
+        gpu.gap = 350;
+        gpu.run(&[(0, 0), (0, 1)]);
+        gpu.now += wait;
+        gpu.run(&[(work, 2), (0, 3), (0, 4)]);
+        let profile = profile(&gpu);
+        let (start, done) = (row(&profile, "start"), row(&profile, "done"));
+        assert_eq!((start.time_us, done.time_us), (Some(time_us), Some(0.0)));
+    }
+}
+
+#[test]
+fn a_library_calls_error_covers_the_wait_before_a_fill() {
+    let errors_at = |nanos| {
+        let mut gpu = gpu(r#"ENTRY e { x = f32[4] parameter(0)  own = f32[4] abs(x)
+            ROOT gemm = f32[4] custom-call(own), custom_call_target="__cublas$lt$matmul" }"#);
+        (0..9).for_each(|_| gpu.run(&[(0, 0), (0, 1), (nanos, 2), (nanos, 3), (0, 4)]));
+        let profile = profile(&gpu);
+        ["own", "gemm"].map(|name| row(&profile, name).error_us.unwrap())
+    };
+    let ([own, gemm], [short_own, short_gemm]) = (errors_at(20_000), errors_at(2_000));
+    assert!(own < 0.3 && (1.7..1.8).contains(&gemm), "{own} {gemm}");
+    assert_eq!(short_gemm, short_own);
+}
+
 fn at_rates(rates: &[u64]) -> Profile {
     let mut gpu = gpu(KERNEL);
     for &mhz in rates {
@@ -89,6 +125,16 @@ fn a_dip_in_one_kernel_is_no_throttling() {
     gpu.run(&[(500_000, 3), (0, 4)]);
     let profile = profile(&gpu);
     assert!(profile.warnings.is_empty() && profile.modules[0].runs[0].sm_clock_mhz < Some(1800.0));
+}
+
+#[test]
+fn a_step_that_is_all_dip_is_no_throttling() {
+    let mut gpu = gpu(KERNEL);
+    gpu.gap = 30;
+    gpu.run(&[(0, 0), (0, 1)]);
+    gpu.mhz = 1750;
+    gpu.run(&[(500_000, 2), (0, 3)]);
+    assert_eq!(profile(&gpu).warnings, [""; 0]);
 }
 
 #[test]

@@ -312,6 +312,8 @@ impl Session {
         self.with_state(py, |state| {
             state.warmed_up = true;
             state.collect().map_err(failure)?;
+            // Long gaps vary more, which would add to each op's error.
+            Recorder::global().shorten_launch_gaps().map_err(failure)?;
             state.modules.iter_mut().try_for_each(LiveModule::end_warm_up)
         })
     }

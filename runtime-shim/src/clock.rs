@@ -91,7 +91,7 @@ pub struct Drained {
 pub struct EmptyIntervals {
     /// The least amount by which the clock was seen to advance.
     pub timer_step: Ticks,
-    /// Empty where stamps stay out of graphs.
+    /// With the launch gap at its shortest. Empty where stamps stay out of graphs.
     pub in_graph: Vec<Ticks>,
     /// With the host ahead of the device.
     pub outside_graph: Vec<Ticks>,
@@ -125,6 +125,12 @@ pub trait Clock: Send + Sync {
     /// Runs `count` stamps apart from the buffer that `drain` reads, and waits for their samples. Their
     /// sites count from 0, and the first lasts at least `hold`.
     fn series(&self, hold: Nanos, count: usize) -> Result<Vec<RawSample>, Error>;
+
+    /// Puts a GPU into the state in which the gap between a graph's kernels is shortest. It may
+    /// leave that state again at any time.
+    fn shorten_launch_gap(&self) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Measures the clock and the stamps themselves, apart from the buffer that `drain` reads.
     fn calibrate(&self) -> Result<EmptyIntervals, Error>;

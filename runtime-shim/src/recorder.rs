@@ -142,6 +142,11 @@ impl Recorder {
         self.on_each(|_, clock| clock.wait())
     }
 
+    /// See [`Clock::shorten_launch_gap`].
+    pub fn shorten_launch_gaps(&self) -> Result<(), Error> {
+        self.on_each(|_, clock| clock.shorten_launch_gap())
+    }
+
     /// Moves every open device's samples to their modules. A device that fails does not stop the others.
     pub fn collect(&self) -> Result<(), Error> {
         self.collect_from(|_| true)

@@ -48,12 +48,10 @@ impl Gpu {
 
     /// Runs each stamp after some work, in nanoseconds. Work is a launch too, with its own gap.
     pub fn run(&mut self, path: &[(u64, usize)]) {
-        let (gap, marks) = (
-            if self.in_graph || self.host_is_ahead { self.gap } else { OUTSIDE - SHORTEST },
-            marks(&self.map),
-        );
+        let work_gap = if self.in_graph { self.gap } else { OUTSIDE - SHORTEST };
+        let (gap, marks) = (if self.host_is_ahead { self.gap } else { work_gap }, marks(&self.map));
         for &(work, site) in path {
-            let passed = SHORTEST + gap + if work > 0 { work + gap } else { 0 };
+            let passed = SHORTEST + gap + if work > 0 { work + work_gap } else { 0 };
             let (enter, leave) = (Ticks(self.now + passed), Ticks(self.now + passed + 250));
             (self.now, self.cycles) = (leave.0, self.cycles + (passed + 250) * self.mhz / 1000);
             let reading = Reading {

@@ -1,10 +1,13 @@
 //! An NVIDIA GPU, whose clock is `%globaltimer`.
 
+mod prefetch;
+
 use std::ffi::{CStr, c_void};
 use std::ptr;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
+use self::prefetch::OverlappingKernel;
 use crate::gpu::{CRASH_CURE, Driver, GpuClock, Handle, OUT_OF_MEMORY_CURE, SharedWords, text};
 use crate::{Cores, Device, DeviceInfo, Error, Nanos};
 
@@ -39,12 +42,25 @@ fn check(action: &'static str, status: CUresult) -> Result<(), Error> {
     Err(Error::Driver { action, cause: format!("{status:?}"), cure })
 }
 
+fn load<const N: usize>(ptx: &CStr, names: [&CStr; N]) -> Result<[Handle; N], Error> {
+    let (mut module, mut kernels) = (ptr::null_mut(), [ptr::null_mut(); N]);
+    // SAFETY: the strings end in NUL, and the other pointers are to locals.
+    unsafe {
+        check("load the stamp kernel", sys::cuModuleLoadData(&mut module, ptx.as_ptr().cast()))?;
+        for (kernel, name) in kernels.iter_mut().zip(names) {
+            check("find the stamp kernel", sys::cuModuleGetFunction(kernel, module, name.as_ptr()))?;
+        }
+    }
+    Ok(kernels.map(|kernel| Handle(kernel.cast())))
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Cuda {
     device: Device,
     raw: sys::CUdevice,
     /// The primary one, which XLA uses too. It is never released.
     context: Handle,
+    overlapping: Option<OverlappingKernel>,
 }
 
 pub(crate) struct Entered(());
@@ -68,7 +84,9 @@ impl Cuda {
             check("find the GPU", sys::cuDeviceGet(&mut raw, device.ordinal as i32))?;
             check("open the GPU", sys::cuDevicePrimaryCtxRetain(&mut context, raw))?;
         }
-        Ok(Self { device, raw, context: Handle(context.cast()) })
+        let gpu = Self { device, raw, context: Handle(context.cast()), overlapping: None };
+        let _entered = gpu.enter()?;
+        Ok(Self { overlapping: gpu.cores().and_then(OverlappingKernel::load), ..gpu })
     }
 
     fn attribute(self, attribute: Attribute) -> Option<u32> {
@@ -142,15 +160,7 @@ impl Driver for Cuda {
     }
 
     fn load<const N: usize>(self, names: [&CStr; N]) -> Result<[Handle; N], Error> {
-        let (mut module, mut kernels) = (ptr::null_mut(), [ptr::null_mut(); N]);
-        // SAFETY: the strings end in NUL, and the other pointers are to locals.
-        unsafe {
-            check("load the stamp kernel", sys::cuModuleLoadData(&mut module, PTX.as_ptr().cast()))?;
-            for (kernel, name) in kernels.iter_mut().zip(names) {
-                check("find the stamp kernel", sys::cuModuleGetFunction(kernel, module, name.as_ptr()))?;
-            }
-        }
-        Ok(kernels.map(|kernel| Handle(kernel.cast())))
+        load(PTX, names)
     }
 
     fn allocate(self, bytes: usize) -> Result<u64, Error> {
@@ -219,6 +229,10 @@ impl Driver for Cuda {
             sys::cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, stream, values, ptr::null_mut())
         };
         check("launch the stamp kernel", status)
+    }
+
+    unsafe fn shorten_launch_gap(self, stream: Handle) -> Result<(), Error> {
+        self.overlapping.map_or(Ok(()), |kernel| unsafe { kernel.run(stream) })
     }
 
     unsafe fn is_capturing(self, stream: Handle) -> Result<bool, Error> {

@@ -94,7 +94,12 @@ pub trait Driver: Copy + Send + Sync {
         arguments: &mut [*mut c_void],
     ) -> Result<(), Error>;
 
-    /// The default suits a platform whose stamps stay out of graphs, as does the next one's.
+    /// See [`crate::Clock::shorten_launch_gap`]. This default and the next two suit a platform whose
+    /// stamps stay out of graphs.
+    unsafe fn shorten_launch_gap(self, _stream: Handle) -> Result<(), Error> {
+        Ok(())
+    }
+
     unsafe fn is_capturing(self, _stream: Handle) -> Result<bool, Error> {
         Ok(false)
     }

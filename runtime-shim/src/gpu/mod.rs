@@ -185,8 +185,17 @@ impl<D: Driver> Clock for GpuClock<D> {
         Ok(scratch.drain(stream)?.samples)
     }
 
+    fn shorten_launch_gap(&self) -> Result<(), Error> {
+        let _entered = self.driver.enter()?;
+        let stream = &self.exclusive().stream;
+        // SAFETY: the stream is ours.
+        unsafe { self.driver.shorten_launch_gap(stream.raw) }?;
+        stream.synchronize()
+    }
+
     fn calibrate(&self) -> Result<EmptyIntervals, Error> {
         let outside_graph = gaps(&self.series(CALIBRATION_LEAD, SERIES)?);
+        self.shorten_launch_gap()?;
         let _entered = self.driver.enter()?;
         let Exclusive { stream, scratch, .. } = &mut *self.exclusive();
         let series = || self.stamp.series(stream, scratch.slots, self.ticks(CALIBRATION_LEAD), SERIES);

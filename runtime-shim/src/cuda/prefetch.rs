@@ -1,0 +1,65 @@
+//! Brings back a GPU's shortest launch gap.
+//!
+//! An H100 at times starts to behave as if it no longer fetched a graph's next launch ahead of time, and
+//! stays so. A few launches that may overlap (programmatic dependent launch) end that. NVIDIA documents
+//! neither: see "The launch gap" in docs/method.md.
+
+use std::ffi::CStr;
+use std::ptr;
+
+use cudarc::driver::sys;
+
+use super::{check, load};
+use crate::gpu::Handle;
+use crate::{Cores, Error};
+
+const PTX: &CStr = c".version 7.8
+.target sm_90
+.address_size 64
+.visible .entry hloprof_overlap() { griddepcontrol.launch_dependents; griddepcontrol.wait; ret; }";
+const LEAST_COMPUTE_CAPABILITY: [u32; 2] = [9, 0];
+const LAUNCHES: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct OverlappingKernel {
+    kernel: Handle,
+    blocks: u32,
+}
+
+impl OverlappingKernel {
+    /// `None` if the GPU or its driver has no such launches. The GPU must be entered.
+    pub fn load(cores: Cores) -> Option<Self> {
+        let is_able = cores.compute_capability >= LEAST_COMPUTE_CAPABILITY;
+        let [kernel] = is_able.then(|| load(PTX, [c"hloprof_overlap"]))?.ok()?;
+        Some(Self { kernel, blocks: cores.multiprocessors })
+    }
+
+    /// # Safety
+    /// The stream is live.
+    pub unsafe fn run(self, stream: Handle) -> Result<(), Error> {
+        let mut overlaps = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: self.blocks,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: 1,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: stream.0.cast(),
+            attrs: &mut overlaps,
+            numAttrs: 1,
+        };
+        (0..LAUNCHES).try_for_each(|_| {
+            // SAFETY: the kernel has no parameters, and the other pointers are to locals.
+            let status = unsafe {
+                sys::cuLaunchKernelEx(&config, self.kernel.0.cast(), ptr::null_mut(), ptr::null_mut())
+            };
+            check("launch a calibration kernel", status)
+        })
+    }
+}
