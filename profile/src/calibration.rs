@@ -49,11 +49,12 @@ impl Calibration {
         self.timer_step_us.hypot(DOUBT * nanos_taken_off / 1e3)
     }
 
-    /// What a library call in a graph may hold beside its work. If it begins with a fill, the GPU waits
-    /// before and after that as it does between launches outside a graph. Stamps cannot tell whether it does.
-    pub(crate) fn fill_wait_us(&self, time_us: f64) -> f64 {
-        let wait_us = self.outside_graph.median_us;
-        if self.in_graph.is_some() && time_us > 2.0 * wait_us { wait_us } else { 0.0 }
+    /// The further error of a library call: about one launch outside a graph. In a graph it waits that
+    /// long if it begins with a fill, and behind the gate it saves as much if it overlaps its own
+    /// launch. Stamps see neither, but a short call has no room for them.
+    pub(crate) fn library_doubt_us(&self, time_us: f64) -> f64 {
+        let launch_us = self.outside_graph.median_us;
+        if self.in_graph.is_some() && time_us > 2.0 * launch_us { launch_us } else { 0.0 }
     }
 }
 

@@ -61,6 +61,8 @@ pub(crate) struct Cuda {
     /// The primary one, which XLA uses too. It is never released.
     context: Handle,
     overlapping: Option<OverlappingKernel>,
+    /// Nothing waits for it.
+    event: Handle,
 }
 
 pub(crate) struct Entered(());
@@ -84,9 +86,17 @@ impl Cuda {
             check("find the GPU", sys::cuDeviceGet(&mut raw, device.ordinal as i32))?;
             check("open the GPU", sys::cuDevicePrimaryCtxRetain(&mut context, raw))?;
         }
-        let gpu = Self { device, raw, context: Handle(context.cast()), overlapping: None };
+        let (context, mut event) = (Handle(context.cast()), ptr::null_mut());
+        let gpu = Self { device, raw, context, overlapping: None, event: Handle(ptr::null_mut()) };
         let _entered = gpu.enter()?;
-        Ok(Self { overlapping: gpu.cores().and_then(OverlappingKernel::load), ..gpu })
+        let untimed = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        // SAFETY: the pointer is to a local.
+        check("create an event", unsafe { sys::cuEventCreate(&mut event, untimed) })?;
+        Ok(Self {
+            overlapping: gpu.cores().and_then(OverlappingKernel::load),
+            event: Handle(event.cast()),
+            ..gpu
+        })
     }
 
     fn attribute(self, attribute: Attribute) -> Option<u32> {
@@ -229,6 +239,11 @@ impl Driver for Cuda {
             sys::cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, stream, values, ptr::null_mut())
         };
         check("launch the stamp kernel", status)
+    }
+
+    /// With no event here, an H100 often starts the stamp that closes the op 0.9 µs late. Why is not known.
+    unsafe fn after_gate(self, stream: Handle) -> Result<(), Error> {
+        check("record an event", unsafe { sys::cuEventRecord(self.event.0.cast(), stream.0.cast()) })
     }
 
     unsafe fn shorten_launch_gap(self, stream: Handle) -> Result<(), Error> {

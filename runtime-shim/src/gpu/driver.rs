@@ -94,6 +94,11 @@ pub trait Driver: Copy + Send + Sync {
         arguments: &mut [*mut c_void],
     ) -> Result<(), Error>;
 
+    /// Follows a stamp at the gate.
+    unsafe fn after_gate(self, _stream: Handle) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// See [`crate::Clock::shorten_launch_gap`]. This default and the next two suit a platform whose
     /// stamps stay out of graphs.
     unsafe fn shorten_launch_gap(self, _stream: Handle) -> Result<(), Error> {

@@ -159,7 +159,9 @@ impl<D: Driver> Clock for GpuClock<D> {
         let stamp = |errand| unsafe { self.stamp.launch(Handle(launch.stream), self.slots, tag, errand) };
         match &self.gate {
             Some(gate) if launch.is_gated => gate.pass(tag.module, |ticket| {
-                stamp(Errand { hold: self.ticks(gate::PATIENCE), ticket, ..errand })
+                stamp(Errand { hold: self.ticks(gate::PATIENCE), ticket, ..errand })?;
+                // SAFETY: as above.
+                unsafe { self.driver.after_gate(Handle(launch.stream)) }
             }),
             Some(gate) => gate.pass(tag.module, |_| stamp(errand)),
             None => stamp(errand),
