@@ -121,6 +121,10 @@ def in_plain_run(stamped: list[Execution], kernels: list[Kernel]) -> list[Execut
     return [(name, [next(queue) for _ in launched]) for name, launched in stamped]
 
 
+def begins_with_fill(execution: Execution) -> bool:
+    return execution[1][0].name.startswith("Memset")
+
+
 def medians_us(seen: list[Execution]) -> dict[str, float]:
     """An op of several kernels runs from the first one's start to the last one's end."""
     nanos = collections.defaultdict(list)

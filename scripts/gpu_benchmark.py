@@ -80,6 +80,7 @@ class Result:
     added: dict[str, Overhead]
     reported: dict[str, Any]
     same_run: Errors
+    without_fills: Errors | None
     plain_run: Errors | None
 
     def overhead_cells(self) -> list[str]:
@@ -132,7 +133,9 @@ def benchmark(name: str, folder: Path) -> Result:
     beside.save(folder / f"{name}.traced.hloprof")
     same_run = Errors.of(beside, cupti.medians_us(seen))
     plain_run = plain and Errors.of(alone, cupti.medians_us(plain))
-    return Result(compiles, added, alone.steps()[0], same_run, plain_run)
+    unfilled = [each for each in seen if not cupti.begins_with_fill(each)]
+    without_fills = Errors.of(beside, cupti.medians_us(unfilled)) if unfilled != seen else None
+    return Result(compiles, added, alone.steps()[0], same_run, without_fills, plain_run)
 
 
 def judge(name: str, result: Result) -> None:
@@ -164,6 +167,8 @@ def print_tables(results: dict[str, Result]) -> None:
 
     errors = ["Ops", "Median µs", "Worst µs", "Within `error_us`", "Over 10 µs", "Median", "p90"]
     print_table("Error in the same run", errors, cells(lambda it: it.same_run.cells()))
+    unfilled = cells(lambda it: it.without_fills and it.without_fills.cells())
+    print_table("The same, without the calls that begin with a fill", errors, unfilled)
     separate = cells(lambda it: it.plain_run and it.plain_run.cells())
     print_table("Error against a trace of the plain program", errors, separate)
     ways = ["Plain µs", STAMPED, SPARSE, CHOSEN, TRACED, WAITING, "`added_us`", "SM MHz"]
