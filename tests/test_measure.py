@@ -89,6 +89,17 @@ def test_a_convolution_holds_no_wait_for_the_host():
     assert step["sm_clock_mhz"] > 100
 
 
+@pytest.mark.skipif(jax.default_backend() != "gpu", reason="only a GPU has a launch gap")
+def test_many_launches_before_it_do_not_lengthen_the_calibration():
+    function, arguments = WORKLOADS["sampling"]()
+    step, shortest_us = jax.jit(function), []
+    for _ in range(3):
+        _, profile = hloprof.measure(step, "stamp")(*arguments)
+        shortest_us.append(profile.devices[0]["calibration"]["shortest_us"] or 0)
+        jax.block_until_ready([step(*arguments) for _ in range(200)])
+    assert max(shortest_us) - min(shortest_us) < 0.1
+
+
 def test_a_branch_never_taken_counts_zero_and_has_no_time():
     def branchy(x):
         return jax.lax.cond(x[0] < 0, lambda: jnp.sort(x * 2), lambda: jnp.sort(jnp.cos(x)))

@@ -406,7 +406,7 @@ def events_of(folder):
     if jax.default_backend() != "cpu":
         planes = [plane for plane in planes if plane.name.startswith("/device:GPU")]
     events = (event for plane in planes for line in plane.lines for event in line.events)
-    return [e for e in events if "jit_step" in str(dict(e.stats)) and "hloprof_s" not in e.name]
+    return [e for e in events if "jit_step" in str(dict(e.stats)) and "hloprof_" not in e.name]
 
 
 @pytest.mark.parametrize("order", ["before", "inside", "around", "after"])

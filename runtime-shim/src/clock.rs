@@ -126,8 +126,7 @@ pub trait Clock: Send + Sync {
     /// sites count from 0, and the first lasts at least `hold`.
     fn series(&self, hold: Nanos, count: usize) -> Result<Vec<RawSample>, Error>;
 
-    /// Puts a GPU into the state in which the gap between a graph's kernels is shortest. It may
-    /// leave that state again at any time.
+    /// Keeps the clock's own launches from lengthening the gap between a graph's kernels.
     fn shorten_launch_gap(&self) -> Result<(), Error> {
         Ok(())
     }

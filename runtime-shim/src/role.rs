@@ -17,6 +17,8 @@ pub enum Role {
     Parks(u32),
     /// It moves this many from the shelf into the buffer, and then its own.
     Carries(u32),
+    /// It is a step's last, so what is launched after it lies in no interval.
+    Ends,
 }
 
 /// About as long as the host needs to launch a step's stamps and ops, one by one.
@@ -40,6 +42,7 @@ pub(crate) fn roles(marks: &[Mark]) -> Vec<Role> {
         }
         match std::mem::take(&mut parked) {
             0 if *mark == Mark::StepBegin => Role::Holds(head_start(marks.len())),
+            0 if *mark == Mark::StepEnd => Role::Ends,
             0 => Role::Plain,
             count => Role::Carries(count),
         }
@@ -63,7 +66,7 @@ mod tests {
                 match role {
                     Role::Parks(place) => shelf[place as usize] = site,
                     Role::Carries(count) => buffer.extend(shelf[..count as usize].iter().chain([&site])),
-                    Role::Plain | Role::Holds(_) => buffer.push(site),
+                    Role::Plain | Role::Holds(_) | Role::Ends => buffer.push(site),
                 }
                 claims += usize::from(!matches!(role, Role::Parks(_)));
             }

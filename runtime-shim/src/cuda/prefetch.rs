@@ -1,8 +1,8 @@
 //! Brings back a GPU's shortest launch gap.
 //!
-//! An H100 at times starts to behave as if it no longer fetched a graph's next launch ahead of time, and
-//! stays so. A few launches that may overlap (programmatic dependent launch) end that. NVIDIA documents
-//! neither: see "The launch gap" in docs/method.md.
+//! After many launches on any stream, an H100 may behave as if it no longer fetched a graph's next
+//! launch ahead of time. Launches that may overlap (programmatic dependent launch), on that same stream,
+//! end that. NVIDIA documents neither: see "The launch gap" in docs/method.md.
 
 use std::ffi::CStr;
 use std::ptr;

@@ -5,6 +5,7 @@ mod driver;
 mod gate;
 mod rate;
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::buffer::{Buffer, Shelves, Slots};
@@ -13,8 +14,8 @@ use self::driver::{Stream, argument};
 use self::gate::{Gate, Ticket};
 use crate::sample::gaps;
 use crate::{
-    CAPACITY, Clock, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, RawSample, Role, SERIES, Tag,
-    Ticks,
+    CAPACITY, Clock, DeviceInfo, Drained, EmptyIntervals, Error, Launch, ModuleId, Nanos, RawSample, Role,
+    SERIES, Tag, Ticks,
 };
 
 pub(crate) const OUT_OF_MEMORY_CURE: &str =
@@ -91,6 +92,8 @@ pub(crate) struct GpuClock<D: Driver> {
     slots: Slots,
     gate: Option<Gate>,
     shelves: Option<Shelves>,
+    /// The modules after whose step the launch gap has been shortened.
+    shortened: Mutex<BTreeSet<ModuleId>>,
     exclusive: Mutex<Exclusive<D>>,
 }
 
@@ -119,12 +122,29 @@ impl<D: Driver> GpuClock<D> {
             slots: samples.slots,
             shelves,
             gate: driver.share_words(gate::WORDS).map(Gate::new),
+            shortened: Mutex::default(),
             exclusive: Mutex::new(Exclusive { stream, samples, scratch }),
         })
     }
 
     fn exclusive(&self) -> MutexGuard<'_, Exclusive<D>> {
         self.exclusive.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Any stream can hold the gap long, and XLA's is at hand only here. XLA runs a module's first step
+    /// outside graphs.
+    ///
+    /// # Safety
+    /// The stream is live.
+    unsafe fn after_step(&self, stream: Handle, module: ModuleId) -> Result<(), Error> {
+        let is_first = || self.shortened.lock().unwrap_or_else(PoisonError::into_inner).insert(module);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if !self.driver.is_capturing(stream)? && is_first() {
+                self.driver.shorten_launch_gap(stream)?;
+            }
+        }
+        Ok(())
     }
 
     fn ticks(&self, nanos: Nanos) -> u32 {
@@ -165,7 +185,12 @@ impl<D: Driver> Clock for GpuClock<D> {
             }),
             Some(gate) => gate.pass(tag.module, |_| stamp(errand)),
             None => stamp(errand),
+        }?;
+        if role == Role::Ends {
+            // SAFETY: as above.
+            unsafe { self.after_step(Handle(launch.stream), tag.module) }?;
         }
+        Ok(())
     }
 
     fn wait(&self) -> Result<(), Error> {
