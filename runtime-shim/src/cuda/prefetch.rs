@@ -1,8 +1,8 @@
 //! Brings back a GPU's shortest launch gap.
 //!
 //! After many launches on any stream, an H100 may behave as if it no longer fetched a graph's next
-//! launch ahead of time. Launches that may overlap (programmatic dependent launch), on that same stream,
-//! end that. NVIDIA documents neither: see "The launch gap" in docs/method.md.
+//! launch ahead of time. A launch that may overlap (programmatic dependent launch), on that same stream,
+//! ends that. NVIDIA documents neither: see "The launch gap" in docs/method.md.
 
 use std::ffi::CStr;
 use std::ptr;
@@ -18,20 +18,16 @@ const PTX: &CStr = c".version 7.8
 .address_size 64
 .visible .entry hloprof_overlap() { griddepcontrol.launch_dependents; griddepcontrol.wait; ret; }";
 const LEAST_COMPUTE_CAPABILITY: [u32; 2] = [9, 0];
-const LAUNCHES: usize = 8;
 
 #[derive(Clone, Copy)]
-pub struct OverlappingKernel {
-    kernel: Handle,
-    blocks: u32,
-}
+pub struct OverlappingKernel(Handle);
 
 impl OverlappingKernel {
     /// `None` if the GPU or its driver has no such launches. The GPU must be entered.
     pub fn load(cores: Cores) -> Option<Self> {
         let is_able = cores.compute_capability >= LEAST_COMPUTE_CAPABILITY;
         let [kernel] = is_able.then(|| load(PTX, [c"hloprof_overlap"]))?.ok()?;
-        Some(Self { kernel, blocks: cores.multiprocessors })
+        Some(Self(kernel))
     }
 
     /// # Safety
@@ -43,7 +39,7 @@ impl OverlappingKernel {
             value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
         };
         let config = sys::CUlaunchConfig {
-            gridDimX: self.blocks,
+            gridDimX: 1,
             gridDimY: 1,
             gridDimZ: 1,
             blockDimX: 1,
@@ -54,12 +50,9 @@ impl OverlappingKernel {
             attrs: &mut overlaps,
             numAttrs: 1,
         };
-        (0..LAUNCHES).try_for_each(|_| {
-            // SAFETY: the kernel has no parameters, and the other pointers are to locals.
-            let status = unsafe {
-                sys::cuLaunchKernelEx(&config, self.kernel.0.cast(), ptr::null_mut(), ptr::null_mut())
-            };
-            check("launch a calibration kernel", status)
-        })
+        // SAFETY: the kernel has no parameters, and the other pointers are to locals.
+        let status =
+            unsafe { sys::cuLaunchKernelEx(&config, self.0.0.cast(), ptr::null_mut(), ptr::null_mut()) };
+        check("launch a calibration kernel", status)
     }
 }

@@ -3,7 +3,7 @@
 //! A stamp at the gate waits until the host has launched its module's next stamp, and so all work
 //! before that one. The interval between the two then holds no wait for the host.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::driver::SharedWords;
 use crate::{ModuleId, Nanos};
@@ -17,6 +17,8 @@ pub struct Gate {
     /// The ticket of each module's last stamp.
     launched: SharedWords,
     issued: AtomicU64,
+    /// Whether that stamp waited at the gate.
+    waited: Vec<AtomicBool>,
 }
 
 /// A stamp waits until the word at `address` is above `number`. With no address it does not wait.
@@ -29,12 +31,22 @@ pub struct Ticket {
 impl Gate {
     pub fn new(launched: SharedWords) -> Self {
         launched.on_host.iter().for_each(|word| word.store(0, Ordering::SeqCst));
-        Self { launched, issued: AtomicU64::new(0) }
+        let waited = launched.on_host.iter().map(|_| AtomicBool::new(false)).collect();
+        Self { launched, issued: AtomicU64::new(0), waited }
+    }
+
+    fn word(&self, module: ModuleId) -> usize {
+        module.0 as usize % self.launched.on_host.len()
+    }
+
+    /// Call it for every stamp. Says whether this one ends a row of gated ops.
+    pub fn is_left(&self, module: ModuleId, waits: bool) -> bool {
+        self.waited[self.word(module)].swap(waits, Ordering::Relaxed) && !waits
     }
 
     /// Has `launch` launch a stamp, and then lets the module's earlier ones go, even if that failed.
     pub fn pass<T>(&self, module: ModuleId, launch: impl FnOnce(Ticket) -> T) -> T {
-        let word = module.0 as usize % self.launched.on_host.len();
+        let word = self.word(module);
         let number = self.issued.fetch_add(1, Ordering::Relaxed) + 1;
         let address = self.launched.on_device + (word * size_of::<u64>()) as u64;
         let outcome = launch(Ticket { address, number });
@@ -57,5 +69,14 @@ mod tests {
         assert!(first.address == 88 && !may_go());
         assert!(!gate.pass(ModuleId(1), |_| may_go()));
         assert!(may_go());
+    }
+
+    #[test]
+    fn only_the_stamp_after_a_modules_last_wait_leaves_the_gate() {
+        static WORDS: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(0)];
+        let gate = Gate::new(SharedWords { on_host: &WORDS, on_device: 0 });
+        let stamps = [(1, false), (1, true), (1, true), (2, false), (1, false), (1, false)];
+        let left = stamps.map(|(module, waits)| gate.is_left(ModuleId(module), waits));
+        assert_eq!(left, [false, false, false, false, true, false]);
     }
 }

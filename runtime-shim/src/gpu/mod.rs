@@ -92,8 +92,7 @@ pub(crate) struct GpuClock<D: Driver> {
     slots: Slots,
     gate: Option<Gate>,
     shelves: Option<Shelves>,
-    /// The modules after whose step the launch gap has been shortened.
-    shortened: Mutex<BTreeSet<ModuleId>>,
+    have_stepped: Mutex<BTreeSet<ModuleId>>,
     exclusive: Mutex<Exclusive<D>>,
 }
 
@@ -122,7 +121,7 @@ impl<D: Driver> GpuClock<D> {
             slots: samples.slots,
             shelves,
             gate: driver.share_words(gate::WORDS).map(Gate::new),
-            shortened: Mutex::default(),
+            have_stepped: Mutex::default(),
             exclusive: Mutex::new(Exclusive { stream, samples, scratch }),
         })
     }
@@ -131,20 +130,12 @@ impl<D: Driver> GpuClock<D> {
         self.exclusive.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Any stream can hold the gap long, and XLA's is at hand only here. XLA runs a module's first step
-    /// outside graphs.
-    ///
-    /// # Safety
-    /// The stream is live.
-    unsafe fn after_step(&self, stream: Handle, module: ModuleId) -> Result<(), Error> {
-        let is_first = || self.shortened.lock().unwrap_or_else(PoisonError::into_inner).insert(module);
-        // SAFETY: passed on to the caller.
-        unsafe {
-            if !self.driver.is_capturing(stream)? && is_first() {
-                self.driver.shorten_launch_gap(stream)?;
-            }
-        }
-        Ok(())
+    /// Whether a stamp ends the launches that XLA makes one by one, which may leave the launch gap long:
+    /// those of gated ops, or of a module's first step.
+    fn ends_launches(&self, module: ModuleId, launch: Launch, role: Role) -> bool {
+        let is_first = || self.have_stepped.lock().unwrap_or_else(PoisonError::into_inner).insert(module);
+        let leaves_gate = self.gate.as_ref().is_some_and(|gate| gate.is_left(module, launch.is_gated));
+        leaves_gate || (role == Role::Ends && is_first())
     }
 
     fn ticks(&self, nanos: Nanos) -> u32 {
@@ -164,7 +155,7 @@ impl<D: Driver> Clock for GpuClock<D> {
 
     unsafe fn stamp(&self, tag: Tag, launch: Launch, role: Role) -> Result<(), Error> {
         let _entered = self.driver.enter()?;
-        let plain = Errand::default();
+        let (stream, plain) = (Handle(launch.stream), Errand::default());
         let errand = match (role, &self.shelves) {
             (Role::Holds(hold), _) => Errand { hold: self.ticks(hold), ..plain },
             (Role::Parks(place), Some(shelves)) => {
@@ -176,19 +167,21 @@ impl<D: Driver> Clock for GpuClock<D> {
             _ => plain,
         };
         // SAFETY: passed on to the caller.
-        let stamp = |errand| unsafe { self.stamp.launch(Handle(launch.stream), self.slots, tag, errand) };
+        let stamp = |errand| unsafe { self.stamp.launch(stream, self.slots, tag, errand) };
         match &self.gate {
             Some(gate) if launch.is_gated => gate.pass(tag.module, |ticket| {
                 stamp(Errand { hold: self.ticks(gate::PATIENCE), ticket, ..errand })?;
                 // SAFETY: as above.
-                unsafe { self.driver.after_gate(Handle(launch.stream)) }
+                unsafe { self.driver.after_gate(stream) }
             }),
             Some(gate) => gate.pass(tag.module, |_| stamp(errand)),
             None => stamp(errand),
         }?;
-        if role == Role::Ends {
-            // SAFETY: as above.
-            unsafe { self.after_step(Handle(launch.stream), tag.module) }?;
+        // SAFETY: as above.
+        unsafe {
+            if !self.driver.is_capturing(stream)? && self.ends_launches(tag.module, launch, role) {
+                self.driver.shorten_launch_gap(stream)?;
+            }
         }
         Ok(())
     }
