@@ -215,7 +215,8 @@ def test_a_cheap_program_beside_a_dear_one_gets_no_second_compile(cli):
     script = """
         import jax, jax.numpy as jnp
         dear, cheap = jax.jit(lambda x: jnp.tan(x @ x * 1e9)), jax.jit(lambda x: jnp.cos(x))
-        x, small = jnp.ones((2048, 2048)), jnp.ones(9)
+        side = 2048 if jax.default_backend() == "cpu" else 8192
+        x, small = jnp.ones((side, side)), jnp.ones(9)
         for _ in range(5):
             dear(x).block_until_ready(), cheap(small)
     """

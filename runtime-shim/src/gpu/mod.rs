@@ -24,6 +24,8 @@ pub(crate) const CRASH_CURE: &str = "An earlier kernel crashed: check that the p
 
 /// Long enough for the host to queue a series of stamps, and for an idle GPU to speed up.
 const CALIBRATION_LEAD: Nanos = Nanos(10e6);
+/// After a series of stamps, one is not always enough.
+const SHORTENING_LAUNCHES: usize = 8;
 
 /// What a stamp does beside appending its sample.
 #[derive(Clone, Copy, Default)]
@@ -209,7 +211,7 @@ impl<D: Driver> Clock for GpuClock<D> {
         let _entered = self.driver.enter()?;
         let stream = &self.exclusive().stream;
         // SAFETY: the stream is ours.
-        unsafe { self.driver.shorten_launch_gap(stream.raw) }?;
+        (0..SHORTENING_LAUNCHES).try_for_each(|_| unsafe { self.driver.shorten_launch_gap(stream.raw) })?;
         stream.synchronize()
     }
 
