@@ -110,7 +110,7 @@ def executions(profile: hloprof.Profile, kernels: list[Kernel]) -> list[Executio
             closing = bisect.bisect(ends, (start_ns + duration_ns / 2) * scale)
             if names[op] not in control:
                 found.append((names[op], kernels[own[closing - 1] + 1 : own[closing]]))
-    # The slice of an op that launches nothing is so short that it may now and then miss its interval.
+    # The slice of an op that launches nothing is so short that it may miss its interval.
     votes: collections.Counter[str] = collections.Counter()
     for name, launched in found:
         votes[name] += 1 if launched else -1

@@ -3,6 +3,7 @@ import re
 import threading
 import types
 from functools import partial
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from hloprof import _hook, _kernel_details, _stamp_build
 from workloads import WORKLOADS
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about XLA:CPU's own modules")
+SAMPLES = Path(__file__).parent.parent / "samples"
 keeps_donation = jax.__version_info__ >= (0, 11)
 X = np.linspace(-1, 1, 4096, dtype=np.float32)
 
@@ -89,15 +91,25 @@ def test_a_convolution_holds_no_wait_for_the_host():
     assert step["sm_clock_mhz"] > 100
 
 
-@pytest.mark.skipif(jax.default_backend() != "gpu", reason="only a GPU has a launch gap")
-def test_many_launches_before_it_do_not_lengthen_the_calibration():
-    function, arguments = WORKLOADS["sampling"]()
-    step, shortest_us = jax.jit(function), []
-    for _ in range(3):
-        _, profile = hloprof.measure(step, "stamp")(*arguments)
-        shortest_us.append(profile.devices[0]["calibration"]["shortest_us"] or 0)
+@pytest.mark.skipif(
+    not getattr(jax.devices()[0], "compute_capability", "").startswith("9."),
+    reason="the long launch gap is known only on Hopper",
+)
+def test_many_launches_before_it_do_not_lengthen_the_calibration(python):
+    script = f"""
+        import sys, jax, hloprof
+        def shortest_us(function, *arguments):
+            profile = hloprof.measure(function, "stamp")(*arguments)[1]
+            return profile.devices[0]["calibration"]["shortest_us"]
+        print(shortest_us(lambda x: x + 1, 1.0))
+        sys.path.append({str(SAMPLES)!r})
+        function, arguments = __import__("workloads").sampling()
+        step = jax.jit(function)
         jax.block_until_ready([step(*arguments) for _ in range(200)])
-    assert max(shortest_us) - min(shortest_us) < 0.1
+        print(shortest_us(step, *arguments))
+    """
+    fresh_us, later_us = map(float, python(script).stdout.split())
+    assert later_us == pytest.approx(fresh_us, abs=0.1)
 
 
 def test_a_branch_never_taken_counts_zero_and_has_no_time():

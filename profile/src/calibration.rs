@@ -52,9 +52,10 @@ impl Calibration {
     /// The further error of a library call: about one launch outside a graph. In a graph it waits that
     /// long if it begins with a fill, and behind the gate it saves as much if it overlaps its own
     /// launch. Stamps see neither, but a short call has no room for them.
-    pub(crate) fn library_doubt_us(&self, time_us: f64) -> f64 {
+    pub(crate) fn library_doubt_us(&self, opcode: &str, time_us: f64) -> f64 {
         let launch_us = self.outside_graph.median_us;
-        if self.in_graph.is_some() && time_us > 2.0 * launch_us { launch_us } else { 0.0 }
+        let is_library_call = matches!(opcode, "custom-call" | "fft");
+        if is_library_call && self.in_graph.is_some() && time_us > 2.0 * launch_us { launch_us } else { 0.0 }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::Run;
 pub const THROTTLED: &str = "was throttled";
 /// Of the GPU's full rate.
 const SLOW: f64 = 0.95;
-/// Steps of the timer that give a rate to within [`SLOW`]. On an H100 an empty interval has as many.
+/// Steps of the timer that give a rate to within [`SLOW`]. On an H100 a stamp and an empty interval have as many.
 const STRETCH: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,7 +84,7 @@ impl CoreClock {
         (self.slow_steps * 10 >= run.timed_steps.max(1)).then(|| {
             format!(
                 "{} {THROTTLED} in {} of {} steps of {module}, down to {lowest:.0} of its {full:.0} MHz. \
-                 Power, heat or a locked clock can do that: see `nvidia-smi -q -d PERFORMANCE`",
+                 Power, heat, a locked clock or tensor cores can do that: see `nvidia-smi -q -d PERFORMANCE`",
                 run.device, self.slow_steps, run.timed_steps
             )
         })

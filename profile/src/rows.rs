@@ -116,14 +116,9 @@ impl<'a> Tallies<'a> {
         };
         // Only what the row shows: each untimed fused op would sort its fusion's durations again.
         let own = || estimate(&tally.usual.own, tally.usual.most_taken_off);
-        let is_library_call = op.timing.is_in_place() && op.opcode == "custom-call";
-        let time = has_time(op.timing).then(own).flatten().map(|time| {
-            if is_library_call {
-                time.widened(self.calibration.library_doubt_us(time.median_us))
-            } else {
-                time
-            }
-        });
+        let time = has_time(op.timing).then(own).flatten();
+        let time =
+            time.map(|time| time.widened(self.calibration.library_doubt_us(&op.opcode, time.median_us)));
         let alone = matches!(op.timing, Timing::Alone | Timing::AsItsFusion).then(own).flatten();
         let span = op
             .fusion

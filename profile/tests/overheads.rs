@@ -91,6 +91,19 @@ fn a_library_calls_error_covers_the_wait_before_a_fill() {
     assert_eq!(short_gemm, short_own);
 }
 
+#[test]
+fn diff_sees_a_change_in_a_library_call_that_is_within_that_error() {
+    let [before, after] = [11_000, 12_500].map(|nanos| {
+        let mut gpu = gpu(r#"ENTRY e { x = f32[4] parameter(0)
+            ROOT gemm = f32[4] custom-call(x), custom_call_target="__cublas$lt$matmul" }"#);
+        (0..9).for_each(|_| gpu.run(&[(0, 0), (0, 1), (nanos, 2), (0, 3)]));
+        profile(&gpu)
+    });
+    assert!(row(&before, "gemm").error_us > Some(1.5));
+    let changes = &Diff::of(&before, &after, true).programs[0].changes;
+    assert_eq!(changes.iter().map(|change| change.change_us).collect::<Vec<_>>(), [1.5]);
+}
+
 fn at_rates(rates: &[u64]) -> Profile {
     let mut gpu = gpu(KERNEL);
     for &mhz in rates {

@@ -91,7 +91,7 @@ pub struct Drained {
 pub struct EmptyIntervals {
     /// The least amount by which the clock was seen to advance.
     pub timer_step: Ticks,
-    /// With the launch gap at its shortest. Empty where stamps stay out of graphs.
+    /// After [`Clock::shorten_launch_gap`]. Empty where stamps stay out of graphs.
     pub in_graph: Vec<Ticks>,
     /// With the host ahead of the device.
     pub outside_graph: Vec<Ticks>,
@@ -126,7 +126,7 @@ pub trait Clock: Send + Sync {
     /// sites count from 0, and the first lasts at least `hold`.
     fn series(&self, hold: Nanos, count: usize) -> Result<Vec<RawSample>, Error>;
 
-    /// Keeps the clock's own launches from lengthening the gap between a graph's kernels.
+    /// Tries to undo what the clock's own launches have added to the gap between a graph's kernels.
     fn shorten_launch_gap(&self) -> Result<(), Error> {
         Ok(())
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::matching::{Group, Matches, launched, structure};
 use crate::statistics::rounded;
-use crate::{Kernel, Row, Run};
+use crate::{Calibration, Kernel, Row, Run};
 
 /// Of a thousand unchanged ops, some would pass a plain 95% interval.
 const ERRORS: f64 = 2.0;
@@ -65,13 +65,27 @@ pub(super) enum Outcome {
 pub(super) struct Sides<'p> {
     pub before: &'p Run,
     pub after: &'p Run,
+    /// In the same order.
+    pub calibrations: [Option<&'p Calibration>; 2],
     pub step_us: f64,
     pub drift: Drift,
     pub is_per_execution: bool,
 }
 
+/// Without what a library call's launch adds to it, which is the same in every run of that call.
+fn error_between_runs(row: &Row, calibration: Option<&Calibration>) -> Option<f64> {
+    let (time_us, error_us) = row.time_us.zip(row.error_us)?;
+    let doubt_us = calibration.map_or(0.0, |it| it.library_doubt_us(&row.opcode, time_us));
+    Some(if error_us > doubt_us { (error_us.powi(2) - doubt_us.powi(2)).sqrt() } else { error_us })
+}
+
 /// For one step, or one execution: the time and its error.
-fn total(kernels: &[Kernel], run: &Run, sides: Sides) -> Option<(f64, f64)> {
+fn total(
+    kernels: &[Kernel],
+    run: &Run,
+    calibration: Option<&Calibration>,
+    sides: Sides,
+) -> Option<(f64, f64)> {
     kernels.iter().try_fold((0.0, 0.0), |(us, error), &kernel| {
         let mut runs = run.per_step(kernel.row);
         if sides.is_per_execution {
@@ -79,13 +93,14 @@ fn total(kernels: &[Kernel], run: &Run, sides: Sides) -> Option<(f64, f64)> {
             let alike = kernels.iter().filter(|&&other| launched(other) == launched(kernel));
             runs /= alike.map(|other| run.per_step(other.row)).sum::<f64>().max(f64::MIN_POSITIVE);
         }
-        Some((us + kernel.row.time_us? * runs, error + kernel.row.error_us? * runs))
+        Some((us + kernel.row.time_us? * runs, error + error_between_runs(kernel.row, calibration)? * runs))
     })
 }
 
 pub(super) fn judge(group: &Group, sides: Sides) -> Outcome {
+    let [first, second] = sides.calibrations;
     let Some(((before_us, one), (after_us, other))) =
-        total(&group.before, sides.before, sides).zip(total(&group.after, sides.after, sides))
+        total(&group.before, sides.before, first, sides).zip(total(&group.after, sides.after, second, sides))
     else {
         return Outcome::Unknown;
     };

@@ -154,11 +154,13 @@ impl Diff {
             unmarked_us: 0.0,
             unknown: 0,
         };
+        let calibrations = [(first, before), (second, after)]
+            .map(|(profile, run)| profile.device(&run.device)?.calibration.as_ref());
         for group in matching::kernels(timed(before), timed(after)) {
             if (group.before.is_empty() && is_old_partial) || (group.after.is_empty() && is_new_partial) {
                 continue;
             }
-            match judge(&group, Sides { before, after, step_us, drift, is_per_execution }) {
+            match judge(&group, Sides { before, after, calibrations, step_us, drift, is_per_execution }) {
                 Outcome::Marked(change) => program.changes.push(*change),
                 Outcome::Unmarked(us) => {
                     (program.unmarked, program.unmarked_us) =

@@ -242,12 +242,14 @@ impl Driver for Cuda {
     }
 
     /// With no event here, an H100 often starts the stamp that closes the op 0.9 µs late. Why is not known.
-    unsafe fn after_gate(self, stream: Handle) -> Result<(), Error> {
-        check("record an event", unsafe { sys::cuEventRecord(self.event.0.cast(), stream.0.cast()) })
+    unsafe fn after_gate(self, stream: Handle) {
+        unsafe { sys::cuEventRecord(self.event.0.cast(), stream.0.cast()) };
     }
 
-    unsafe fn shorten_launch_gap(self, stream: Handle) -> Result<(), Error> {
-        self.overlapping.map_or(Ok(()), |kernel| unsafe { kernel.run(stream) })
+    unsafe fn shorten_launch_gap(self, stream: Handle) {
+        if let Some(kernel) = self.overlapping {
+            unsafe { kernel.run(stream) }
+        }
     }
 
     unsafe fn is_capturing(self, stream: Handle) -> Result<bool, Error> {

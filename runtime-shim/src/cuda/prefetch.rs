@@ -2,16 +2,16 @@
 //!
 //! After many launches on any stream, an H100 may behave as if it no longer fetched a graph's next
 //! launch ahead of time. A launch that may overlap (programmatic dependent launch), on that same stream,
-//! ends that. NVIDIA documents neither: see "The launch gap" in docs/method.md.
+//! usually ends that. NVIDIA documents neither: see "The launch gap" in docs/method.md.
 
 use std::ffi::CStr;
 use std::ptr;
 
 use cudarc::driver::sys;
 
-use super::{check, load};
+use super::load;
+use crate::Cores;
 use crate::gpu::Handle;
-use crate::{Cores, Error};
 
 const PTX: &CStr = c".version 7.8
 .target sm_90
@@ -32,7 +32,7 @@ impl OverlappingKernel {
 
     /// # Safety
     /// The stream is live.
-    pub unsafe fn run(self, stream: Handle) -> Result<(), Error> {
+    pub unsafe fn run(self, stream: Handle) {
         let mut overlaps = sys::CUlaunchAttribute {
             id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
             pad: [0; 4],
@@ -51,8 +51,6 @@ impl OverlappingKernel {
             numAttrs: 1,
         };
         // SAFETY: the kernel has no parameters, and the other pointers are to locals.
-        let status =
-            unsafe { sys::cuLaunchKernelEx(&config, self.0.0.cast(), ptr::null_mut(), ptr::null_mut()) };
-        check("launch a calibration kernel", status)
+        unsafe { sys::cuLaunchKernelEx(&config, self.0.0.cast(), ptr::null_mut(), ptr::null_mut()) };
     }
 }

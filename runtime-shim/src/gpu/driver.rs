@@ -94,16 +94,12 @@ pub trait Driver: Copy + Send + Sync {
         arguments: &mut [*mut c_void],
     ) -> Result<(), Error>;
 
-    /// Follows a stamp at the gate.
-    unsafe fn after_gate(self, _stream: Handle) -> Result<(), Error> {
-        Ok(())
-    }
+    /// Follows a stamp at the gate. Stamps work without it and the next, so neither reports a failure.
+    unsafe fn after_gate(self, _stream: Handle) {}
 
     /// See [`crate::Clock::shorten_launch_gap`]. This default and the next two suit a platform whose
     /// stamps stay out of graphs.
-    unsafe fn shorten_launch_gap(self, _stream: Handle) -> Result<(), Error> {
-        Ok(())
-    }
+    unsafe fn shorten_launch_gap(self, _stream: Handle) {}
 
     unsafe fn is_capturing(self, _stream: Handle) -> Result<bool, Error> {
         Ok(false)

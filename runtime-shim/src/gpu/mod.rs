@@ -5,7 +5,6 @@ mod driver;
 mod gate;
 mod rate;
 
-use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::buffer::{Buffer, Shelves, Slots};
@@ -14,8 +13,8 @@ use self::driver::{Stream, argument};
 use self::gate::{Gate, Ticket};
 use crate::sample::gaps;
 use crate::{
-    CAPACITY, Clock, DeviceInfo, Drained, EmptyIntervals, Error, Launch, ModuleId, Nanos, RawSample, Role,
-    SERIES, Tag, Ticks,
+    CAPACITY, Clock, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, RawSample, Role, SERIES, Tag,
+    Ticks,
 };
 
 pub(crate) const OUT_OF_MEMORY_CURE: &str =
@@ -24,7 +23,7 @@ pub(crate) const CRASH_CURE: &str = "An earlier kernel crashed: check that the p
 
 /// Long enough for the host to queue a series of stamps, and for an idle GPU to speed up.
 const CALIBRATION_LEAD: Nanos = Nanos(10e6);
-/// After a series of stamps, one is not always enough.
+/// After a series of stamps, one does not always shorten the launch gap.
 const SHORTENING_LAUNCHES: usize = 8;
 
 /// What a stamp does beside appending its sample.
@@ -94,7 +93,6 @@ pub(crate) struct GpuClock<D: Driver> {
     slots: Slots,
     gate: Option<Gate>,
     shelves: Option<Shelves>,
-    have_stepped: Mutex<BTreeSet<ModuleId>>,
     exclusive: Mutex<Exclusive<D>>,
 }
 
@@ -123,21 +121,12 @@ impl<D: Driver> GpuClock<D> {
             slots: samples.slots,
             shelves,
             gate: driver.share_words(gate::WORDS).map(Gate::new),
-            have_stepped: Mutex::default(),
             exclusive: Mutex::new(Exclusive { stream, samples, scratch }),
         })
     }
 
     fn exclusive(&self) -> MutexGuard<'_, Exclusive<D>> {
         self.exclusive.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Whether a stamp ends the launches that XLA makes one by one, which may leave the launch gap long:
-    /// those of gated ops, or of a module's first step.
-    fn ends_launches(&self, module: ModuleId, launch: Launch, role: Role) -> bool {
-        let is_first = || self.have_stepped.lock().unwrap_or_else(PoisonError::into_inner).insert(module);
-        let leaves_gate = self.gate.as_ref().is_some_and(|gate| gate.is_left(module, launch.is_gated));
-        leaves_gate || (role == Role::Ends && is_first())
     }
 
     fn ticks(&self, nanos: Nanos) -> u32 {
@@ -174,15 +163,18 @@ impl<D: Driver> Clock for GpuClock<D> {
             Some(gate) if launch.is_gated => gate.pass(tag.module, |ticket| {
                 stamp(Errand { hold: self.ticks(gate::PATIENCE), ticket, ..errand })?;
                 // SAFETY: as above.
-                unsafe { self.driver.after_gate(stream) }
+                unsafe { self.driver.after_gate(stream) };
+                Ok(())
             }),
             Some(gate) => gate.pass(tag.module, |_| stamp(errand)),
             None => stamp(errand),
         }?;
+        // XLA launches gated ops one by one, and a whole step after any compile. That may leave the gap long.
+        let leaves_gate = self.gate.as_ref().is_some_and(|gate| gate.is_left(tag.module, launch.is_gated));
         // SAFETY: as above.
         unsafe {
-            if !self.driver.is_capturing(stream)? && self.ends_launches(tag.module, launch, role) {
-                self.driver.shorten_launch_gap(stream)?;
+            if (leaves_gate || role == Role::Ends) && !self.driver.is_capturing(stream)? {
+                self.driver.shorten_launch_gap(stream);
             }
         }
         Ok(())
@@ -211,7 +203,7 @@ impl<D: Driver> Clock for GpuClock<D> {
         let _entered = self.driver.enter()?;
         let stream = &self.exclusive().stream;
         // SAFETY: the stream is ours.
-        (0..SHORTENING_LAUNCHES).try_for_each(|_| unsafe { self.driver.shorten_launch_gap(stream.raw) })?;
+        (0..SHORTENING_LAUNCHES).for_each(|_| unsafe { self.driver.shorten_launch_gap(stream.raw) });
         stream.synchronize()
     }
 
