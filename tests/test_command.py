@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-SAMPLES = Path(__file__).parent.parent / "samples"
+from verdicts import SAMPLES
+
 JOB = """
     import sys, jax, jax.numpy as jnp
     step = jax.jit(lambda x: jnp.sin(x) * 2)

@@ -6,13 +6,12 @@ import subprocess
 import sys
 import textwrap
 import time
-from pathlib import Path
 
 import pytest
 
 import hloprof
+from verdicts import SAMPLES
 
-SAMPLES = Path(__file__).parent.parent / "samples"
 JOB = """
     import os, signal, sys, time, jax, jax.numpy as jnp
     @jax.jit

@@ -3,7 +3,6 @@ import re
 import threading
 import types
 from functools import partial
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +11,10 @@ import pytest
 
 import hloprof
 from hloprof import _hook, _kernel_details, _stamp_build
+from verdicts import SAMPLES
 from workloads import WORKLOADS
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about XLA:CPU's own modules")
-SAMPLES = Path(__file__).parent.parent / "samples"
 keeps_donation = jax.__version_info__ >= (0, 11)
 X = np.linspace(-1, 1, 4096, dtype=np.float32)
 

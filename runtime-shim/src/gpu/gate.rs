@@ -17,7 +17,7 @@ pub struct Gate {
     /// The ticket of each module's last stamp.
     launched: SharedWords,
     issued: AtomicU64,
-    /// Whether that stamp waited at the gate.
+    /// Whether each module's last stamp waited at the gate.
     waited: Vec<AtomicBool>,
 }
 
