@@ -1,7 +1,7 @@
 //! Puts a profile together from what the shim recorded.
 
 use hloprof_instrument::{Op, Site, SiteMap};
-use hloprof_runtime_shim::{CAPACITY, DeviceInfo, Mark};
+use hloprof_model::{CAPACITY, DeviceInfo, Mark};
 
 use crate::core_clock::CoreClock;
 use crate::rows::{self, Tallies};
@@ -216,7 +216,7 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> 
 
     let (name, kept) = (recorded.place.name.clone(), &log.steps.kept);
     let blank = blank_row(&module.name, module.id, &name);
-    let is_gpu = recorded.device.device.platform != hloprof_runtime_shim::Platform::Host;
+    let is_gpu = recorded.device.device.platform != hloprof_model::Platform::Host;
     let mut groups =
         Tallies::new(map, calibration, untimed.counts().chain(probed), &timed, kept, is_gpu).groups(&blank);
     let totals = probed::fill(&mut groups, map, &probe_steps, calibration);

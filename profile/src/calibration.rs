@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hloprof_runtime_shim::{DeviceInfo, EmptyIntervals, Mark, Sample, Ticks};
+use hloprof_model::{DeviceInfo, EmptyIntervals, Mark, Sample, Ticks};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 

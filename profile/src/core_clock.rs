@@ -1,6 +1,6 @@
 //! The rate at which an NVIDIA GPU's multiprocessors ran, from the cycle counts in its stamps.
 
-use hloprof_runtime_shim::{DeviceInfo, Reading};
+use hloprof_model::{DeviceInfo, Reading};
 
 use crate::Run;
 

@@ -1,7 +1,7 @@
 //! All that one build of a module has recorded on one device, in bounded memory.
 
 use hloprof_instrument::{OpId, SiteMap};
-use hloprof_runtime_shim::{DeviceInfo, Mark, Sample, Ticks};
+use hloprof_model::{DeviceInfo, Mark, Sample, Ticks};
 use rustc_hash::FxHashMap;
 
 use crate::Calibration;

@@ -4,7 +4,7 @@
 //! No moment is therefore counted twice.
 
 use hloprof_instrument::{Op, OpId, SiteMap, Timing};
-use hloprof_runtime_shim::{DeviceInfo, Mark, Reading, Sample, Ticks};
+use hloprof_model::{DeviceInfo, Mark, Reading, Sample, Ticks};
 use rustc_hash::FxHashMap;
 
 use crate::calibration::{Overheads, Route};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use hloprof_instrument::{OpId, SiteMap};
-use hloprof_runtime_shim::{DeviceInfo, Ticks};
+use hloprof_model::{DeviceInfo, Ticks};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@
 //! them belongs to the op that the first one opened.
 
 use hloprof_instrument::{SiteMap, Timing};
-use hloprof_runtime_shim::Mark;
+use hloprof_model::Mark;
 use prost::Message;
 use rustc_hash::FxHashMap;
 

@@ -3,8 +3,8 @@
 mod simulation;
 
 use hloprof_instrument::{Options, Selection, split, stamp};
+use hloprof_model::{Mark, Reading, Sample};
 use hloprof_profile::{Bound, Log, Probes, Profile, WarmUp};
-use hloprof_runtime_shim::{Mark, Reading, Sample};
 use simulation::{Gpu, module, note, row};
 
 const TWO_KERNELS: &str = "

@@ -4,8 +4,8 @@
 mod simulation;
 
 use hloprof_instrument::{Options, stamp};
+use hloprof_model::{EmptyIntervals, Ticks};
 use hloprof_profile::{Calibration, Diff, Probes, Profile, THROTTLED, WarmUp};
-use hloprof_runtime_shim::{EmptyIntervals, Ticks};
 use simulation::{Gpu, module, note, row};
 
 const KERNEL: &str = "ENTRY e { x = f32[4] parameter(0)  ROOT k = f32[4] abs(x) }";

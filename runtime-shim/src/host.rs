@@ -88,7 +88,7 @@ impl Clock for HostClock {
         Ok(EmptyIntervals {
             timer_step: (0..16).map(|_| self.step()).min().unwrap_or_default(),
             in_graph: Vec::new(),
-            outside_graph: crate::sample::gaps(&self.series(Nanos(0.0), CALIBRATION_STAMPS)?),
+            outside_graph: crate::clock::gaps(&self.series(Nanos(0.0), CALIBRATION_STAMPS)?),
         })
     }
 }

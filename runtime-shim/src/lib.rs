@@ -15,15 +15,15 @@ mod host;
 mod recorder;
 mod rocm;
 mod role;
-mod sample;
 mod site_listing;
 
 pub use checkup::{Finding, check_up};
-pub use clock::{
-    CAPACITY, Clock, Cores, Device, DeviceInfo, Drained, EmptyIntervals, Launch, Platform, SERIES,
-};
+pub use clock::{Clock, Drained, Launch, SERIES};
 pub use error::Error;
 pub use ffi::{handler, stream_handler};
+pub use hloprof_model::{
+    CAPACITY, Cores, Device, DeviceInfo, EmptyIntervals, Mark, ModuleId, Nanos, Platform, RawSample, Reading,
+    Sample, Tag, Ticks,
+};
 pub use recorder::Recorder;
 pub use role::Role;
-pub use sample::{Mark, ModuleId, Nanos, RawSample, Reading, Sample, Tag, Ticks};

@@ -2,11 +2,11 @@
 
 use hlo_parser::Module;
 use hloprof_instrument::SiteMap;
+use hloprof_model::{Cores, Device, DeviceInfo, Nanos, Platform, Reading, Sample, Ticks};
 use hloprof_profile::{
     Calibration, Estimate, Log, MeasuredModule, Mode, Place, Probes, Profile, Recorded, Row, TracedStep,
     WarmUp, marks,
 };
-use hloprof_runtime_shim::{Cores, Device, DeviceInfo, Nanos, Platform, Reading, Sample, Ticks};
 
 /// An empty interval with no launch gap, and one outside a graph, in nanoseconds.
 const SHORTEST: u64 = 700;

@@ -11,7 +11,7 @@ use self::buffer::{Buffer, Shelves, Slots};
 pub(crate) use self::driver::{Driver, Handle, SharedWords, text};
 use self::driver::{Stream, argument};
 use self::gate::{Gate, Ticket};
-use crate::sample::gaps;
+use crate::clock::gaps;
 use crate::{
     CAPACITY, Clock, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, RawSample, Role, SERIES, Tag,
     Ticks,

@@ -2,19 +2,7 @@
 
 use std::sync::Arc;
 
-/// A reading of a device's constant-rate clock, or a difference of two.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticks(pub u64);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub struct Nanos(pub f64);
-
-impl Ticks {
-    /// `None` if the clock ran backwards.
-    pub fn since(self, earlier: Self) -> Option<Self> {
-        self.0.checked_sub(earlier.0).map(Self)
-    }
-}
+use crate::Ticks;
 
 /// The `module` attribute of a module's stamps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,9 +63,4 @@ pub enum Mark {
 pub struct Sample {
     pub mark: Mark,
     pub reading: Reading,
-}
-
-/// The intervals between consecutive stamps.
-pub(crate) fn gaps(samples: &[RawSample]) -> Vec<Ticks> {
-    samples.windows(2).filter_map(|pair| pair[1].reading.enter.since(pair[0].reading.leave)).collect()
 }
