@@ -2,16 +2,66 @@
 
 use std::fmt;
 
+use strum::{Display, EnumProperty, EnumString, FromRepr, IntoStaticStr, VariantArray, VariantNames};
+
 use crate::{Nanos, Ticks};
 
 /// How many samples a device holds between two drains. Later ones are counted and dropped.
 pub const CAPACITY: usize = 1 << 21;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A kind of device that has a clock. It prints and parses as JAX names it, and its position is its
+/// number in `hloprof.h`.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumProperty,
+    EnumString,
+    FromRepr,
+    IntoStaticStr,
+    VariantArray,
+    VariantNames,
+)]
+#[strum(serialize_all = "lowercase", parse_err_ty = UnknownPlatform, parse_err_fn = UnknownPlatform::new)]
 pub enum Platform {
+    #[strum(serialize = "cpu")]
     Host,
+    #[strum(props(xla_name = "CUDA"))]
     Cuda,
+    #[strum(props(xla_name = "ROCM"))]
     Rocm,
+}
+
+impl Platform {
+    pub const ALL: &[Self] = <Self as VariantArray>::VARIANTS;
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// The name under which XLA registers its FFI handlers.
+    pub fn xla_name(self) -> &'static str {
+        self.get_str("xla_name").unwrap_or(self.name())
+    }
+
+    pub fn is_gpu(self) -> bool {
+        self != Self::Host
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("hloprof has no clock for the platform `{0}`. Run on one of {known}", known = <Platform as VariantNames>::VARIANTS.join(", "))]
+pub struct UnknownPlatform(String);
+
+impl UnknownPlatform {
+    fn new(name: &str) -> Self {
+        Self(name.to_owned())
+    }
 }
 
 /// It prints as `cuda:0`.
@@ -24,12 +74,7 @@ pub struct Device {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let platform = match self.platform {
-            Platform::Host => "cpu",
-            Platform::Cuda => "cuda",
-            Platform::Rocm => "rocm",
-        };
-        write!(f, "{platform}:{}", self.ordinal)
+        write!(f, "{}:{}", self.platform, self.ordinal)
     }
 }
 
@@ -75,4 +120,21 @@ pub struct EmptyIntervals {
     pub in_graph: Vec<Ticks>,
     /// With the host ahead of the device.
     pub outside_graph: Vec<Ticks>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Platform;
+
+    #[test]
+    fn a_name_gives_its_platform() {
+        for (name, xla_name, is_gpu) in
+            [("cpu", "cpu", false), ("cuda", "CUDA", true), ("rocm", "ROCM", true)]
+        {
+            let platform: Platform = name.parse().unwrap();
+            assert_eq!((platform.name(), platform.xla_name(), platform.is_gpu()), (name, xla_name, is_gpu));
+        }
+        let refusal = "tpu".parse::<Platform>().unwrap_err().to_string();
+        assert!(refusal.contains("`tpu`. Run on one of cpu, cuda, rocm"), "{refusal}");
+    }
 }
