@@ -7,9 +7,6 @@ use std::ptr;
 
 use crate::{Device, DeviceInfo, Mark, ModuleId, Platform, Recorder, Sample, site_listing};
 
-/// By their numbers in the header.
-const PLATFORMS: [Platform; 3] = [Platform::Host, Platform::Cuda, Platform::Rocm];
-
 #[repr(C)]
 struct CSample {
     kind: i32,
@@ -40,8 +37,8 @@ fn status(call: impl FnOnce() -> Outcome) -> c_int {
 }
 
 fn device(platform: i32, ordinal: u32) -> Outcome<Device> {
-    let known = usize::try_from(platform).ok().and_then(|number| PLATFORMS.get(number));
-    Ok(Device { platform: *known.ok_or_else(|| format!("there is no platform {platform}"))?, ordinal })
+    let known = usize::try_from(platform).ok().and_then(Platform::from_repr);
+    Ok(Device { platform: known.ok_or_else(|| format!("there is no platform {platform}"))?, ordinal })
 }
 
 #[unsafe(no_mangle)]

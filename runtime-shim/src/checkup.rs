@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use crate::{Clock, EmptyIntervals, Error, Nanos, Platform, SERIES, Ticks};
+use crate::{Clock, EmptyIntervals, Error, Nanos, SERIES, Ticks, backend};
 
 const COARSEST_STEP_US: f64 = 5.0;
-const DEAREST_STAMP_US: f64 = 100.0;
+const SLOWEST_STAMP_US: f64 = 100.0;
 const ORDER_SERIES: usize = 16;
 const KNOWN_LENGTH: Nanos = Nanos(100e6);
 const LENGTH_TOLERANCE: f64 = 0.01;
@@ -20,7 +20,7 @@ const REPORT_IT: &str = "Times from this device cannot be trusted. Update the dr
 pub struct Finding {
     pub subject: &'static str,
     pub found: String,
-    /// `None` if all is well.
+    /// What to do about it. `None` if all is well.
     pub cure: Option<&'static str>,
 }
 
@@ -59,7 +59,7 @@ fn stamp_cost(clock: &dyn Clock, intervals: EmptyIntervals) -> Result<Finding, E
     let found = format!("{own:.2} µs, and {gap:.2} µs until the next{}", in_graph.unwrap_or_default());
     let cure = "Stop other work on the device, and unset what slows launches, such as CUDA_LAUNCH_BLOCKING \
                 or AMD_SERIALIZE_KERNEL";
-    Ok(finding(subject, found, own + gap <= DEAREST_STAMP_US, cure))
+    Ok(finding(subject, found, own + gap <= SLOWEST_STAMP_US, cure))
 }
 
 fn order(clock: &dyn Clock) -> Result<Finding, Error> {
@@ -107,15 +107,6 @@ fn known_length(clock: &dyn Clock) -> Result<Finding, Error> {
         best = std::cmp::min_by(best, timed_by_both(clock)?, |&a, &b| apart(a).total_cmp(&apart(b)));
     }
     let found = format!("a kernel of {:.2} ms took {:.2} ms by the host's clock", best.0 / 1e6, best.1 / 1e6);
-    let cure = match clock.info().device.platform {
-        Platform::Host => {
-            "The system's clocks disagree. Check its clock source, and any library that fakes time"
-        }
-        Platform::Cuda => "Stop other work on the GPU. If it fails again, its times cannot be trusted",
-        Platform::Rocm => {
-            "Stop other work on the GPU. If it fails again, HIP reports a wrong rate: set \
-             HLOPROF_MEASURE_CLOCK_RATE=1 here and for every profile"
-        }
-    };
+    let cure = backend(clock.info().device.platform).wrong_rate_advice;
     Ok(finding("known length", found, apart(best) <= LENGTH_TOLERANCE, cure))
 }

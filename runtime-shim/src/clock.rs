@@ -13,7 +13,7 @@ pub struct Launch {
     /// Null on the host.
     pub stream: *mut c_void,
     pub run: u64,
-    /// It is to wait until the host has launched the next stamp. Only CUDA's can.
+    /// It is a host-wait stamp: it spins until the host has launched the next one. Only CUDA's can.
     pub is_gated: bool,
 }
 

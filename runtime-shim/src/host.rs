@@ -1,23 +1,32 @@
 //! The host's clock, for XLA:CPU.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+use crate::backend::Backend;
 use crate::{
-    CAPACITY, Clock, Device, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, RawSample, Reading,
-    Role, Tag, Ticks,
+    CAPACITY, Clock, Device, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, Platform, RawSample,
+    Reading, Role, Tag, Ticks, ffi,
 };
 
 const CALIBRATION_STAMPS: usize = 1000;
 
-pub(crate) struct HostClock {
+pub(crate) const BACKEND: Backend = Backend {
+    open: |device| Ok(Arc::new(HostClock::new(device))),
+    stream_handler: ffi::on_stream::<{ Platform::Host as usize }>,
+    graph_handler: None,
+    needs_head_start: false,
+    wrong_rate_advice: "The system's clocks disagree. Check its clock source, and any library that fakes time",
+};
+
+struct HostClock {
     device: Device,
     epoch: Instant,
     buffer: Mutex<Drained>,
 }
 
 impl HostClock {
-    pub fn new(device: Device) -> Self {
+    fn new(device: Device) -> Self {
         Self { device, epoch: Instant::now(), buffer: Mutex::default() }
     }
 

@@ -4,6 +4,7 @@
 //! [`Recorder::register`] for each module, runs the program, and reads [`Recorder::take`].
 //! GPU libraries are loaded only when a GPU is opened. `include/hloprof.h` offers the same to C.
 
+mod backend;
 mod c_api;
 mod checkup;
 mod clock;
@@ -20,10 +21,18 @@ mod site_listing;
 pub use checkup::{Finding, check_up};
 pub use clock::{Clock, Drained, Launch, SERIES};
 pub use error::Error;
-pub use ffi::{handler, stream_handler};
+pub use ffi::{handler, stamps_run_in_graphs, stream_handler};
 pub use hloprof_model::{
     CAPACITY, Cores, Device, DeviceInfo, EmptyIntervals, Mark, ModuleId, Nanos, Platform, RawSample, Reading,
     Sample, Tag, Ticks,
 };
 pub use recorder::Recorder;
 pub use role::Role;
+
+fn backend(platform: Platform) -> &'static backend::Backend {
+    match platform {
+        Platform::Host => &host::BACKEND,
+        Platform::Cuda => &cuda::BACKEND,
+        Platform::Rocm => &rocm::BACKEND,
+    }
+}

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
-use crate::host::HostClock;
 use crate::role::roles;
-use crate::{Clock, Device, Error, Launch, Mark, ModuleId, Platform, Reading, Role, Sample, Tag, cuda, rocm};
+use crate::{Clock, Device, Error, Launch, Mark, ModuleId, Reading, Role, Sample, Tag, backend};
 
 #[derive(Default)]
 struct Registered {
@@ -67,11 +66,7 @@ impl Recorder {
     /// keep its buffer's address.
     pub fn open(&self, device: Device) -> Result<(), Error> {
         if self.clock(device).is_err() {
-            self.attach(match device.platform {
-                Platform::Host => Arc::new(HostClock::new(device)),
-                Platform::Cuda => Arc::new(cuda::open(device)?),
-                Platform::Rocm => Arc::new(rocm::open(device)?),
-            });
+            self.attach((backend(device.platform).open)(device)?);
         }
         Ok(())
     }
@@ -110,8 +105,7 @@ impl Recorder {
     fn role(&self, device: Device, tag: Tag) -> Role {
         let roles = self.roles.read().unwrap_or_else(PoisonError::into_inner);
         let role = roles.get(&tag.module).and_then(|roles| roles.get(tag.site as usize)).copied();
-        // The CPU launches nothing, and CUDA has graphs and a gate.
-        role.filter(|role| device.platform == Platform::Rocm || !matches!(role, Role::Holds(_)))
+        role.filter(|role| backend(device.platform).needs_head_start || !matches!(role, Role::Holds(_)))
             .unwrap_or_default()
     }
 

@@ -4,19 +4,30 @@ mod prefetch;
 
 use std::ffi::{CStr, c_void};
 use std::ptr;
+use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use self::prefetch::OverlappingKernel;
+use crate::backend::Backend;
 use crate::gpu::{CRASH_CURE, Driver, GpuClock, Handle, OUT_OF_MEMORY_CURE, SharedWords, text};
-use crate::{Cores, Device, DeviceInfo, Error, Nanos};
+use crate::{Cores, Device, DeviceInfo, Error, Nanos, Platform, ffi};
 
 const PTX: &CStr = match CStr::from_bytes_with_nul(concat!(include_str!("kernels.ptx"), "\0").as_bytes()) {
     Ok(text) => text,
     Err(_) => panic!("kernels.ptx holds a NUL"),
 };
 
-pub(crate) fn open(device: Device) -> Result<GpuClock<Cuda>, Error> {
+pub(crate) const BACKEND: Backend = Backend {
+    open: |device| Ok(Arc::new(open(device)?)),
+    stream_handler: ffi::on_stream::<{ Platform::Cuda as usize }>,
+    graph_handler: Some(ffi::in_graph::<{ Platform::Cuda as usize }>),
+    // Graphs and host-wait stamps keep the host ahead.
+    needs_head_start: false,
+    wrong_rate_advice: "Stop other work on the GPU. If it fails again, its times cannot be trusted",
+};
+
+fn open(device: Device) -> Result<GpuClock<Cuda>, Error> {
     // cudarc panics when the driver lacks a symbol.
     std::panic::catch_unwind(|| GpuClock::open(Cuda::retain(device)?)).unwrap_or(Err(Error::Driver {
         action: "load the CUDA driver",
@@ -127,7 +138,7 @@ impl Cuda {
 }
 
 impl Driver for Cuda {
-    const HAS_SHELF: bool = true;
+    const HAS_STAGING: bool = true;
 
     type Entered = Entered;
 
@@ -242,7 +253,7 @@ impl Driver for Cuda {
     }
 
     /// With no event here, an H100 often starts the stamp that closes the op 0.9 µs late. Why is not known.
-    unsafe fn after_gate(self, stream: Handle) {
+    unsafe fn after_host_wait(self, stream: Handle) {
         unsafe { sys::cuEventRecord(self.event.0.cast(), stream.0.cast()) };
     }
 

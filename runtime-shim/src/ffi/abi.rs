@@ -1,6 +1,7 @@
 //! The parts of XLA's C interface (`xla/ffi/api/c_api.h`) that a stamp uses.
 //!
-//! XLA only appends to these structs, so each ends at the last field that we touch.
+//! XLA only appends to these structs, so each ends at the last field that we touch. bindgen would need
+//! clang and XLA's header to build.
 
 use std::ffi::{c_char, c_int, c_void};
 

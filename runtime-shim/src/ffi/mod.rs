@@ -7,48 +7,34 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
 use self::abi::{CallFrame, Getter, Header, Status};
-use crate::{Device, Launch, ModuleId, Platform, Recorder, Tag};
+use crate::{Device, Launch, ModuleId, Platform, Recorder, Tag, backend};
 
-type Handler = unsafe extern "C" fn(*mut CallFrame) -> Status;
+pub(crate) type Handler = unsafe extern "C" fn(*mut CallFrame) -> Status;
 
 /// The `XLA_FFI_Handler` to register for a platform, as its execute stage.
 pub fn handler(platform: Platform) -> *mut c_void {
-    if platform == Platform::Cuda {
-        in_cuda_graph as Handler as *mut c_void
-    } else {
-        stream_handler(platform)
-    }
+    backend(platform).graph_handler.map_or(stream_handler(platform), |handler| handler as *mut c_void)
 }
 
 /// The same for the stamps that must stay out of graphs.
 pub fn stream_handler(platform: Platform) -> *mut c_void {
-    let handler: Handler = match platform {
-        Platform::Host => on_host,
-        Platform::Cuda => on_cuda,
-        Platform::Rocm => on_rocm,
-    };
-    handler as *mut c_void
+    backend(platform).stream_handler as *mut c_void
 }
 
-unsafe extern "C" fn on_host(frame: *mut CallFrame) -> Status {
+/// Whether XLA may capture the stamps of [`handler`] in a GPU graph.
+pub fn stamps_run_in_graphs(platform: Platform) -> bool {
+    backend(platform).graph_handler.is_some()
+}
+
+// XLA does not tell a handler its platform, so each platform has its own copy of these two.
+pub(crate) unsafe extern "C" fn on_stream<const PLATFORM: usize>(frame: *mut CallFrame) -> Status {
     // SAFETY: XLA passes a frame that is valid for the call.
-    unsafe { handle(&*frame, Platform::Host, 0) }
+    unsafe { handle(&*frame, const { Platform::ALL[PLATFORM] }, 0) }
 }
 
-unsafe extern "C" fn on_cuda(frame: *mut CallFrame) -> Status {
+pub(crate) unsafe extern "C" fn in_graph<const PLATFORM: usize>(frame: *mut CallFrame) -> Status {
     // SAFETY: as above.
-    unsafe { handle(&*frame, Platform::Cuda, 0) }
-}
-
-unsafe extern "C" fn in_cuda_graph(frame: *mut CallFrame) -> Status {
-    // SAFETY: as above.
-    unsafe { handle(&*frame, Platform::Cuda, abi::TRAIT_COMMAND_BUFFER_COMPATIBLE) }
-}
-
-/// Its stamps stay out of graphs, as replaying those has crashed HIP.
-unsafe extern "C" fn on_rocm(frame: *mut CallFrame) -> Status {
-    // SAFETY: as above.
-    unsafe { handle(&*frame, Platform::Rocm, 0) }
+    unsafe { handle(&*frame, const { Platform::ALL[PLATFORM] }, abi::TRAIT_COMMAND_BUFFER_COMPATIBLE) }
 }
 
 /// # Safety
@@ -86,9 +72,10 @@ unsafe fn execute(frame: &CallFrame, platform: Platform) -> Result<(), Status> {
             return Err(error(frame, c"hloprof: a stamp needs the i64 attributes `module` and `site`"));
         };
         let device = Device { platform, ordinal: query(frame, api.device_ordinal, 0)? as u32 };
-        let (stream, run) = match platform {
-            Platform::Host => (ptr::null_mut(), query(frame, api.run_id, 0)? as u64),
-            Platform::Cuda | Platform::Rocm => (query(frame, api.stream, ptr::null_mut())?, 0),
+        let (stream, run) = if platform.is_gpu() {
+            (query(frame, api.stream, ptr::null_mut())?, 0)
+        } else {
+            (ptr::null_mut(), query(frame, api.run_id, 0)? as u64)
         };
         let launch = Launch { stream, run, is_gated: attribute(frame, "gated") == Some(1) };
         Recorder::global().stamp(device, Tag { module: ModuleId(module), site }, launch);

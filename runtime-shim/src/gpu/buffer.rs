@@ -1,7 +1,7 @@
 //! The sample buffer in GPU memory.
 
 use super::driver::{Driver, Handle, Stream, argument};
-use crate::role::SHELF;
+use crate::role::STAGING_SLOTS;
 use crate::{Drained, Error, ModuleId, RawSample, Reading, Tag, Ticks};
 
 /// One slot, as `hloprof_stamp` writes it in cuda/kernels.ptx and rocm/kernels.h.
@@ -46,18 +46,18 @@ pub struct Slots {
     pub capacity: u64,
 }
 
-/// Where stamps park their samples. Two threads may launch two modules at once, so each has its own shelf.
-pub struct Shelves(u64);
+/// Where stamps stage their samples. Two threads may launch two modules at once, so each has its own.
+pub struct StagingBuffers(u64);
 
-impl Shelves {
+impl StagingBuffers {
     const COUNT: u32 = 1024;
 
     pub fn new(driver: impl Driver) -> Result<Self, Error> {
-        driver.allocate((Self::COUNT * SHELF) as usize * SLOT).map(Self)
+        driver.allocate((Self::COUNT * STAGING_SLOTS) as usize * SLOT).map(Self)
     }
 
     pub fn address(&self, module: ModuleId, place: u32) -> u64 {
-        self.0 + u64::from(module.0 % Self::COUNT * SHELF + place) * SLOT as u64
+        self.0 + u64::from(module.0 % Self::COUNT * STAGING_SLOTS + place) * SLOT as u64
     }
 }
 

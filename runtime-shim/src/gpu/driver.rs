@@ -28,8 +28,8 @@ pub fn argument<T>(value: &T) -> *mut c_void {
 
 /// One GPU. All but `enter` are called while it is entered.
 pub trait Driver: Copy + Send + Sync {
-    /// Whether its stamp kernel can park and carry samples.
-    const HAS_SHELF: bool = false;
+    /// Whether its stamp kernel can stage and flush samples.
+    const HAS_STAGING: bool = false;
 
     /// Keeps the GPU current on this thread, and then puts back the one that was.
     type Entered;
@@ -51,7 +51,7 @@ pub trait Driver: Copy + Send + Sync {
     /// The memory is never freed, as graphs may hold its address.
     fn allocate(self, bytes: usize) -> Result<u64, Error>;
 
-    /// `None` if there are none to be had, or the stamp kernel has no gate.
+    /// `None` if there are none to be had, or the stamp kernel cannot wait for the host.
     fn share_words(self, _count: usize) -> Option<SharedWords> {
         None
     }
@@ -94,8 +94,8 @@ pub trait Driver: Copy + Send + Sync {
         arguments: &mut [*mut c_void],
     ) -> Result<(), Error>;
 
-    /// Follows a stamp at the gate. Stamps work without it and the next, so neither reports a failure.
-    unsafe fn after_gate(self, _stream: Handle) {}
+    /// Follows a host-wait stamp. Stamps work without it and the next, so neither reports a failure.
+    unsafe fn after_host_wait(self, _stream: Handle) {}
 
     /// See [`crate::Clock::shorten_launch_gap`]. This default and the next two suit a platform whose
     /// stamps stay out of graphs.

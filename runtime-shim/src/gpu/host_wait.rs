@@ -1,6 +1,6 @@
 //! Keeps the GPU from running ahead of the host, around an op that runs outside graphs.
 //!
-//! A stamp at the gate waits until the host has launched its module's next stamp, and so all work
+//! A host-wait stamp spins until the host has launched its module's next stamp, and so all work
 //! before that one. The interval between the two then holds no wait for the host.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -9,15 +9,15 @@ use super::driver::SharedWords;
 use crate::{ModuleId, Nanos};
 
 /// The host may itself be waiting for the GPU, so a stamp gives up after this long.
-pub const PATIENCE: Nanos = Nanos(500e3);
+pub const TIMEOUT: Nanos = Nanos(500e3);
 /// Each module has its own, so that another thread's program cannot let its stamps go.
 pub const WORDS: usize = 512;
 
-pub struct Gate {
+pub struct HostWait {
     /// The ticket of each module's last stamp.
     launched: SharedWords,
     issued: AtomicU64,
-    /// Whether each module's last stamp waited at the gate.
+    /// Whether each module's last stamp waited for the host.
     waited: Vec<AtomicBool>,
 }
 
@@ -28,7 +28,7 @@ pub struct Ticket {
     pub number: u64,
 }
 
-impl Gate {
+impl HostWait {
     pub fn new(launched: SharedWords) -> Self {
         launched.on_host.iter().for_each(|word| word.store(0, Ordering::SeqCst));
         let waited = launched.on_host.iter().map(|_| AtomicBool::new(false)).collect();
@@ -39,8 +39,8 @@ impl Gate {
         module.0 as usize % self.launched.on_host.len()
     }
 
-    /// Call it for every stamp. Says whether this one ends a row of gated ops.
-    pub fn is_left(&self, module: ModuleId, waits: bool) -> bool {
+    /// Call it for every stamp. Says whether this one ends a row of host-wait stamps.
+    pub fn ends_row(&self, module: ModuleId, waits: bool) -> bool {
         self.waited[self.word(module)].swap(waits, Ordering::Relaxed) && !waits
     }
 
@@ -57,26 +57,26 @@ impl Gate {
 
 #[cfg(test)]
 mod tests {
-    use super::{AtomicU64, Gate, ModuleId, Ordering, SharedWords};
+    use super::{AtomicU64, HostWait, ModuleId, Ordering, SharedWords};
 
     #[test]
     fn a_stamp_goes_only_once_its_modules_next_has_been_launched() {
         static WORDS: [AtomicU64; 2] = [AtomicU64::new(99), AtomicU64::new(99)];
-        let gate = Gate::new(SharedWords { on_host: &WORDS, on_device: 80 });
-        let first = gate.pass(ModuleId(1), |ticket| ticket);
+        let wait = HostWait::new(SharedWords { on_host: &WORDS, on_device: 80 });
+        let first = wait.pass(ModuleId(1), |ticket| ticket);
         let may_go = || WORDS[1].load(Ordering::SeqCst) > first.number;
-        gate.pass(ModuleId(2), drop);
+        wait.pass(ModuleId(2), drop);
         assert!(first.address == 88 && !may_go());
-        assert!(!gate.pass(ModuleId(1), |_| may_go()));
+        assert!(!wait.pass(ModuleId(1), |_| may_go()));
         assert!(may_go());
     }
 
     #[test]
-    fn only_the_stamp_after_a_modules_last_wait_leaves_the_gate() {
+    fn only_the_stamp_after_a_modules_last_wait_ends_the_row() {
         static WORDS: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(0)];
-        let gate = Gate::new(SharedWords { on_host: &WORDS, on_device: 0 });
+        let wait = HostWait::new(SharedWords { on_host: &WORDS, on_device: 0 });
         let stamps = [(1, false), (1, true), (1, true), (2, false), (1, false), (1, false)];
-        let left = stamps.map(|(module, waits)| gate.is_left(ModuleId(module), waits));
-        assert_eq!(left, [false, false, false, false, true, false]);
+        let ends = stamps.map(|(module, waits)| wait.ends_row(ModuleId(module), waits));
+        assert_eq!(ends, [false, false, false, false, true, false]);
     }
 }

@@ -2,15 +2,15 @@
 
 mod buffer;
 mod driver;
-mod gate;
+mod host_wait;
 mod rate;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use self::buffer::{Buffer, Shelves, Slots};
+use self::buffer::{Buffer, Slots, StagingBuffers};
 pub(crate) use self::driver::{Driver, Handle, SharedWords, text};
 use self::driver::{Stream, argument};
-use self::gate::{Gate, Ticket};
+use self::host_wait::{HostWait, Ticket};
 use crate::clock::gaps;
 use crate::{
     CAPACITY, Clock, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, RawSample, Role, SERIES, Tag,
@@ -28,14 +28,15 @@ const SHORTENING_LAUNCHES: usize = 8;
 
 /// What a stamp does beside appending its sample.
 #[derive(Clone, Copy, Default)]
-struct Errand {
-    /// It lasts this many ticks, unless the gate lets it go sooner.
+struct StampOptions {
+    /// It lasts this many ticks, unless the host releases it sooner.
     hold: u32,
     ticket: Ticket,
     /// Where it leaves its sample instead, unless that is 0.
-    park: u64,
-    shelf: u64,
-    carried: u32,
+    stage_at: u64,
+    /// It first appends `flushed` samples from this staging buffer.
+    staging: u64,
+    flushed: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +48,13 @@ struct StampKernel<D> {
 impl<D: Driver> StampKernel<D> {
     /// # Safety
     /// The stream is live.
-    unsafe fn launch(self, stream: Handle, slots: Slots, tag: Tag, errand: Errand) -> Result<(), Error> {
+    unsafe fn launch(
+        self,
+        stream: Handle,
+        slots: Slots,
+        tag: Tag,
+        options: StampOptions,
+    ) -> Result<(), Error> {
         // SAFETY: the arguments follow the parameters of `hloprof_stamp`. ROCm's lacks the last four.
         unsafe {
             let in_graph = u32::from(self.driver.is_capturing(stream)?);
@@ -57,22 +64,22 @@ impl<D: Driver> StampKernel<D> {
                 argument(&tag.module.0),
                 argument(&tag.site),
                 argument(&in_graph),
-                argument(&errand.hold),
-                argument(&errand.park),
-                argument(&errand.shelf),
-                argument(&errand.ticket.address),
-                argument(&errand.ticket.number),
+                argument(&options.hold),
+                argument(&options.stage_at),
+                argument(&options.staging),
+                argument(&options.ticket.address),
+                argument(&options.ticket.number),
             ];
-            self.driver.launch(stream, self.kernel, errand.carried + 1, &mut arguments)
+            self.driver.launch(stream, self.kernel, options.flushed + 1, &mut arguments)
         }
     }
 
     /// Their sites count from 0, and the first lasts `hold` ticks.
     fn series(self, stream: &Stream<D>, slots: Slots, hold: u32, count: usize) -> Result<(), Error> {
         (0..count as u32).try_for_each(|site| {
-            let errand = Errand { hold: if site == 0 { hold } else { 0 }, ..Errand::default() };
+            let options = StampOptions { hold: if site == 0 { hold } else { 0 }, ..StampOptions::default() };
             // SAFETY: the stream is ours.
-            unsafe { self.launch(stream.raw, slots, Tag { site, ..Tag::default() }, errand) }
+            unsafe { self.launch(stream.raw, slots, Tag { site, ..Tag::default() }, options) }
         })
     }
 }
@@ -91,8 +98,8 @@ pub(crate) struct GpuClock<D: Driver> {
     stamp: StampKernel<D>,
     timer_step: Handle,
     slots: Slots,
-    gate: Option<Gate>,
-    shelves: Option<Shelves>,
+    host_wait: Option<HostWait>,
+    staging: Option<StagingBuffers>,
     exclusive: Mutex<Exclusive<D>>,
 }
 
@@ -109,7 +116,7 @@ impl<D: Driver> GpuClock<D> {
         };
         let reported = driver.tick();
         let info = driver.info(reported.map_or_else(|| rate::measure_tick(read_clock), Ok)?)?;
-        let shelves = D::HAS_SHELF.then(|| Shelves::new(driver)).transpose()?;
+        let staging = D::HAS_STAGING.then(|| StagingBuffers::new(driver)).transpose()?;
         // Last, as a failure above would leak it again for each program that is compiled.
         let samples = Buffer::new(&stream, swap, CAPACITY)?;
         Ok(Self {
@@ -119,8 +126,8 @@ impl<D: Driver> GpuClock<D> {
             stamp,
             timer_step,
             slots: samples.slots,
-            shelves,
-            gate: driver.share_words(gate::WORDS).map(Gate::new),
+            staging,
+            host_wait: driver.share_words(host_wait::WORDS).map(HostWait::new),
             exclusive: Mutex::new(Exclusive { stream, samples, scratch }),
         })
     }
@@ -146,34 +153,35 @@ impl<D: Driver> Clock for GpuClock<D> {
 
     unsafe fn stamp(&self, tag: Tag, launch: Launch, role: Role) -> Result<(), Error> {
         let _entered = self.driver.enter()?;
-        let (stream, plain) = (Handle(launch.stream), Errand::default());
-        let errand = match (role, &self.shelves) {
-            (Role::Holds(hold), _) => Errand { hold: self.ticks(hold), ..plain },
-            (Role::Parks(place), Some(shelves)) => {
-                Errand { park: shelves.address(tag.module, place), ..plain }
+        let (stream, plain) = (Handle(launch.stream), StampOptions::default());
+        let options = match (role, &self.staging) {
+            (Role::Holds(hold), _) => StampOptions { hold: self.ticks(hold), ..plain },
+            (Role::Parks(place), Some(staging)) => {
+                StampOptions { stage_at: staging.address(tag.module, place), ..plain }
             }
-            (Role::Carries(carried), Some(shelves)) => {
-                Errand { shelf: shelves.address(tag.module, 0), carried, ..plain }
+            (Role::Carries(flushed), Some(staging)) => {
+                StampOptions { staging: staging.address(tag.module, 0), flushed, ..plain }
             }
             _ => plain,
         };
         // SAFETY: passed on to the caller.
-        let stamp = |errand| unsafe { self.stamp.launch(stream, self.slots, tag, errand) };
-        match &self.gate {
-            Some(gate) if launch.is_gated => gate.pass(tag.module, |ticket| {
-                stamp(Errand { hold: self.ticks(gate::PATIENCE), ticket, ..errand })?;
+        let stamp = |options| unsafe { self.stamp.launch(stream, self.slots, tag, options) };
+        match &self.host_wait {
+            Some(wait) if launch.is_gated => wait.pass(tag.module, |ticket| {
+                stamp(StampOptions { hold: self.ticks(host_wait::TIMEOUT), ticket, ..options })?;
                 // SAFETY: as above.
-                unsafe { self.driver.after_gate(stream) };
+                unsafe { self.driver.after_host_wait(stream) };
                 Ok(())
             }),
-            Some(gate) => gate.pass(tag.module, |_| stamp(errand)),
-            None => stamp(errand),
+            Some(wait) => wait.pass(tag.module, |_| stamp(options)),
+            None => stamp(options),
         }?;
-        // XLA launches gated ops one by one, and a whole step after any compile. That may leave the gap long.
-        let leaves_gate = self.gate.as_ref().is_some_and(|gate| gate.is_left(tag.module, launch.is_gated));
+        // XLA launches the ops behind host-wait stamps one by one, and a whole step after any compile.
+        // That may leave the gap long.
+        let ends_row = self.host_wait.as_ref().is_some_and(|wait| wait.ends_row(tag.module, launch.is_gated));
         // SAFETY: as above.
         unsafe {
-            if (leaves_gate || role == Role::Ends) && !self.driver.is_capturing(stream)? {
+            if (ends_row || role == Role::Ends) && !self.driver.is_capturing(stream)? {
                 self.driver.shorten_launch_gap(stream);
             }
         }

@@ -12,7 +12,7 @@ const TRIES: usize = 16;
 
 /// The device's clock showed `ticks` within `margin` of `at`.
 #[derive(Clone, Copy)]
-struct Sighting {
+struct Observation {
     ticks: Ticks,
     at: Instant,
     margin: Duration,
@@ -23,11 +23,11 @@ pub fn measure_tick(mut read: impl FnMut() -> Result<Ticks, Error>) -> Result<Na
     let mut once = || {
         let (before, ticks) = (Instant::now(), read()?);
         let margin = before.elapsed() / 2;
-        Ok::<_, Error>(Sighting { ticks, at: before + margin, margin })
+        Ok::<_, Error>(Observation { ticks, at: before + margin, margin })
     };
     let mut sharpest = || {
         (1..TRIES).try_fold(once()?, |best, _| {
-            once().map(|next| std::cmp::min_by_key(best, next, |sighting| sighting.margin))
+            once().map(|next| std::cmp::min_by_key(best, next, |seen| seen.margin))
         })
     };
     let (began, mut first) = (Instant::now(), sharpest()?);

@@ -1,4 +1,6 @@
 //! The functions and constants of HIP that we use, and its errors with their cures.
+//!
+//! hip-sys links HIP at build time, where we must find the copy that XLA has loaded.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::PathBuf;

@@ -1,4 +1,6 @@
 //! The compiled kernels: a clang offload bundle with one code object for each kind of GPU.
+//!
+//! It is read by hand, as `object` reads the ELF files in a bundle, but not the bundle.
 
 use crate::Error;
 

@@ -6,10 +6,12 @@ mod library;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
+use std::sync::Arc;
 
 use self::api::{Attribute, Hip};
+use crate::backend::Backend;
 use crate::gpu::{Driver, GpuClock, Handle, text};
-use crate::{Device, DeviceInfo, Error, Nanos};
+use crate::{Device, DeviceInfo, Error, Nanos, Platform, ffi};
 
 const NO_DEVICE_CURE: &str = "Check `rocminfo`, that you may open /dev/kfd and /dev/dri, \
                               and HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES";
@@ -22,7 +24,17 @@ struct PropertiesRoom([u8; 8192]);
 /// The marketing name, with which the properties start.
 const NAME_BYTES: usize = 256;
 
-pub(crate) fn open(device: Device) -> Result<GpuClock<Rocm>, Error> {
+pub(crate) const BACKEND: Backend = Backend {
+    open: |device| Ok(Arc::new(open(device)?)),
+    stream_handler: ffi::on_stream::<{ Platform::Rocm as usize }>,
+    // Replaying a graph with stamps has crashed HIP.
+    graph_handler: None,
+    needs_head_start: true,
+    wrong_rate_advice: "Stop other work on the GPU. If it fails again, HIP reports a wrong rate: set \
+                        HLOPROF_MEASURE_CLOCK_RATE=1 here and for every profile",
+};
+
+fn open(device: Device) -> Result<GpuClock<Rocm>, Error> {
     let (hip, mut count) = (Hip::get()?, 0);
     // SAFETY: the pointer is to a local. With XLA running, HIP has started already.
     unsafe {
