@@ -2,27 +2,22 @@
 
 mod cells;
 mod findings;
-mod format;
-mod html;
+mod formats;
 mod listing;
-mod perfetto;
-mod pgle;
 mod records;
 mod rollup;
 mod scope;
 mod slices;
 mod summary;
-mod terminal;
 mod view;
-mod xplane;
 
 pub use cells::inert;
 pub use findings::findings;
-pub use format::{Format, Report};
-pub use html::frame;
+pub use formats::html::frame;
+pub use formats::table::{diff_table, table};
+pub use formats::{Format, Report};
 pub use listing::{listing_json, listing_table};
 pub use records::{columns, json};
-pub use terminal::{diff_table, table};
 pub use view::{By, Screen, Sort, View};
 
 #[derive(Debug, thiserror::Error)]

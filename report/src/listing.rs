@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::cells::{self, inert};
 
-/// A longer cell does not widen its column.
+/// A longer cell does not widen its column. comfy-table would wrap or cut it, and so is not used here.
 const WIDEST: usize = 50;
 const DEEPEST: usize = 10;
 

@@ -1,10 +1,10 @@
-//! Rows or a roll-up, as JSON and as CSV.
+//! Rows or a roll-up as records, and JSON that is safe to print.
 
 use hloprof_profile::{Profile, Row};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::cells::{inert, is_active};
+use crate::cells::is_active;
 use crate::rollup::{self, Total};
 use crate::view::View;
 
@@ -48,26 +48,4 @@ pub fn json(value: &impl Serialize) -> String {
 pub fn columns(view: &View) -> Vec<String> {
     let blank = if view.by.is_some() { value(Total::default()) } else { value(Row::default()) };
     blank.as_object().into_iter().flat_map(|fields| fields.keys().cloned()).collect()
-}
-
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => {
-            let text = inert(text);
-            // A spreadsheet would run it as a formula.
-            if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
-        }
-        other => escaped(&other.to_string(), is_active),
-    }
-}
-
-pub(crate) fn csv(profile: &Profile, view: &View) -> Vec<u8> {
-    let (columns, records) = (columns(view), records(profile, view));
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    let cells = records.iter().map(|record| columns.iter().map(|column| cell(&record[column])).collect());
-    for line in [columns.clone()].into_iter().chain(cells) {
-        writer.write_record::<Vec<String>, _>(line).expect("it writes to memory");
-    }
-    writer.into_inner().expect("it writes to memory")
 }

@@ -25,7 +25,7 @@ pub(crate) struct OnDevice<'p> {
 }
 
 /// A part of a kernel's slice. Its length is measured, and its place within the kernel is not.
-pub(crate) struct Piece<'p> {
+pub(crate) struct Segment<'p> {
     /// `None` for the base.
     pub op: Option<&'p Row>,
     /// From the start of the kernel.
@@ -57,22 +57,22 @@ impl<'p> Timed<'p> {
 }
 
 /// Shares one execution of a probed fusion among its ops, by their costs, and its base. Empty for any other op.
-pub(crate) fn pieces(kernel: Kernel<'_>, duration_ns: u64) -> Vec<Piece<'_>> {
+pub(crate) fn segments(kernel: Kernel<'_>, duration_ns: u64) -> Vec<Segment<'_>> {
     let Some(base_us) = kernel.row.base_us else { return Vec::new() };
     // Reversed, each op comes after those that feed only it.
     let ops = kernel.ops.iter().rev().filter_map(|op| Some((Some(op), op.self_us?.max(0.0))));
     let total_us = base_us.max(0.0) + ops.clone().map(|(_, us)| us).sum::<f64>();
     let (whole_ps, mut passed_us, mut start_ps) = (duration_ns.saturating_mul(1000), 0.0, 0);
-    let piece = |(op, us): (Option<_>, f64)| {
+    let segment = |(op, us): (Option<_>, f64)| {
         passed_us += us;
         // In whole nanoseconds, to which Perfetto rounds.
         let end_ns = (duration_ns as f64 * passed_us / total_us).round() as u64;
         let end_ps =
             if op.is_some() { end_ns.saturating_mul(1000).clamp(start_ps, whole_ps) } else { whole_ps };
         let start_ps = std::mem::replace(&mut start_ps, end_ps);
-        Piece { op, start_ps, duration_ps: end_ps - start_ps }
+        Segment { op, start_ps, duration_ps: end_ps - start_ps }
     };
-    ops.chain([(None, base_us)]).map(piece).collect()
+    ops.chain([(None, base_us)]).map(segment).collect()
 }
 
 /// Hands out tracks so that nothing on one overlaps. Ask in the order of their starts.

@@ -17,7 +17,7 @@ pub enum Sort {
     Share,
     /// Of one execution.
     Time,
-    /// Of the kernel's dearest fused op.
+    /// Of the kernel's most expensive fused op.
     #[strum(serialize = "self")]
     Own,
     Count,

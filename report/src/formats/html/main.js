@@ -1,6 +1,6 @@
 // Puts the page together for one run.
 
-const DEAREST_LINES = 6;
+const TOP_LINES = 6;
 const data = JSON.parse(byId("data").textContent);
 const modules = data.modules.map((module) => ({
   kernels: new Map(module.kernels.map((kernel) => [kernel.name, kernel])),
@@ -23,14 +23,14 @@ function showRun(run) {
   };
   const targets = new Map(run.kernels.flatMap((kernel) => [undefined, ...kernel.ops].map((op) => [(op ?? kernel).name, [kernel, op]])));
   const listMembers = showTable(byId("table"), run, choose);
-  const lines = run.totals.source.filter((total) => total.name).slice(0, DEAREST_LINES);
+  const lines = run.totals.source.filter((total) => total.name).slice(0, TOP_LINES);
   const columns = usedColumns(totalColumns("source"), lines).filter((column) => !["ops µs", "undivided µs"].includes(column.title));
   show(
     byId("summary"),
     el("h2", {}, run.title),
     el("p", {}, run.about.join(" ")),
     run.findings.length > 0 && [el("h3", {}, "Findings"), el("ul", {}, run.findings.map((finding) => el("li", {}, linked(finding, targets, choose))))],
-    lines.length > 0 && [el("h3", {}, "The dearest lines, for one step"), el("div", { class: "scroll" }, grid(columns, lines, listMembers))],
+    lines.length > 0 && [el("h3", {}, "The most expensive lines, for one step"), el("div", { class: "scroll" }, grid(columns, lines, listMembers))],
   );
   showRoofline(byId("roofline"), run, choose);
   showFlame(byId("flame"), run, choose);

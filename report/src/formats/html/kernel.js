@@ -55,9 +55,9 @@ function sourceLines(kernel, lines, pick) {
     const halved = (text) => text.slice(Math.floor(Math.max(0, text.search(/\S/)) / 2));
     const line = (number, index) => {
       const rows = numbers.get(number);
-      const dearest = rows?.reduce((a, b) => (clearCost(b) > clearCost(a) ? b : a));
+      const mostExpensive = rows?.reduce((a, b) => (clearCost(b) > clearCost(a) ? b : a));
       const attributes = rows
-        ? { class: "line", "data-place": `${file}:${number}`, style: heat(costAt(rows), most), onclick: () => pick(dearest.name) }
+        ? { class: "line", "data-place": `${file}:${number}`, style: heat(costAt(rows), most), onclick: () => pick(mostExpensive.name) }
         : { class: "line faint" };
       const gap = index > 0 && shown[index - 1] < number - 1 && el("div", { class: "line faint" }, el("span", {}, "⋮"));
       return [gap, el("div", attributes, el("span", {}, rows && costAt(rows) > 0 && micros(costAt(rows))), el("span", {}, String(number)), el("span", {}, halved(texts[index].slice(indent))))];
@@ -78,7 +78,7 @@ function reveal(pane, node) {
   if (inner.left < outer.left || inner.left > outer.right - NODE.width) pane.scrollLeft += inner.left - outer.left - outer.width / 2;
 }
 
-/** `op` is the fused op to start at. By default it is the dearest. */
+/** `op` is the fused op to start at. By default it is the most expensive. */
 function showKernel(section, module, kernel, op) {
   const code = module.kernels.get(kernel.name) ?? { name: kernel.name, text: "(the profile has no HLO for it)", body: [] };
   const rows = new Map(kernel.ops.map((row) => [row.name, row]));

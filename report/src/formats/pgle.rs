@@ -1,19 +1,24 @@
 //! Costs for XLA's profile-guided latency estimator.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 
 use hlo_parser::{Module, OpClass};
 use hloprof_profile::{ModuleProfile, Profile, Row, Run, rounded};
 
+use super::{Files, Spec};
 use crate::cells::{counted, inert};
 use crate::{Error, View};
 
-pub(crate) struct Costs<'p> {
-    pub module: &'p ModuleProfile,
+pub(super) const SPEC: Spec =
+    Spec { render_folder: Some(file_for_each), ..Spec::new(&[".pbtxt"], most_expensive) };
+
+struct Costs<'p> {
+    module: &'p ModuleProfile,
     /// XLA looks for a file of this name in a folder.
-    pub fingerprint: Option<String>,
-    pub text: String,
-    pub notes: Vec<String>,
+    fingerprint: Option<String>,
+    text: String,
+    notes: Vec<String>,
 }
 
 /// XLA schedules a loop as one op, and takes an async start's cost for the time until its done.
@@ -83,8 +88,8 @@ fn costs<'p>(module: &'p ModuleProfile, runs: &[&Run]) -> Option<Costs<'p>> {
     })
 }
 
-/// For each chosen module that ran on a GPU, the dearest first. There is at least one.
-pub(crate) fn all<'p>(profile: &'p Profile, view: &View) -> Result<Vec<Costs<'p>>, Error> {
+/// For each chosen module that ran on a GPU, the most expensive first. There is at least one.
+fn all<'p>(profile: &'p Profile, view: &View) -> Result<Vec<Costs<'p>>, Error> {
     let mut runs = view.runs(profile);
     runs.retain(|(_, run)| !run.is_on_cpu());
     if runs.is_empty() {
@@ -97,4 +102,31 @@ pub(crate) fn all<'p>(profile: &'p Profile, view: &View) -> Result<Vec<Costs<'p>
         })
     };
     runs.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).map(of_module).collect()
+}
+
+fn most_expensive(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<u8>, Error> {
+    let mut all = all(profile, view)?;
+    let first = all.swap_remove(0);
+    notes.extend(first.notes);
+    if !all.is_empty() {
+        let name = &first.module.name;
+        notes.push(format!("these are the costs of {name} alone. A folder gets a file for each program"));
+    }
+    Ok(first.text.into())
+}
+
+fn file_for_each(profile: &Profile, view: &View, _: &str, notes: &mut Vec<String>) -> Result<Files, Error> {
+    let mut files = Files::new();
+    for costs in all(profile, view)? {
+        notes.extend(costs.notes);
+        match costs.fingerprint.map(|name| PathBuf::from(format!("{name}.pbtxt"))) {
+            Some(path) if files.iter().any(|(known, _)| *known == path) => {}
+            Some(path) => files.push((path, costs.text.into())),
+            None => notes.push(format!("{} is left out, as its HLO has no fingerprint", costs.module.name)),
+        }
+    }
+    if files.is_empty() {
+        return Err(Error::Unfit("no program has the fingerprint by which XLA finds its file in a folder. Write one file, ending in .pbtxt".to_owned()));
+    }
+    Ok(files)
 }

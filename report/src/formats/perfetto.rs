@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use hloprof_profile::{Kernel, KernelLaunch, Profile, Row, gzip};
 use serde_json::{Value, json};
 
+use super::Spec;
 use crate::cells::is_active;
 use crate::records::escaped;
 use crate::slices::{self, Lanes, OnDevice};
 use crate::{Error, View};
+
+pub(super) const SPEC: Spec = Spec { is_binary: true, ..Spec::new(&[".json.gz", "trace.json"], trace) };
 
 /// Those of async work come after the tracks of steps.
 const FIRST_ASYNC_TRACK: usize = 1000;
@@ -49,14 +52,16 @@ impl Process<'_> {
     fn op(&mut self, track: usize, (start_ns, duration_ns): (u64, u64), kernel: Kernel) {
         let category = if kernel.row.fusion.is_some() { "alone" } else { "op" };
         self.slice(track, (start_ns, duration_ns), category, &kernel.row.name, measured(kernel.row));
-        for piece in slices::pieces(kernel, duration_ns).into_iter().filter(|piece| piece.duration_ps > 0) {
-            let (name, args) = match piece.op {
+        for segment in
+            slices::segments(kernel, duration_ns).into_iter().filter(|segment| segment.duration_ps > 0)
+        {
+            let (name, args) = match segment.op {
                 Some(op) => (op.name.as_str(), attributed(op)),
                 None => ("(base)", json!({ "attributed": true, "base_us": kernel.row.base_us })),
             };
             self.slice(
                 track,
-                (start_ns + piece.start_ps / 1000, piece.duration_ps / 1000),
+                (start_ns + segment.start_ps / 1000, segment.duration_ps / 1000),
                 "attributed",
                 name,
                 args,
@@ -115,7 +120,7 @@ fn attributed(op: &Row) -> Value {
     })
 }
 
-pub(crate) fn trace(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<u8>, Error> {
+fn trace(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<u8>, Error> {
     let mut events = Vec::new();
     for (device, id) in slices::by_device(profile, view, notes)?.iter().zip(1..) {
         let mut process = Process { id, events: &mut events, tracks: BTreeSet::new() };

@@ -52,8 +52,8 @@ impl<'a> Footnotes<'a> {
 }
 
 fn bound(row: &Row) -> String {
-    let doubt = if row.bound_is_guess == Some(true) { "?" } else { "" };
-    row.bound.map(|bound| format!("{bound}{doubt}")).unwrap_or_default()
+    let mark = if row.bound_is_guess == Some(true) { "?" } else { "" };
+    row.bound.map(|bound| format!("{bound}{mark}")).unwrap_or_default()
 }
 
 /// Such as `96×4`.

@@ -5,8 +5,12 @@ mod peaks;
 
 use hloprof_profile::Profile;
 
+use super::Spec;
 use crate::View;
 use crate::records::escaped;
+
+pub(super) const SPEC: Spec =
+    Spec::new(&[".html", ".htm"], |profile, view, _| Ok(page(profile, view).into()));
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -20,7 +24,7 @@ const SCRIPT: &str = concat!(
     include_str!("main.js"),
 );
 
-pub(crate) fn page(profile: &Profile, view: &View) -> String {
+fn page(profile: &Profile, view: &View) -> String {
     let data = escaped(&data::of(profile, view).to_string(), |c| matches!(c, '<' | '>' | '&'));
     // The data goes in last, so that nothing in it is taken for a place to fill.
     PAGE.replace("/*style*/", STYLE).replace("/*script*/", SCRIPT).replace("/*data*/", &data)

@@ -12,16 +12,20 @@ use anstyle::{AnsiColor, Style};
 use hloprof_profile::{ModuleProfile, Profile, Run};
 
 pub use self::diff::diff_table;
+use super::Spec;
 use crate::view::{By, Screen, View};
 use crate::{cells, findings, rollup, summary};
 
+pub(super) const SPEC: Spec =
+    Spec { picks_rows: true, ..Spec::new(&[], |profile, view, _| Ok(table(profile, view).into())) };
+
 /// The usual table also lists this many source lines, if the run has more kernels than that.
-const DEAREST_LINES: usize = 5;
+const TOP_LINES: usize = 5;
 /// Of the step, for a row to stand out.
-const DEAR: f64 = 0.05;
+const EXPENSIVE: f64 = 0.05;
 
 fn share_style(share: Option<f64>) -> Style {
-    if share.is_some_and(|share| share >= DEAR) {
+    if share.is_some_and(|share| share >= EXPENSIVE) {
         AnsiColor::Yellow.on_default().bold()
     } else {
         Style::new()
@@ -107,9 +111,9 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
         return blocks;
     }
     let mut lines = rollup::totals(module, run, &View::default(), By::Source);
-    lines.truncate(DEAREST_LINES);
-    if kernels.len() > DEAREST_LINES && lines.iter().any(|line| line.code.is_some()) {
-        let title = screen.wrapped("The dearest lines, for one step (`--by source` lists all):");
+    lines.truncate(TOP_LINES);
+    if kernels.len() > TOP_LINES && lines.iter().any(|line| line.code.is_some()) {
+        let title = screen.wrapped("The most expensive lines, for one step (`--by source` lists all):");
         blocks.push(format!(
             "{}\n{}",
             screen.styled(&title, Style::new().bold()),

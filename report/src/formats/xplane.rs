@@ -3,15 +3,21 @@
 //! XProf adds up every event, so an op is there whole or in its parts, never both.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
 
 use hlo_parser::OpClass;
 use hloprof_profile::xspace::{Event, GPU_PLANE, HLO_PROTO, Line, Metadata, Plane, Space, Stat, Value};
 use hloprof_profile::{DeviceProfile, HloProto, Kernel, Mode, ModuleProfile, Profile, Row};
 use prost::Message;
 
+use super::{Files, Spec};
 use crate::cells::inert;
 use crate::slices::{self, OnDevice, Timed};
 use crate::{Error, View};
+
+pub(super) const SPEC: Spec =
+    Spec { is_binary: true, render_folder: Some(log_folder), ..Spec::new(&[".pb"], space) };
 
 /// Gives each name of an event or a stat its id.
 #[derive(Default)]
@@ -84,14 +90,14 @@ fn parts<'p>(timed: &Timed, kernel: Kernel<'p>, duration_ns: u64) -> Vec<Part<'p
             duration_ns.saturating_mul(1000),
         )];
     }
-    let pieces = slices::pieces(kernel, duration_ns).into_iter();
-    pieces
-        .map(|piece| {
+    let segments = slices::segments(kernel, duration_ns).into_iter();
+    segments
+        .map(|segment| {
             part(
-                piece.op.unwrap_or(row),
-                if piece.op.is_some() { " (attributed)" } else { " (base)" },
-                piece.start_ps,
-                piece.duration_ps,
+                segment.op.unwrap_or(row),
+                if segment.op.is_some() { " (attributed)" } else { " (base)" },
+                segment.start_ps,
+                segment.duration_ps,
             )
         })
         .collect()
@@ -197,7 +203,7 @@ fn modules_plane(devices: &[OnDevice], notes: &mut Vec<String>) -> Plane {
     }
 }
 
-pub(crate) fn space(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<u8>, Error> {
+fn space(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<u8>, Error> {
     let devices = slices::by_device(profile, view, notes)?;
     let mut planes = vec![modules_plane(&devices, notes)];
     for (device, index) in devices.iter().zip(0..) {
@@ -213,4 +219,11 @@ pub(crate) fn space(profile: &Profile, view: &View, notes: &mut Vec<String>) -> 
     }
     let warnings = profile.warnings.iter().chain(&*notes).map(|warning| inert(warning)).collect();
     Ok(Space { planes, warnings, hostnames: vec!["hloprof".to_owned()] }.encode_to_vec())
+}
+
+fn log_folder(profile: &Profile, view: &View, run: &str, notes: &mut Vec<String>) -> Result<Files, Error> {
+    let content = space(profile, view, notes)?;
+    // XProf keeps its figures beside the file, and would show those of an earlier one.
+    let run = format!("{run}-{:08x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&content) as u32);
+    Ok(vec![(Path::new("plugins/profile").join(run).join("hloprof.xplane.pb"), content)])
 }

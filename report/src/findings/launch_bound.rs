@@ -1,0 +1,20 @@
+//! Many kernels that are too short to fill the device.
+
+use hloprof_profile::{Bound, Run};
+
+use super::{Finding, kernels};
+use crate::cells::percent;
+
+/// Of the step.
+const MANY_LAUNCHES: f64 = 0.2;
+
+pub(super) fn find(run: &Run) -> Vec<Finding> {
+    let shares: Vec<_> =
+        kernels(run).filter(|row| row.bound == Some(Bound::Launch)).filter_map(|row| row.share).collect();
+    let (count, share) = (shares.len(), shares.iter().sum::<f64>());
+    let text = format!(
+        "{count} launch-bound kernels make up {} of the step: fewer, larger ones help most.",
+        percent(share)
+    );
+    Vec::from_iter((count > 1 && share >= MANY_LAUNCHES).then_some(Finding { share, text }))
+}
