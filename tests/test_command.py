@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from verdicts import SAMPLES
+from common import SAMPLES
 
 JOB = """
     import sys, jax, jax.numpy as jnp

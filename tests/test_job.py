@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import hloprof
-from verdicts import SAMPLES
+from common import SAMPLES
 
 JOB = """
     import os, signal, sys, time, jax, jax.numpy as jnp

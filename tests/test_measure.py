@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import hloprof
+from common import SAMPLES
 from hloprof import _hook, _kernel_details, _stamp_build
-from verdicts import SAMPLES
 from workloads import WORKLOADS
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about XLA:CPU's own modules")
@@ -79,6 +79,7 @@ def test_a_loops_body_counts_each_trip_and_its_branches_add_up():
 
 
 @pytest.mark.skipif(jax.default_backend() != "gpu", reason="only a GPU waits for the host")
+@pytest.mark.timed
 def test_a_convolution_holds_no_wait_for_the_host():
     function, arguments = WORKLOADS["convnet"]()
     _, profile = hloprof.measure(function, "stamp")(*arguments)
@@ -94,6 +95,7 @@ def test_a_convolution_holds_no_wait_for_the_host():
     not getattr(jax.devices()[0], "compute_capability", "").startswith("9."),
     reason="the long launch gap is known only on Hopper",
 )
+@pytest.mark.timed
 def test_many_launches_before_it_do_not_lengthen_the_calibration(python):
     script = f"""
         import sys, jax, hloprof

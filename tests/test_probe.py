@@ -46,6 +46,7 @@ def by_opcode(rows, opcode):
     return [row for row in rows if row["opcode"] == opcode]
 
 
+@pytest.mark.timed
 def test_the_planted_op_is_found_by_default_and_the_multiply_that_makes_it_dear_is_not():
     function, _ = WORKLOADS["planted"]()
     result, profile = hloprof.measure(function)(X, X.T.copy())
@@ -211,6 +212,7 @@ def test_a_job_may_forbid_tracing_while_its_probes_are_due(cli):
     assert ran.returncode == 0, ran.stderr
 
 
+@pytest.mark.timed
 def test_a_cheap_program_beside_a_dear_one_gets_no_second_compile(cli):
     script = """
         import jax, jax.numpy as jnp

@@ -10,9 +10,9 @@ from jax.sharding import Mesh
 
 import hloprof
 import processes
+from common import faults
 from gpu_programs import AXIS, PROGRAMS
 from schedules import schedule
-from verdicts import faults
 
 MODES = ["stamp", "probe", "split"]
 ON_ANY_DEVICE = ["checkpointed", "offloaded_state"]

@@ -29,6 +29,7 @@ def test_results_are_within_rounding(name):
     assert_close(split(function, *arguments)[0], jax.jit(function)(*arguments), 2e-3)
 
 
+@pytest.mark.timed
 def test_the_dear_fused_op_is_the_dearest_alone_and_its_fusion_keeps_a_time():
     function, arguments = WORKLOADS["planted"]()
     _, profile = split(function, *(argument[:512] for argument in arguments))

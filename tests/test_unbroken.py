@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import hloprof
+from common import faults
 from hloprof import _hook, _program
 from hloprof._jax_private import Source, launching, text
-from verdicts import faults
 
 MODES = ["stamp", "probe", "split"]
 X = np.linspace(-1, 1, 4096, dtype=np.float32)
