@@ -6,8 +6,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hloprof_instrument::{Budget, Selection};
-use hloprof_profile::Mode;
+use hloprof_instrument::{Budget, Mode, Selection};
 use strum::VariantNames;
 
 use crate::diff::Diff;
@@ -83,9 +82,7 @@ const DUMP_HELP: &str =
 /// How to rewrite a module.
 #[derive(Args)]
 pub struct Rewriting {
-    /// stamp: time each kernel in place. probe, the default: also find what each fused op costs inside
-    /// its kernel. split: time each fused op as a kernel of its own
-    #[arg(long)]
+    #[arg(long, help = mode_help())]
     #[arg(value_parser = PossibleValuesParser::new(Mode::NAMES).try_map(|name| name.parse::<Mode>()))]
     pub mode: Option<Mode>,
     /// Time only the ops whose names match; a fused op selects its fusion. May be repeated
@@ -231,6 +228,13 @@ pub struct Merge {
 pub enum Format {
     Table,
     Json,
+}
+
+fn mode_help() -> String {
+    let sentence = |mode| {
+        format!("{mode}{}: {}", if mode == Mode::DEFAULT { ", the default" } else { "" }, Mode::summary(mode))
+    };
+    Mode::ALL.map(sentence).join(". ")
 }
 
 fn seconds(text: &str) -> Result<f64, &'static str> {

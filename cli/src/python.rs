@@ -26,7 +26,7 @@ pub(crate) fn settings(
         }
         None => PathBuf::new(),
     };
-    more["mode"] = rewriting.mode.unwrap_or(hloprof_profile::Mode::DEFAULT).name().into();
+    more["mode"] = rewriting.mode.unwrap_or(hloprof_instrument::Mode::DEFAULT).name().into();
     more["ops"] = rewriting.ops.clone().into();
     more["budget"] = rewriting.budget.into();
     more["all"] = reporting.all.into();

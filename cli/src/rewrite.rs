@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use hloprof_instrument::{
-    Budget, Op, Options, Rewrite, Selection, SiteMap, Target, Timing, made_for, require_matches,
+    Budget, Mode, Options, Rewrite, Selection, SiteMap, Target, Timing, made_for, require_matches,
 };
-use hloprof_profile::{Mode, some_of};
+use hloprof_profile::some_of;
 
 use crate::arguments::{BackEnd, Instrument};
 use crate::{Error, dump, files, say};
@@ -59,11 +59,7 @@ fn rewrite(call: &Instrument, module: &hlo_parser::Module) -> Result<Rewrite, hl
     if module.is_scheduled() {
         require_matches(module, &options.ops)?;
     }
-    match call.rewriting.mode.unwrap_or(Mode::DEFAULT) {
-        Mode::Stamp | Mode::Import => hloprof_instrument::stamp(module, &options),
-        Mode::Split => hloprof_instrument::split(module, &options),
-        Mode::Probe => hloprof_instrument::probe(module, &options),
-    }
+    call.rewriting.mode.unwrap_or(Mode::DEFAULT).rewrite(module, &options)
 }
 
 /// The top-level ops that did not get what the mode promises, by the note that says why.
@@ -76,8 +72,8 @@ fn left_alone(map: &SiteMap) -> BTreeMap<&str, Vec<&str>> {
     for (op, _) in
         map.ops.iter().zip(has_pieces).filter(|(op, has_pieces)| op.fusion.is_none() && !has_pieces)
     {
-        if let Some(note) = op.note.as_ref().filter(|&note| note != Op::HOST_WAIT_NOTE) {
-            by_note.entry(note.as_ref()).or_default().push(op.name.as_str());
+        if let Some(note) = op.own_note() {
+            by_note.entry(note).or_default().push(op.name.as_str());
         }
     }
     by_note

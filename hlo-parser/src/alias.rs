@@ -21,6 +21,16 @@ impl Module {
     pub fn aliases(&self) -> Option<Vec<Alias>> {
         read(self.attribute("input_output_alias"))
     }
+
+    /// Whether a result shares its buffer with a parameter.
+    pub fn has_aliases(&self) -> bool {
+        self.aliases().is_none_or(|aliases| !aliases.is_empty())
+    }
+
+    /// Whether it may write into an argument: it has aliases, or names buffer donors.
+    pub fn donates(&self) -> bool {
+        self.has_aliases() || self.attribute("buffer_donor").is_some()
+    }
 }
 
 impl Instruction<'_> {

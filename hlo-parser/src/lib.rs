@@ -15,7 +15,9 @@
 //! ```
 
 mod alias;
+mod backend_config;
 mod edit;
+mod effects;
 mod error;
 mod grammar;
 mod literal;
@@ -27,6 +29,7 @@ mod signature;
 mod tree;
 
 pub use alias::Alias;
+pub use backend_config::BackendConfig;
 pub use edit::Editor;
 pub use error::ParseError;
 pub use grammar::{MAX_ATTRIBUTES, MAX_BYTES, MAX_NESTING, leading_comments};

@@ -30,6 +30,11 @@ impl<'m> Instruction<'m> {
         frontend_attribute(self.attribute("frontend_attributes")?, key)
     }
 
+    pub fn frontend_attribute_keys(self) -> impl Iterator<Item = &'m str> {
+        let entries = self.attribute("frontend_attributes").and_then(|all| frontend_attributes(all).ok());
+        entries.into_iter().flat_map(|(_, entries)| entries).map(|(key, _)| key)
+    }
+
     /// The keys and values in `metadata`, each as written.
     pub fn metadata(self) -> Vec<(&'m str, &'m str)> {
         self.attribute("metadata")

@@ -67,8 +67,9 @@ impl AsyncOps {
     fn find_runs(&mut self, computation: Computation) {
         let ops: Vec<_> = working(computation).collect();
         let is_start = |op: Instruction| {
-            let is_marked = op.attribute("backend_config").is_some_and(|it| it.contains("\"is_sync\":false"));
-            op.opcode().ends_with("-start") && OpClass::is_collective(wrapped(op).opcode()) && is_marked
+            op.opcode().ends_with("-start")
+                && OpClass::is_collective(wrapped(op).opcode())
+                && op.backend_config().is_sync() == Some(false)
         };
         let is_link = |op: Instruction| is_start(op) || start_of(op).is_some_and(is_start);
         for chain in ops.split(|&op| !is_link(op)) {

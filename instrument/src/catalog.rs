@@ -7,9 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::asynchronous::{AsyncOps, start_of};
 use crate::describe::{describe, make_names_unique};
-use crate::stamp::is_stamp;
+use crate::rewrites::stamp::is_stamp;
 use crate::text::ADDED;
-use crate::{Error, Op, OpId, Options, Selection, Target, Timing, verify};
+use crate::{Error, Op, OpId, Options, Probe, Selection, Target, Timing, verify};
 
 const FUSED_NOTE: &str = "fused: `probe` mode gives its cost, and `split` mode times it alone";
 const ASYNC_NOTE: &str = "runs asynchronously: see its parent";
@@ -27,6 +27,7 @@ pub(crate) struct Catalog {
     /// By instruction.
     ids: Vec<Option<OpId>>,
     pub stamped: Stamped,
+    pub probes: Vec<Probe>,
 }
 
 /// The instructions to stamp, by their computation's name and their own, since edits change ids.
@@ -118,7 +119,7 @@ fn is_wanted(op: Instruction, selection: &Selection, coverage: &[Coverage]) -> b
 /// It leaves a done without its start.
 pub(crate) fn timing(op: Instruction, complete: bool) -> Timing {
     let calls = |libraries: &[&str]| {
-        let target = op.text_attribute("custom_call_target").unwrap_or_default();
+        let target = op.custom_call_target().unwrap_or_default();
         libraries.iter().any(|library| target.starts_with(library))
     };
     match op.class() {
@@ -138,7 +139,8 @@ impl Catalog {
         check_input(module)?;
         let coverage = coverage(module, selection);
         let (ids, mut listed) = (vec![None; module.instructions().len()], Vec::new());
-        let mut catalog = Self { ops: Vec::with_capacity(ids.len()), ids, stamped: Stamped::default() };
+        let mut catalog =
+            Self { ops: Vec::with_capacity(ids.len()), ids, stamped: Stamped::default(), probes: Vec::new() };
         let mut reached = FxHashMap::<ComputationId, Reach>::default();
         reached.insert(module.entry().id(), Reach { parent: None, selected: false, sealed: None });
         // Callers first, so that every way into a computation is known before it is listed.

@@ -6,7 +6,8 @@ use hlo_parser::{Instruction, OpClass};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::text::list;
-use crate::{Op, Work, user_line, with_stand_ins};
+use crate::work::work_of;
+use crate::{Op, user_line, with_stand_ins};
 
 /// Text that XLA did not print may give one name to several ops. Later ones add that of their place.
 pub(crate) fn make_names_unique(ops: &mut [Op], listed: &[Instruction]) {
@@ -44,5 +45,5 @@ pub(crate) fn describe(op: &mut Op, instruction: Instruction) {
     op.shape = list(instruction.shape());
     op.scope = with_stand_ins(instruction).find_map(Instruction::op_name);
     op.source = with_stand_ins(instruction).find_map(user_line).map(|at| at.to_string());
-    op.work = op.timing.is_in_place().then(|| Work::of(instruction)).flatten();
+    op.work = op.timing.is_in_place().then(|| work_of(instruction)).flatten();
 }

@@ -48,7 +48,7 @@ pub(crate) fn outputs(body: Computation) -> Vec<Operand> {
 }
 
 pub(crate) fn is_kind(fusion: Instruction, kind: &str) -> bool {
-    fusion.text_attribute("backend_config").is_some_and(|config| config.contains(&format!("\"{kind}\"")))
+    fusion.backend_config().fusion_kind() == Some(kind)
 }
 
 /// Why no rewrite can move or alter the fused `op`.

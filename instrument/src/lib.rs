@@ -1,7 +1,8 @@
 //! Rewrites scheduled HLO so that its ops can be timed. It needs no device, no Python and no XLA.
 //!
-//! [`stamp`], [`split`] and [`probe`] each give the new text and a map of its stamps. [`restore`] takes
-//! a rewrite off again, [`listing`] lists a module's ops, and [`replay`] makes a dump runnable.
+//! [`stamp`], [`split`] and [`probe`] each give the new text and a map of its stamps, and [`Mode`]
+//! chooses among them. [`restore`] takes a rewrite off again,
+//! [`listing`] lists a module's ops, and [`replay`] makes a dump runnable.
 //!
 //! # Snapshot tests
 //!
@@ -61,15 +62,12 @@ mod fusion;
 mod graph;
 mod listing;
 mod origin;
-mod probe;
 pub mod replay;
 mod restore;
+mod rewrites;
 pub mod round_trip;
 mod select;
-mod sites;
 mod spell_out;
-mod split;
-mod stamp;
 mod target;
 mod text;
 mod verify;
@@ -81,22 +79,19 @@ pub use as_compiled::{Changes, changes};
 pub use describe::alias;
 pub use error::Error;
 pub use graph::ModuleGraph;
+pub use hloprof_model::{
+    Cache, Contrast, CopyKey, FusionCopy, Method, Op, OpId, Probe, ProbedOp, Site, SiteMap, Timing, Work,
+    are_alike, not_probed_notes,
+};
 pub use listing::{Listed, listing};
 pub use origin::{user_line, with_stand_ins};
-pub use probe::{
-    Budget, Cache, Contrast, CopyKey, FusionCopy, Method, Observed, Probe, ProbedOp, are_alike,
-    not_probed_notes, probe_apart, trial_module,
-};
 pub use restore::{Restored, restore};
+pub use rewrites::Mode;
+pub use rewrites::probe::{Budget, Observed, probe_apart, trial_module};
+pub use rewrites::stamp::{STAMP_TARGET, STREAM_STAMP_TARGET};
 pub use select::{Miss, Selection, require_matches};
-pub use sites::{Op, OpId, Site, SiteMap, Timing};
-pub use stamp::{STAMP_TARGET, STREAM_STAMP_TARGET};
 pub use target::{Target, made_for};
 pub use verify::{VerifyError, verify, verify_strictly};
-pub use work::Work;
-
-use catalog::Catalog;
-use spell_out::{Extent, spell_out};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -133,16 +128,12 @@ impl Rewrite {
 
 /// Puts a stamp before and after every selected op that does work.
 pub fn stamp(module: &Module, options: &Options) -> Result<Rewrite, Error> {
-    let module = &spell_out(module, Extent::TopLevel)?;
-    stamp::insert(module, Catalog::of(module, options)?, "stamp", options)
+    Mode::Stamp.rewrite(module, options)
 }
 
 /// Turns each op of every selected fusion into a kernel of its own, then stamps.
 pub fn split(module: &Module, options: &Options) -> Result<Rewrite, Error> {
-    let module = &spell_out(module, Extent::Everywhere)?;
-    let mut catalog = Catalog::of(module, options)?;
-    let pieces = split::fusions(module, &mut catalog, options)?;
-    stamp::insert(&pieces, catalog, "split", options)
+    Mode::Split.rewrite(module, options)
 }
 
 /// Puts altered copies of the dearest selected fusions just before them, then stamps.
@@ -150,10 +141,5 @@ pub fn split(module: &Module, options: &Options) -> Result<Rewrite, Error> {
 /// The user's ops have the same ids as in [`stamp`]'s map. The copies disturb the cache, so take
 /// the times of those ops from that rewrite.
 pub fn probe(module: &Module, options: &Options) -> Result<Rewrite, Error> {
-    let module = &spell_out(module, Extent::Everywhere)?;
-    let mut catalog = Catalog::of(module, options)?;
-    let (with_copies, probes) = probe::fusions(module, &mut catalog, options)?;
-    let mut rewrite = stamp::insert(&with_copies, catalog, "probe", options)?;
-    rewrite.map.probes = probes;
-    Ok(rewrite)
+    Mode::Probe.rewrite(module, options)
 }

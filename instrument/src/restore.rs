@@ -7,7 +7,7 @@ use std::ops::Range;
 use hlo_parser::{Computation, Editor, Instruction, Module};
 
 use crate::Error;
-use crate::stamp::{is_stamp, recorded_call};
+use crate::rewrites::stamp::{is_stamp, recorded_call};
 use crate::text::ADDED;
 
 const REPLACED: &str = "// hloprof replaced ";

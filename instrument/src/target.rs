@@ -12,20 +12,30 @@ pub enum Target {
     Cpu,
 }
 
-const GPU_SIGNS: [&str; 5] = ["kInput", "operation_queue_id", "__triton", "__cublas", "__cudnn"];
-const CPU_SIGNS: [&str; 5] = ["outer_dimension_partitions", "__ynn", "__onednn", "xla_cpu_", "lapack_"];
+/// How the names of their libraries' calls and of their custom fusions begin.
+const GPU_PREFIXES: [&str; 3] = ["__triton", "__cublas", "__cudnn"];
+const CPU_PREFIXES: [&str; 4] = ["__ynn", "__onednn", "__xla_cpu_", "lapack_"];
 
 /// The back end that optimized the module, where its text shows it.
 pub fn made_for(module: &Module) -> Option<Target> {
-    if module.attribute("frontend_attributes").is_some_and(|all| all.contains("fingerprint_before_lhs")) {
+    if module.frontend_attribute("fingerprint_before_lhs").is_some() {
         return Some(Target::Gpu);
     }
-    let attributes = module.instructions().flat_map(Instruction::attributes);
-    let mut telling = attributes.filter(|attribute| {
-        matches!(attribute.key, "kind" | "backend_config" | "custom_call_target" | "frontend_attributes")
-    });
-    telling.find_map(|attribute| {
-        let shows = |signs: &[&str]| signs.iter().any(|sign| attribute.value.contains(sign));
-        shows(&GPU_SIGNS).then_some(Target::Gpu).or(shows(&CPU_SIGNS).then_some(Target::Cpu))
-    })
+    module.instructions().find_map(shown_by)
+}
+
+fn shown_by(op: Instruction) -> Option<Target> {
+    let (config, call) = (op.backend_config(), op.custom_call_target());
+    let name = call.as_deref().or(config.fusion_kind()).unwrap_or_default();
+    let is_among = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    if op.attribute("kind") == Some("kInput")
+        || config.operation_queue_id().is_some()
+        || is_among(&GPU_PREFIXES)
+    {
+        return Some(Target::Gpu);
+    }
+    let is_for_cpu = config.outer_dimension_partitions().is_some()
+        || is_among(&CPU_PREFIXES)
+        || op.frontend_attribute_keys().any(|key| key.starts_with("xla_cpu_"));
+    is_for_cpu.then_some(Target::Cpu)
 }

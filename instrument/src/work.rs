@@ -3,48 +3,36 @@
 use hlo_parser::{Computation, Effort, Instruction, InstructionId, OpClass, Shape};
 use rustc_hash::FxHashMap;
 
+use crate::Work;
 use crate::fusion::{destinations, outputs, owner};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Work {
-    /// The least that it must read and write: each element that it needs, once.
-    pub bytes: u64,
-    /// Two for each product of a matmul, and one for each element of any other arithmetic op.
-    /// `None` for a library call that we cannot see into.
-    pub flops: Option<u64>,
-    pub has_matmul: bool,
-    /// It calls a routine such as `exponential`, which counts as one FLOP but takes many.
-    pub has_routines: bool,
-}
-
-impl Work {
-    pub(crate) fn of(op: Instruction) -> Option<Self> {
-        match (op.fused_computation(), op.class()) {
-            (Some(body), _) => fused(body),
-            (None, OpClass::Other) => library_call(op),
-            (None, OpClass::ControlFlow) => None,
-            (None, _) => {
-                let made = elements(&op.shape()?)?;
-                let read = op.operands().enumerate().map(|(index, operand)| {
-                    Some(bytes(&operand.shape()?, needed_of_operand(op, index, made)?))
-                });
-                let bytes = read.sum::<Option<f64>>()? + written(op)?;
-                Some(Self::counted(bytes, flops(op, made), [op].into_iter()))
-            }
+pub(crate) fn work_of(op: Instruction) -> Option<Work> {
+    match (op.fused_computation(), op.class()) {
+        (Some(body), _) => fused(body),
+        (None, OpClass::Other) => library_call(op),
+        (None, OpClass::ControlFlow) => None,
+        (None, _) => {
+            let made = elements(&op.shape()?)?;
+            let read = op
+                .operands()
+                .enumerate()
+                .map(|(index, operand)| Some(bytes(&operand.shape()?, needed_of_operand(op, index, made)?)));
+            let bytes = read.sum::<Option<f64>>()? + written(op)?;
+            Some(counted(bytes, flops(op, made), [op].into_iter()))
         }
     }
+}
 
-    fn counted<'m>(
-        bytes: f64,
-        flops: Option<f64>,
-        mut ops: impl Iterator<Item = Instruction<'m>> + Clone,
-    ) -> Self {
-        Self {
-            bytes: bytes as u64,
-            flops: flops.map(|flops| flops as u64),
-            has_matmul: ops.clone().any(|op| op.class() == OpClass::Matmul),
-            has_routines: ops.any(|op| Effort::is_routine(op.opcode())),
-        }
+fn counted<'m>(
+    bytes: f64,
+    flops: Option<f64>,
+    mut ops: impl Iterator<Item = Instruction<'m>> + Clone,
+) -> Work {
+    Work {
+        bytes: bytes as u64,
+        flops: flops.map(|flops| flops as u64),
+        has_matmul: ops.clone().any(|op| op.class() == OpClass::Matmul),
+        has_routines: ops.any(|op| Effort::is_routine(op.opcode())),
     }
 }
 
@@ -144,11 +132,11 @@ fn fused(body: Computation) -> Option<Work> {
             *known = if op.class() == OpClass::Movement { *known + count } else { known.max(count) };
         }
     }
-    Some(Work::counted(moved, total_flops, body.instructions()))
+    Some(counted(moved, total_flops, body.instructions()))
 }
 
 fn library_call(op: Instruction) -> Option<Work> {
-    let target = op.text_attribute("custom_call_target").unwrap_or_default();
+    let target = op.custom_call_target().unwrap_or_default();
     if target.is_empty() && op.opcode() != "sort" && op.opcode() != "fft" {
         return None;
     }
@@ -164,7 +152,7 @@ fn library_call(op: Instruction) -> Option<Work> {
     let bytes =
         operands.iter().chain(&results).map(|shape| Some(shape.byte_size()? as f64)).sum::<Option<f64>>()?;
     let flops = library_flops(op, &target, &operands, results.first()?);
-    Some(Work { has_matmul: flops.is_some(), ..Work::counted(bytes, flops, std::iter::empty()) })
+    Some(Work { has_matmul: flops.is_some(), ..counted(bytes, flops, std::iter::empty()) })
 }
 
 fn library_flops(op: Instruction, target: &str, operands: &[Shape], result: &Shape) -> Option<f64> {
@@ -173,10 +161,7 @@ fn library_flops(op: Instruction, target: &str, operands: &[Shape], result: &Sha
         "__cudnn$convBackwardInput" => (operands.first()?, operands.get(1)?),
         "__cudnn$convBackwardFilter" => (operands.get(1)?, result),
         _ if target.starts_with("__cublas$") => {
-            let config = op.text_attribute("backend_config")?;
-            let listed = config.split_once("\"lhs_contracting_dimensions\"")?.1.split_once(']')?.0;
-            let axes = listed.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
-            return product_flops(op, elements(result)?, &axes.collect::<Vec<_>>());
+            return product_flops(op, elements(result)?, &op.backend_config().lhs_contracting_dimensions()?);
         }
         _ => return None,
     };

@@ -1,9 +1,15 @@
 //! The types that cross crates. It needs no driver and no parser.
 
 mod device;
+mod probe;
 mod sample;
+mod sites;
 mod units;
+mod work;
 
 pub use device::{CAPACITY, Cores, Device, DeviceInfo, EmptyIntervals, Platform, UnknownPlatform};
+pub use probe::{Cache, Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, are_alike, not_probed_notes};
 pub use sample::{Mark, ModuleId, RawSample, Reading, Sample, Tag};
+pub use sites::{Op, OpId, Site, SiteMap, Timing};
 pub use units::{Nanos, Ticks};
+pub use work::Work;

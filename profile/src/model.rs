@@ -2,47 +2,11 @@
 
 use std::cmp::Reverse;
 use std::fmt;
-use std::str::FromStr;
 
+pub use hloprof_instrument::Mode;
 use serde::{Deserialize, Serialize};
 
 use crate::{Calibration, Estimate, HloProto, KernelLaunch, MemoryCopy, Sources, Timeline};
-
-/// The rewrite that a figure came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    Stamp,
-    Split,
-    Probe,
-    /// No rewrite: the figures are from another tool's trace.
-    Import,
-}
-
-impl Mode {
-    /// Those that can be asked for.
-    pub const NAMES: [&str; 3] = ["stamp", "split", "probe"];
-    pub const DEFAULT: Self = Self::Probe;
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES.get(self as usize).unwrap_or(&"import")
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl FromStr for Mode {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let found = [Self::Stamp, Self::Split, Self::Probe].into_iter().find(|mode| mode.name() == name);
-        found.ok_or_else(|| format!("unknown mode {name:?}; the modes are {}", Self::NAMES.join(", ")))
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {

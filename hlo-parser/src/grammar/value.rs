@@ -51,6 +51,22 @@ pub(crate) fn aliases(input: &str) -> Parsed<'_, Vec<Alias>> {
     delimited(symbol('{'), separated_list0(symbol(','), entry), symbol('}')).parse(input)
 }
 
+/// Protobuf reads JSON whose keys have no quotes, as XLA's own tests write it. serde_json does not.
+pub(crate) fn with_quoted_keys(mut json: &str) -> String {
+    let mut quoted = String::with_capacity(json.len());
+    while let Some(first) = json.chars().next() {
+        let (rest, token) = match first {
+            '"' => string(json).unwrap_or(("", json)),
+            'a'..='z' | 'A'..='Z' | '_' => word(json).unwrap_or(("", json)),
+            _ => (&json[first.len_utf8()..], &json[..first.len_utf8()]),
+        };
+        let is_bare_key = first.is_ascii_alphabetic() && rest.trim_ascii_start().starts_with(':');
+        quoted.extend(if is_bare_key { ["\"", token, "\""] } else { ["", token, ""] });
+        json = rest;
+    }
+    quoted
+}
+
 fn literal(input: &str) -> Parsed<'_, &str> {
     alt((group, preceded(shape_text, run))).parse(input)
 }

@@ -3,10 +3,10 @@
 use hlo_parser::{Instruction, Module};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Observed, not_probed_notes};
 use crate::replay::Dump;
 use crate::text::added;
 use crate::{Budget, Error, Op, OpId, Options, Probe, Rewrite, Selection, Site, SiteMap, Timing};
+use crate::{Observed, not_probed_notes};
 
 /// Of operands, which the host has to make and send.
 const MOST_BYTES: u64 = 8 << 30;

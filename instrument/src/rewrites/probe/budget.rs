@@ -3,7 +3,7 @@
 use hlo_parser::{Computation, Instruction};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Cache, CopyKey, are_alike};
+use crate::{Cache, CopyKey, are_alike};
 use crate::{OpId, Work};
 
 /// A copy of a larger fusion counts as several.

@@ -8,14 +8,36 @@ use std::fmt::Display;
 
 use hlo_parser::{Editor, Instruction, Module};
 
+use super::Rewriter;
 use crate::catalog::Catalog;
+use crate::spell_out::Extent;
 use crate::text::Names;
-use crate::{Error, OpId, Options, Rewrite, Site, SiteMap, Target};
+use crate::{Error, Mode, OpId, Options, Rewrite, Site, SiteMap, Target};
 
 /// The `custom_call_target` of a stamp that XLA may record into a GPU graph, and of all on the CPU.
 pub const STAMP_TARGET: &str = "hloprof_stamp";
 /// That of a stamp which stays out of graphs.
 pub const STREAM_STAMP_TARGET: &str = "hloprof_stamp_on_stream";
+
+pub(super) struct Stamps;
+
+impl Rewriter for Stamps {
+    fn summary(&self) -> &'static str {
+        "time each kernel in place"
+    }
+
+    fn edit(&self, _: &Module, _: &mut Catalog, _: &Options) -> Result<Option<Module>, Error> {
+        Ok(None)
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::TopLevel
+    }
+
+    fn fallback(&self) -> Option<Mode> {
+        None
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Launch {
@@ -30,7 +52,7 @@ struct Stamper<'m> {
     names: Names,
     catalog: Catalog,
     options: &'m Options,
-    mode: &'static str,
+    mode: Mode,
     sites: Vec<Site>,
 }
 
@@ -41,10 +63,7 @@ struct Stamp {
 
 pub(crate) fn is_stamp(op: Instruction) -> bool {
     op.opcode() == "custom-call"
-        && matches!(
-            op.text_attribute("custom_call_target").as_deref(),
-            Some(STAMP_TARGET | STREAM_STAMP_TARGET)
-        )
+        && matches!(op.custom_call_target().as_deref(), Some(STAMP_TARGET | STREAM_STAMP_TARGET))
 }
 
 /// The mode and the patterns that a module was instrumented with, as its step's first stamp has them.
@@ -56,10 +75,12 @@ pub(crate) fn recorded_call(module: &Module) -> (Option<String>, Vec<String>) {
     module.entry().instructions().filter(|&op| is_stamp(op)).find_map(with_mode).unwrap_or_default()
 }
 
-pub(crate) fn insert(
+/// `is_edited`: a rewrite has changed the user's module into this one.
+pub(super) fn insert(
     module: &Module,
+    is_edited: bool,
     catalog: Catalog,
-    mode: &'static str,
+    mode: Mode,
     options: &Options,
 ) -> Result<Rewrite, Error> {
     let mut stamper = Stamper {
@@ -81,11 +102,11 @@ pub(crate) fn insert(
             Target::Cpu => stamper.in_dataflow(computation, is_entry)?,
         }
     }
-    let mut only_adds_stamps = (mode, options.target) == ("stamp", Target::Gpu);
+    let mut only_adds_stamps = !is_edited && options.target == Target::Gpu;
     for op in module.instructions() {
         only_adds_stamps &= !stamper.spell_out_async(op)?;
     }
-    let map = SiteMap { ops: stamper.catalog.ops, sites: stamper.sites, probes: Vec::new() };
+    let map = SiteMap { ops: stamper.catalog.ops, sites: stamper.sites, probes: stamper.catalog.probes };
     let rewrite = Rewrite { text: stamper.editor.into_text()?, map };
     // Stamps on a stream have no operands and no users, so they cannot break a module.
     if !only_adds_stamps {

@@ -6,11 +6,11 @@ use hlo_parser::{Computation, Editor, Instruction, OpClass};
 use rustc_hash::FxHashMap;
 
 use super::body::{Body, Input, NodeId, bare_lines, code_attributes};
-use super::plan::TRIAL_ANCHOR;
+use super::trial::TRIAL_ANCHOR;
 use super::types::Type;
-use super::{Cache, CopyKey, FusionCopy};
 use crate::catalog::Catalog;
 use crate::text::{Names, added, control_predecessors, list};
+use crate::{Cache, CopyKey, FusionCopy};
 use crate::{OpId, STAMP_TARGET, Timing};
 
 pub(super) fn key(fusion: Instruction, body: &Body) -> CopyKey {

@@ -7,9 +7,9 @@ mod experiment;
 mod floor;
 mod flow;
 mod place;
-mod plan;
 mod remove;
 mod repeat;
+mod trial;
 mod types;
 
 use hlo_parser::{Computation, Editor, Instruction, Module, OpClass, Signature};
@@ -17,19 +17,22 @@ use rustc_hash::FxHashMap;
 
 pub use apart::probe_apart;
 pub use budget::{Budget, Observed};
-pub use plan::{
-    Cache, Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, are_alike, not_probed_notes, trial_module,
-};
+pub use trial::trial_module;
 
 use self::body::Body;
 use self::budget::{Candidate, Purse};
 use self::experiment::{Alteration, Experiment, Weights};
 use self::flow::{Emitter, Flow};
 use self::place::Placer;
+use super::Rewriter;
 use crate::catalog::{Catalog, working};
 use crate::fusion::{obstacle_in_fusion, obstacle_in_op};
 use crate::text::Names;
-use crate::{Error, ModuleGraph, OpId, Options, SiteMap, Target, Timing, Work};
+use crate::work::work_of;
+use crate::{
+    Contrast, Error, FusionCopy, ModuleGraph, OpId, Options, Probe, ProbedOp, SiteMap, Target, Timing,
+    not_probed_notes,
+};
 
 /// Custom emitters that compile whatever body they are given.
 const EMITTERS: [&str; 2] = ["__triton", "__triton_nested_gemm_fusion"];
@@ -53,28 +56,42 @@ enum Outcome {
     NothingToMeasure,
 }
 
-pub(crate) fn fusions(
-    module: &Module,
-    catalog: &mut Catalog,
-    options: &Options,
-) -> Result<(Module, Vec<Probe>), Error> {
-    let purse = Purse::new(&options.budget, !options.ops.is_everything());
-    let mut prober =
-        Prober { editor: Editor::new(module), names: Names::new(module), catalog, options, purse };
-    let (mut probes, mut by_code) = (Vec::<Probe>::new(), FxHashMap::default());
-    for group in budget::groups(prober.candidates(module)?) {
-        match (prober.probe(&group)?, by_code.get(&group[0].code)) {
-            (Outcome::Probed(probe), _) => {
-                by_code.entry(group[0].code).or_insert(probes.len());
-                probes.push(probe);
-            }
-            // A stall may have set them apart. Their final times decide whether the figures are theirs.
-            (Outcome::Refused(_), Some(&index)) => prober.join(&mut probes[index], &group),
-            (Outcome::Refused(reason), None) => prober.leave_alone(&group, reason),
-            (Outcome::NothingToMeasure, _) => {}
-        }
+pub(super) struct Probes;
+
+impl Rewriter for Probes {
+    fn summary(&self) -> &'static str {
+        "time each kernel in place, and find what each fused op costs inside it"
     }
-    Ok((prober.editor.finish()?, probes))
+
+    fn probes(&self) -> bool {
+        true
+    }
+
+    fn edit(
+        &self,
+        module: &Module,
+        catalog: &mut Catalog,
+        options: &Options,
+    ) -> Result<Option<Module>, Error> {
+        let purse = Purse::new(&options.budget, !options.ops.is_everything());
+        let mut prober =
+            Prober { editor: Editor::new(module), names: Names::new(module), catalog, options, purse };
+        let (mut probes, mut by_code) = (Vec::<Probe>::new(), FxHashMap::default());
+        for group in budget::groups(prober.candidates(module)?) {
+            match (prober.probe(&group)?, by_code.get(&group[0].code)) {
+                (Outcome::Probed(probe), _) => {
+                    by_code.entry(group[0].code).or_insert(probes.len());
+                    probes.push(probe);
+                }
+                // A stall may have set them apart. Their final times decide whether the figures are theirs.
+                (Outcome::Refused(_), Some(&index)) => prober.join(&mut probes[index], &group),
+                (Outcome::Refused(reason), None) => prober.leave_alone(&group, reason),
+                (Outcome::NothingToMeasure, _) => {}
+            }
+        }
+        prober.catalog.probes = probes;
+        Ok(Some(prober.editor.finish()?))
+    }
 }
 
 fn obstacle<'m>(
@@ -131,7 +148,7 @@ impl<'m> Prober<'_, 'm> {
                 computation,
                 id,
                 observed: seen.flatten(),
-                work: Work::of(fusion),
+                work: work_of(fusion),
                 code: 0,
             };
             if let Some(reason) = obstacle(fusion, computation, &graph, self.options.target) {

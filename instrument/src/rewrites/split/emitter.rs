@@ -46,9 +46,7 @@ fn fits_one_block(reduce: Instruction) -> Option<bool> {
 
 /// Triton ran the reduction in the fusion, so it can alone, with one block for each output.
 fn triton_reduction(reduce: Instruction, fusion: Instruction) -> Option<String> {
-    let config = fusion.text_attribute("backend_config").filter(|_| is_kind(fusion, "__triton"))?;
-    let after_key = config.split_once("\"num_warps\"")?.1;
-    let warps = after_key.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?;
+    let warps = fusion.backend_config().num_warps().filter(|_| is_kind(fusion, "__triton"))?;
     let tile = vec!["\"1\""; reduce.shape()?.sizes()?.len()].join(",");
     Some(format!(
         ", backend_config={{\"fusion_backend_config\":{{\"kind\":\"__triton\",\"block_level_fusion_config\":\

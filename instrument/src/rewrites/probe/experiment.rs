@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::body::{Body, NodeId};
 use super::flow::{Emitter, Flow, downstream};
 use super::repeat::{self, Recipe, Round};
-use super::{Method, floor, remove};
+use super::{floor, remove};
+use crate::Method;
 
 /// The least number of repeats in a copy: enough to show, and too few to change what bounds it.
 const REPEATS: usize = 8;

@@ -67,7 +67,7 @@ impl Timing {
     }
 
     /// Whether a GPU graph may end before it, and another begin after it.
-    pub(crate) fn ends_graph(self) -> bool {
+    pub fn ends_graph(self) -> bool {
         matches!(self, Self::Gated | Self::OutsideGraph | Self::ControlFlow { .. })
     }
 
@@ -81,7 +81,7 @@ impl Timing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Op {
     pub name: String,
-    /// See [`crate::alias`].
+    /// The other name under which tools show an async op.
     pub alias: Option<String>,
     pub opcode: String,
     pub shape: String,
@@ -97,12 +97,18 @@ pub struct Op {
 }
 
 impl Op {
-    /// The note of a start or a done that XLA leaves out of GPU graphs.
+    /// The note of a start or a done that XLA leaves out of GPU graphs. A field for it would break the
+    /// struct literals of released programs, so ask [`Self::may_wait_for_host`] and [`Self::own_note`].
     pub const HOST_WAIT_NOTE: &str = "ran outside a GPU graph, so the time may hold a wait for the host";
 
     /// Whether the host may launch it by itself, even when its stamps are in GPU graphs.
     pub fn may_wait_for_host(&self) -> bool {
         self.timing == Timing::OutsideGraph || self.note.as_deref() == Some(Self::HOST_WAIT_NOTE)
+    }
+
+    /// Its note, unless that only says that it may wait for the host.
+    pub fn own_note(&self) -> Option<&str> {
+        self.note.as_deref().filter(|&note| note != Self::HOST_WAIT_NOTE)
     }
 }
 
@@ -149,8 +155,7 @@ impl fmt::Display for SiteMap {
         }
         for op in &self.ops {
             let (fusion, parent) = (clause("in", op.fusion), clause("under", op.parent));
-            let note = op.note.as_ref().filter(|&note| note != Op::HOST_WAIT_NOTE);
-            let note = note.map(|note| format!(" ({note})")).unwrap_or_default();
+            let note = op.own_note().map(|note| format!(" ({note})")).unwrap_or_default();
             writeln!(f, "op {}{fusion}{parent}: {:?}{note}", op.name, op.timing)?;
         }
         self.probes.iter().try_for_each(|probe| probe.describe(self, f))

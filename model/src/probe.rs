@@ -4,9 +4,6 @@ use std::fmt;
 
 use crate::{OpId, SiteMap};
 
-/// In a trial module, every copy has a control edge from this op, so that XLA keeps it.
-pub(super) const TRIAL_ANCHOR: &str = "anchor";
-
 /// Whether two fusions of the same code take so nearly the same time that one probe serves both.
 /// A larger difference comes from their data or from the cache.
 pub fn are_alike(a_us: f64, b_us: f64) -> bool {
@@ -27,9 +24,10 @@ pub struct FusionCopy {
     /// All its runs are stamped under this op.
     pub op: OpId,
     pub key: CopyKey,
-    /// The copy apart from the module, for [`super::trial_module`].
-    pub(super) computations: String,
-    pub(super) calls: String,
+    /// HLO text that defines the copy apart from the module, for a trial compile.
+    pub computations: String,
+    /// HLO text that calls it there.
+    pub calls: String,
 }
 
 /// A weighted sum of the times of copies, each given by its place in [`Probe::copies`].
@@ -109,15 +107,4 @@ impl Probe {
         }
         Ok(())
     }
-}
-
-/// A scheduled module of the copies alone, to find out whether XLA compiles them. It is not for
-/// running: the operands hold no data. It takes nothing, and returns an `f32[]`.
-pub fn trial_module(name: &str, copies: &[&FusionCopy]) -> String {
-    let computations: String = copies.iter().map(|copy| copy.computations.as_str()).collect();
-    let calls: String = copies.iter().map(|copy| copy.calls.as_str()).collect();
-    format!(
-        "HloModule {name}, is_scheduled=true\n{computations}ENTRY %main {{\n\
-         %zero = f32[] constant(0)\n%{TRIAL_ANCHOR} = f32[] copy(%zero)\n{calls}ROOT %result = f32[] copy(%{TRIAL_ANCHOR})\n}}\n"
-    )
 }

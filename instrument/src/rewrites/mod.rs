@@ -1,0 +1,142 @@
+//! The table of rewrites. A new one is a module here that implements [`Rewriter`], and a row.
+
+pub(crate) mod probe;
+mod split;
+pub(crate) mod stamp;
+
+use std::str::FromStr;
+
+use hlo_parser::Module;
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
+
+use crate::catalog::Catalog;
+use crate::spell_out::{Extent, spell_out};
+use crate::{Error, Options, Rewrite};
+
+/// What sets one mode apart. Finding the ops, stamping and verifying are the same for all.
+trait Rewriter {
+    /// For the help of `--mode`.
+    fn summary(&self) -> &'static str;
+
+    /// The module to stamp, if it is not `module` itself. `catalog` lists the selected ops: enter in it
+    /// what is added, and why an op is left alone.
+    fn edit(
+        &self,
+        module: &Module,
+        catalog: &mut Catalog,
+        options: &Options,
+    ) -> Result<Option<Module>, Error>;
+
+    /// What must have a name before [`Self::edit`].
+    fn extent(&self) -> Extent {
+        Extent::Everywhere
+    }
+
+    /// See [`Mode::fallback`].
+    fn fallback(&self) -> Option<Mode> {
+        Some(Mode::Stamp)
+    }
+
+    /// See [`Mode::probes`].
+    fn probes(&self) -> bool {
+        false
+    }
+
+    /// See [`Mode::changes_schedule`].
+    fn changes_schedule(&self) -> bool {
+        false
+    }
+}
+
+macro_rules! modes {
+    ($($mode:ident => $rewriter:expr,)*) => {
+        /// A rewrite, or the one that a figure came from.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, IntoStaticStr)]
+        #[serde(rename_all = "lowercase")]
+        #[strum(serialize_all = "lowercase", const_into_str)]
+        pub enum Mode {
+            $($mode,)*
+            /// No rewrite: the figures are from another tool's trace.
+            Import,
+        }
+
+        impl Mode {
+            /// Those that can be asked for.
+            pub const ALL: [Self; [$(Self::$mode),*].len()] = [$(Self::$mode),*];
+            /// The names of [`Self::ALL`].
+            pub const NAMES: [&str; Self::ALL.len()] = [$(Self::$mode.into_str()),*];
+
+            fn rewriter(self) -> &'static dyn Rewriter {
+                match self {
+                    $(Self::$mode => &$rewriter,)*
+                    // A trace has what stamps give: each kernel's time in place.
+                    Self::Import => Self::Stamp.rewriter(),
+                }
+            }
+        }
+    };
+}
+
+modes! {
+    Stamp => stamp::Stamps,
+    Split => split::Split,
+    Probe => probe::Probes,
+}
+
+impl Mode {
+    pub const DEFAULT: Self = Self::Probe;
+
+    pub fn name(self) -> &'static str {
+        self.into_str()
+    }
+
+    /// What it does, in a clause.
+    pub fn summary(self) -> &'static str {
+        self.rewriter().summary()
+    }
+
+    pub fn rewrite(self, module: &Module, options: &Options) -> Result<Rewrite, Error> {
+        let module = &*spell_out(module, self.rewriter().extent())?;
+        let mut catalog = Catalog::of(module, options)?;
+        let edited = self.rewriter().edit(module, &mut catalog, options)?;
+        stamp::insert(edited.as_ref().unwrap_or(module), edited.is_some(), catalog, self, options)
+    }
+
+    /// The rewrite of a live program's first build. Probes are chosen by the times that stamps gave.
+    pub fn first_build(self) -> Self {
+        if self.probes() { Self::Stamp } else { self }
+    }
+
+    /// The simpler mode to try if a build in this one fails. `None`: the program runs without stamps.
+    ///
+    /// ```
+    /// use hloprof_instrument::Mode;
+    ///
+    /// let builds = |mode: Mode| std::iter::successors(Some(mode.first_build()), |it| it.fallback());
+    /// assert!(builds(Mode::Split).eq([Mode::Split, Mode::Stamp]));
+    /// assert!(builds(Mode::Probe).eq([Mode::Stamp]));
+    /// ```
+    pub fn fallback(self) -> Option<Self> {
+        self.rewriter().fallback()
+    }
+
+    /// Whether it adds altered copies of fusions. A live program runs those in a second build.
+    pub fn probes(self) -> bool {
+        self.rewriter().probes()
+    }
+
+    /// Whether other kernels take the place of the program's own, so that a build may need more memory.
+    pub fn changes_schedule(self) -> bool {
+        self.rewriter().changes_schedule()
+    }
+}
+
+impl FromStr for Mode {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|mode| mode.name() == name);
+        found.ok_or_else(|| format!("unknown mode {name:?}; the modes are {}", Self::NAMES.join(", ")))
+    }
+}
