@@ -1,45 +1,31 @@
-//! From clock samples to a [`Profile`], and its file.
+//! From stamps' samples or another tool's trace to a [`Profile`], and its file.
+//!
+//! Each of the `sources` gives executions to a `tally`, which makes rows. `attribution` divides them.
 
 mod attribution;
-mod builder;
-mod calibration;
-mod core_clock;
-mod devices;
 mod diff;
-mod durations;
 mod file;
-mod hlo_proto;
 mod import;
-mod launch;
-mod log;
 mod merge;
-mod model;
 mod names;
-mod pairing;
-mod probed;
-mod queries;
-mod rows;
+mod schema;
 mod sources;
-mod statistics;
 mod tally;
-mod timeline;
-mod traced;
-mod verdict;
 pub mod xspace;
 
-pub use builder::{MeasuredModule, Place, Probes, Recorded, WarmUp, marks};
-pub use calibration::Calibration;
-pub use core_clock::THROTTLED;
 pub use diff::{Change, Diff, ProgramDiff};
 pub use file::{FORMAT_VERSION, FileError, LARGEST_UNPACKED, gzip, unpacked};
-pub use hlo_proto::HloProto;
-pub use import::{Content, Program};
-pub use launch::{KernelLaunch, MemoryCopy};
-pub use log::Log;
-pub use model::{Bound, DeviceProfile, Mode, ModuleProfile, Profile, Row, Run};
+pub use import::Content;
 pub use names::some_of;
-pub use queries::Kernel;
-pub use sources::Sources;
-pub use statistics::{Estimate, rounded};
-pub use timeline::{MOST_SLICES, Slice, Timeline, TimelineStep};
-pub use traced::{Trace, TracedStep};
+pub use schema::calibration::Calibration;
+pub use schema::hlo_proto::HloProto;
+pub use schema::launch::{KernelLaunch, MemoryCopy};
+pub use schema::queries::Kernel;
+pub use schema::source_lines::Sources;
+pub use schema::timeline::{MOST_SLICES, Slice, Timeline, TimelineStep};
+pub use schema::{Bound, DeviceProfile, Mode, ModuleProfile, Profile, Row, Run};
+pub use sources::stamps::{
+    Log, MeasuredModule, Place, Probes, Recorded, THROTTLED, Trace, TracedStep, WarmUp, marks,
+};
+pub use sources::trace::schedule::{Schedule, Schedule as Program};
+pub use tally::statistics::{Estimate, rounded};

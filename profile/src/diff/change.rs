@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::matching::{Group, Matches, launched, structure};
-use crate::statistics::rounded;
-use crate::{Calibration, Kernel, Row, Run};
+use crate::{Calibration, Kernel, Row, Run, rounded};
 
 /// Of a thousand unchanged ops, some would pass a plain 95% interval.
 const ERRORS: f64 = 2.0;
@@ -75,8 +74,8 @@ pub(super) struct Sides<'p> {
 /// Without what a library call's launch adds to it, which is the same in every run of that call.
 fn error_between_runs(row: &Row, calibration: Option<&Calibration>) -> Option<f64> {
     let (time_us, error_us) = row.time_us.zip(row.error_us)?;
-    let doubt_us = calibration.map_or(0.0, |it| it.library_doubt_us(&row.opcode, time_us));
-    Some(if error_us > doubt_us { (error_us.powi(2) - doubt_us.powi(2)).sqrt() } else { error_us })
+    let systematic_us = calibration.map_or(0.0, |it| it.library_error_us(&row.opcode, time_us));
+    Some(if error_us > systematic_us { (error_us.powi(2) - systematic_us.powi(2)).sqrt() } else { error_us })
 }
 
 /// For one step, or one execution: the time and its error.

@@ -10,8 +10,7 @@ use serde::Serialize;
 pub use self::change::Change;
 use self::change::{Drift, Outcome, Sides, judge};
 use self::matching::Matches;
-use crate::statistics::rounded;
-use crate::{Estimate, Kernel, Mode, ModuleProfile, Profile, Run};
+use crate::{Estimate, Kernel, Mode, ModuleProfile, Profile, Run, rounded};
 
 /// A smaller change in the GPU's clock rate marks no kernel.
 const CLOCK_DRIFT: f64 = 0.03;

@@ -1,23 +1,14 @@
 //! Makes a profile of another tool's trace. `docs/import.md` has the rules.
 
-mod align;
-mod of_events;
-mod of_summaries;
-mod program;
 mod read;
-mod recording;
-mod steps;
-mod tally;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::program::Program;
 pub use self::read::Content;
-use self::recording::{Event, Labels, Recording, Summary, mixed_compiles};
-use self::tally::{Owner, SIZES_NOTE, Tally};
-use crate::builder::blank_row;
-use crate::{Mode, ModuleProfile, Profile};
+use crate::sources::trace::TracedRun;
+use crate::sources::trace::events::{Event, Labels, Summary, TraceData, mixed_compiles};
+use crate::{Mode, ModuleProfile, Profile, Row, Schedule};
 
 /// For what the trace does not put into a module.
 const NO_MODULE: &str = "(no program)";
@@ -40,23 +31,23 @@ impl Part<'_> {
     }
 
     /// How many of its distinct launches bear the name of one of the program's ops.
-    fn likeness(&self, program: &Program) -> usize {
+    fn likeness(&self, schedule: &Schedule) -> usize {
         let is_known = |(labels, kernel): &(&Labels, &str)| {
-            labels.op.as_ref().is_some_and(|op| program.by_name.contains_key(op))
-                || program.namesake(kernel).is_some()
+            labels.op.as_ref().is_some_and(|op| schedule.by_name.contains_key(op))
+                || schedule.namesake(kernel).is_some()
         };
         self.labels_and_kernels().filter(is_known).collect::<BTreeSet<_>>().len()
     }
 }
 
-fn parts(recording: &Recording) -> BTreeMap<Key, BTreeMap<&str, Part<'_>>> {
+fn parts(data: &TraceData) -> BTreeMap<Key, BTreeMap<&str, Part<'_>>> {
     let mut all = BTreeMap::<Key, BTreeMap<&str, Part>>::new();
     let key =
         |labels: &Labels| (labels.module.clone().unwrap_or_else(|| NO_MODULE.to_owned()), labels.program_id);
-    for event in &recording.events {
+    for event in &data.events {
         all.entry(key(&event.labels)).or_default().entry(&event.device).or_default().events.push(event);
     }
-    for summary in &recording.summaries {
+    for summary in &data.summaries {
         all.entry(key(&summary.labels))
             .or_default()
             .entry(&summary.device)
@@ -69,16 +60,16 @@ fn parts(recording: &Recording) -> BTreeMap<Key, BTreeMap<&str, Part<'_>>> {
 
 /// Gives each program the module of the trace that has its name and most of its ops. Where the trace names no module, ops alone decide.
 fn assign<'p>(
-    programs: &'p [Program],
+    schedules: &'p [Schedule],
     parts: &BTreeMap<Key, BTreeMap<&str, Part>>,
     profile: &mut Profile,
-) -> Result<BTreeMap<Key, &'p Program>, String> {
+) -> Result<BTreeMap<Key, &'p Schedule>, String> {
     let mut assigned = BTreeMap::new();
-    for program in programs {
+    for schedule in schedules {
         let likeness =
-            |devices: &BTreeMap<_, Part>| devices.values().map(|part| part.likeness(program)).sum::<usize>();
+            |devices: &BTreeMap<_, Part>| devices.values().map(|part| part.likeness(schedule)).sum::<usize>();
         let free = parts.iter().filter(|(key, _)| !assigned.contains_key(*key));
-        let scored = free.map(|(key, devices)| (key.0 == program.name, likeness(devices), key));
+        let scored = free.map(|(key, devices)| (key.0 == schedule.name, likeness(devices), key));
         let mut fitting: Vec<_> = scored
             .filter(|&(is_named, likeness, key)| {
                 is_named || (likeness > 0 && (key.0 == NO_MODULE || parts.len() == 1))
@@ -87,16 +78,16 @@ fn assign<'p>(
         // Of equals the lowest id comes first, so the order of --hlo decides.
         fitting.sort_by_key(|&(is_named, likeness, _)| Reverse((is_named, likeness)));
         let Some(&(is_named, likeness, key)) = fitting.first() else {
-            if assigned.values().any(|other: &&Program| other.name == program.name) {
+            if assigned.values().any(|other: &&Schedule| other.name == schedule.name) {
                 return Err(format!(
                     "--hlo gives {} more often than it has compiles of that name",
-                    program.name
+                    schedule.name
                 ));
             }
             let names: BTreeSet<_> = parts.keys().take(12).map(|key| key.0.as_str()).collect();
             return Err(format!(
                 "nothing in it is from {}, the module of --hlo. It has {}",
-                program.name,
+                schedule.name,
                 Vec::from_iter(names).join(", ")
             ));
         };
@@ -104,96 +95,67 @@ fn assign<'p>(
             profile.warn(format!("several compiles of {} fit one --hlo equally, so shapes and verdicts may be another's. Give one --hlo for each, in the order of their compiles", key.0));
         }
         if !is_named && key.0 != NO_MODULE {
-            profile
-                .warn(format!("the trace calls its module {}, and the HLO calls it {}", key.0, program.name));
+            profile.warn(format!(
+                "the trace calls its module {}, and the HLO calls it {}",
+                key.0, schedule.name
+            ));
         }
-        assigned.insert(key.clone(), program);
+        assigned.insert(key.clone(), schedule);
     }
     Ok(assigned)
 }
 
-/// What a reader of these figures must know.
-fn caveats(name: &str, tally: &Tally, program: Option<&Program>, detours: usize) -> Vec<String> {
-    let count = |is_it: fn(&Owner) -> bool| tally.figures.keys().filter(|owner| is_it(owner)).count();
-    let (foreign, kernels) =
-        (count(|owner| matches!(owner, Owner::Named(_))), count(|owner| matches!(owner, Owner::Kernel(..))));
-    let cure = if program.is_some() { "see the notes" } else { "give its optimized HLO with --hlo" };
-    [
-        (program.is_some() && foreign > 0).then(|| format!("the HLO of {name} lacks {foreign} of the ops that the trace names. Is it from the same compile?")),
-        (kernels > 0).then(|| format!("{name} has rows that stand for a kernel, as its op is not known: {cure}")),
-        (tally.left_out > 0).then(|| format!("the trace begins or ends within a step of {name}, and that part is left out")),
-        (detours > 0).then(|| format!("the kernels of {name} do not keep to the order of its HLO. Is it from the same compile? Check the ops that share a kernel, and library calls")),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
-}
-
 /// Takes out what is not the program's, and says what the trace lacks.
-fn tidy(recording: &mut Recording) {
-    let count = recording.events.len() + recording.summaries.len();
-    recording.events.retain(|event| !event.work.name().starts_with("hloprof_"));
-    recording.summaries.retain(|summary| !summary.kernel.starts_with("hloprof_"));
-    if recording.events.len() + recording.summaries.len() < count {
-        recording.warnings.push("hloprof was recording too. Its own kernels are left out, but a probe's copy may pass for its fusion".to_owned());
+fn tidy(data: &mut TraceData) {
+    let count = data.events.len() + data.summaries.len();
+    data.events.retain(|event| !event.work.name().starts_with("hloprof_"));
+    data.summaries.retain(|summary| !summary.kernel.starts_with("hloprof_"));
+    if data.events.len() + data.summaries.len() < count {
+        data.warnings.push("hloprof was recording too. Its own kernels are left out, but a probe's copy may pass for its fusion".to_owned());
     }
-    if recording.events.iter().any(|event| event.work.name() == "set_while_condition") {
-        recording.warnings.push("a loop ran inside a CUDA graph, and the tracer shows only some of its trips: counts and shares are too low".to_owned());
+    if data.events.iter().any(|event| event.work.name() == "set_while_condition") {
+        data.warnings.push("a loop ran inside a CUDA graph, and the tracer shows only some of its trips: counts and shares are too low".to_owned());
     }
-    recording.events.sort_by_key(|event| event.start_ns);
+    data.events.sort_by_key(|event| event.start_ns);
 }
 
 impl Profile {
     /// `markers` is the text of rocprofv3's file of them. An error's "it" is the trace.
-    pub fn imported(trace: Content, markers: Option<&str>, programs: &[Program]) -> Result<Self, String> {
-        let mut recording = read::read(trace, markers)?;
-        tidy(&mut recording);
-        let devices: BTreeSet<_> = recording
+    pub fn imported(trace: Content, markers: Option<&str>, schedules: &[Schedule]) -> Result<Self, String> {
+        let mut data = read::read(trace, markers)?;
+        tidy(&mut data);
+        let devices: BTreeSet<_> = data
             .events
             .iter()
             .map(|it| it.device.clone())
-            .chain(recording.summaries.iter().map(|it| it.device.clone()))
+            .chain(data.summaries.iter().map(|it| it.device.clone()))
             .collect();
-        let mut profile = Self::new(std::mem::take(&mut recording.warnings));
-        profile.devices = devices.iter().map(|name| recording.device(name).clone()).collect();
-        let parts = parts(&recording);
+        let mut profile = Self::new(std::mem::take(&mut data.warnings));
+        profile.devices = devices.iter().map(|name| data.device(name).clone()).collect();
+        let parts = parts(&data);
         if parts.is_empty() {
             return Err(NO_GPU_EVENTS.to_owned());
         }
-        let assigned = assign(programs, &parts, &mut profile)?;
+        let assigned = assign(schedules, &parts, &mut profile)?;
         for ((key, devices), id) in parts.iter().zip(1..) {
-            let program = assigned.get(key).copied();
-            let name = program.map_or(&key.0, |program| &program.name);
+            let schedule = assigned.get(key).copied();
+            let name = schedule.map_or(&key.0, |schedule| &schedule.name);
             let mut runs = Vec::new();
             for (device, Part { events, summaries }) in devices {
-                let (candidates, detours) = program.map_or_else(
-                    || (vec![Vec::new(); events.len()], 0),
-                    |program| align::align(program, events),
-                );
-                let tally = if events.is_empty() {
-                    of_summaries::tally(summaries, program)
-                } else {
-                    of_events::tally(events, &candidates, program)
-                };
+                let traced = TracedRun::new(events, summaries, schedule);
                 // Beside XLA's modules, what is in none are transfers, which have no HLO.
                 if name != NO_MODULE || parts.len() == 1 {
-                    caveats(name, &tally, program, detours)
-                        .into_iter()
-                        .for_each(|caveat| profile.warn(caveat));
+                    traced.caveats(name).for_each(|caveat| profile.warn(caveat));
                 }
-                let mut of_ops =
-                    tally.figures.iter().filter(|(owner, _)| !matches!(owner, Owner::Kernel(..)));
-                if key.1.is_none()
-                    && of_ops.any(|(_, figures)| figures.notes.iter().any(|it| it == SIZES_NOTE))
-                {
+                if key.1.is_none() && traced.has_op_of_several_sizes() {
                     profile.warn(mixed_compiles(name));
                 }
                 let peak = profile.device(device).and_then(|device| device.peak_bytes_per_us);
-                runs.push(tally.run(program, &blank_row(name, id, device), peak));
+                runs.push(traced.run(&Row::blank(name, id, device), peak));
             }
             let (hlo, hlo_proto) = (
-                program.map(|program| program.hlo.clone()).unwrap_or_default(),
-                key.1.and_then(|id| recording.protos.get(&id)).cloned(),
+                schedule.map(|schedule| schedule.hlo.clone()).unwrap_or_default(),
+                key.1.and_then(|id| data.protos.get(&id)).cloned(),
             );
             let mut module = ModuleProfile {
                 id,

@@ -7,7 +7,7 @@ use prost::Message;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::import::recording::{Event, Labels, Recording, Work, is_container, mixed_compiles};
+use crate::sources::trace::events::{Event, Labels, TraceData, Work, is_container, mixed_compiles};
 use crate::xspace::{GPU_PLANE, HLO_PROTO, Plane, Space, Value};
 use crate::{HloProto, KernelLaunch, MemoryCopy, rounded};
 
@@ -40,10 +40,10 @@ fn event<'s>(
     Some(Event { device: device.to_owned(), start_ns, nanos, work, labels, call: number("scope_range_id") })
 }
 
-fn describe_device(plane: &Plane, recording: &mut Recording) -> Option<String> {
+fn describe_device(plane: &Plane, data: &mut TraceData) -> Option<String> {
     let (ordinal, stat) = (plane.name.strip_prefix(GPU_PLANE)?, |key| plane.shown(&plane.stats, key));
     let is_amd = stat("device_vendor").is_some_and(|vendor| vendor == "AMD");
-    let device = recording.device(&format!("{}:{ordinal}", if is_amd { "rocm" } else { "cuda" }));
+    let device = data.device(&format!("{}:{ordinal}", if is_amd { "rocm" } else { "cuda" }));
     stat("gpu_device_name").inspect(|model| device.model = model.to_string());
     if !is_amd {
         let number = |key| stat(key)?.parse::<u32>().ok();
@@ -64,10 +64,10 @@ struct Wrapped {
     module: Vec<u8>,
 }
 
-pub(super) fn xplane(bytes: &[u8]) -> Result<Recording, String> {
+pub(super) fn xplane(bytes: &[u8]) -> Result<TraceData, String> {
     let space = Space::decode(bytes)
         .map_err(|error| format!("it is no xplane.pb, or one that was cut short ({error})"))?;
-    let mut recording = Recording { warnings: space.warnings, ..Recording::default() };
+    let mut data = TraceData { warnings: space.warnings, ..TraceData::default() };
     for plane in &space.planes {
         for (&id, metadata) in &plane.event_metadata {
             if let Some(Value::Bytes(proto)) = plane.stat(&metadata.stats, HLO_PROTO) {
@@ -75,20 +75,18 @@ pub(super) fn xplane(bytes: &[u8]) -> Result<Recording, String> {
                     Wrapped::decode(&proto[..]).ok().and_then(|wrapped| HloProto::new(&wrapped.module));
                 // An older XLA has no such stat, and numbers the metadata by program.
                 let program_id = plane.shown(&metadata.stats, "program_id").and_then(|id| id.parse().ok());
-                recording.protos.extend(proto.map(|proto| (program_id.unwrap_or(id as u64), proto)));
+                data.protos.extend(proto.map(|proto| (program_id.unwrap_or(id as u64), proto)));
             }
         }
-        let Some(device) = describe_device(plane, &mut recording) else { continue };
+        let Some(device) = describe_device(plane, &mut data) else { continue };
         for (line, raw) in plane.lines.iter().flat_map(|line| line.events.iter().map(move |raw| (line, raw)))
         {
             let start_ns = line.timestamp_ns.saturating_add(raw.offset_ps.unwrap_or(0) / 1000).max(0) as u64;
             let times = (start_ns, raw.duration_ps as f64 / 1e3);
-            recording
-                .events
-                .extend(event(&device, plane.name_of(raw), times, |key| plane.shown(&raw.stats, key)));
+            data.events.extend(event(&device, plane.name_of(raw), times, |key| plane.shown(&raw.stats, key)));
         }
     }
-    Ok(recording)
+    Ok(data)
 }
 
 #[derive(Deserialize)]
@@ -107,10 +105,10 @@ struct ChromeEvent {
     args: BTreeMap<String, Json>,
 }
 
-pub(super) fn chrome(text: &str) -> Result<Recording, String> {
+pub(super) fn chrome(text: &str) -> Result<TraceData, String> {
     let trace: ChromeTrace = serde_json::from_str(text)
         .map_err(|error| format!("it is no trace.json of jax.profiler, or a damaged one: {error}"))?;
-    let mut recording = Recording::default();
+    let mut data = TraceData::default();
     let ordinal = |raw: &ChromeEvent| {
         Some(raw.args.get("name")?.as_str()?.split_once(GPU_PLANE)?.1.split(' ').next()?.to_owned())
     };
@@ -133,13 +131,13 @@ pub(super) fn chrome(text: &str) -> Result<Recording, String> {
         {
             merged.insert(module.clone());
         }
-        recording.events.push(event);
+        data.events.push(event);
     }
-    recording.warnings.extend(merged.iter().map(|module| mixed_compiles(module)));
+    data.warnings.extend(merged.iter().map(|module| mixed_compiles(module)));
     if trace.events.len() >= MOST_JSON_EVENTS {
-        recording.warnings.push(
+        data.warnings.push(
             "jax.profiler cuts its JSON off at a million events. Import the xplane.pb beside it".to_owned(),
         );
     }
-    Ok(recording)
+    Ok(data)
 }

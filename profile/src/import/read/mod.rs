@@ -8,7 +8,7 @@ mod sheet;
 mod unfit;
 
 use self::sheet::Sheet;
-use super::recording::Recording;
+use crate::sources::trace::events::TraceData;
 
 const KINDS: &str = "hloprof reads jax.profiler's xplane.pb and trace.json.gz, the CSV of `nsys stats -r nvtx_kern_sum`, \
                      `cuda_gpu_trace` or `cuda_gpu_kern_sum`, and rocprofv3's kernel_trace.csv";
@@ -21,20 +21,20 @@ pub enum Content<'f> {
     Binary(&'f [u8]),
 }
 
-pub(super) fn read(trace: Content, markers: Option<&str>) -> Result<Recording, String> {
-    let recording = by_kind(trace, markers)?;
-    match recording.events.iter().find(|event| !(0.0..LONGEST_NS).contains(&event.nanos)) {
+pub(super) fn read(trace: Content, markers: Option<&str>) -> Result<TraceData, String> {
+    let data = by_kind(trace, markers)?;
+    match data.events.iter().find(|event| !(0.0..LONGEST_NS).contains(&event.nanos)) {
         Some(event) => Err(format!(
             "`{}` at {} µs on {} has a duration that is negative or over a day. Is the file damaged?",
             event.work.name(),
             event.start_ns as f64 / 1e3,
             event.device
         )),
-        None => Ok(recording),
+        None => Ok(data),
     }
 }
 
-fn by_kind(trace: Content, markers: Option<&str>) -> Result<Recording, String> {
+fn by_kind(trace: Content, markers: Option<&str>) -> Result<TraceData, String> {
     let text = match trace {
         Content::Text(text) => text,
         Content::Binary(bytes) if bytes.starts_with(b"SQLite") || bytes.starts_with(b"NVIDIA") => {
@@ -53,12 +53,12 @@ fn by_kind(trace: Content, markers: Option<&str>) -> Result<Recording, String> {
         Some(sheet) => Some(rocprof::kernels(&sheet, markers)?),
         None => nsys::read(text)?,
     };
-    if let Some(recording) = found.filter(|it| !(it.events.is_empty() && it.summaries.is_empty())) {
-        return Ok(recording);
+    if let Some(data) = found.filter(|it| !(it.events.is_empty() && it.summaries.is_empty())) {
+        return Ok(data);
     }
     unfit::table(text).map_or(Ok(()), Err)?;
-    if let Some(recording) = nsys::read_headless(text)? {
-        return Ok(recording);
+    if let Some(data) = nsys::read_headless(text)? {
+        return Ok(data);
     }
     if Sheet::find(text, &rocprof::MARKER_COLUMNS)?.is_some() {
         return Err("it has no GPU events, only the host's. Name rocprofv3's kernel_trace.csv, and give this with --markers".to_owned());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sheet::{Row, Sheet};
-use crate::import::recording::{Event, Labels, Recording, Summary, Work, is_container};
+use crate::sources::trace::events::{Event, Labels, Summary, TraceData, Work, is_container};
 use crate::{KernelLaunch, MemoryCopy, rounded};
 
 pub(super) const RANGE_COLUMNS: &[&str] = &["NVTX Range", "Kern Inst", "Total Time", "Kernel Name"];
@@ -28,41 +28,40 @@ const MEAN_NOTE: &str = "the time is a mean, as the file has no median for it";
 const RANGES_NOTE: &str = "it ran in several NVTX ranges that are not XLA's, and only the busiest is counted";
 
 /// `None` if the text has none of nsys's tables. Of several, it takes the one that says most about ops.
-pub(super) fn read(text: &str) -> Result<Option<Recording>, String> {
-    let mut recording = Recording::default();
+pub(super) fn read(text: &str) -> Result<Option<TraceData>, String> {
+    let mut data = TraceData::default();
     let ranges = Sheet::find(text, RANGE_COLUMNS)?;
     let sheet = if let Some(sheet) = ranges.filter(|sheet| sheet.rows().next().is_some()) {
-        by_range(&sheet, &mut recording)?;
+        by_range(&sheet, &mut data)?;
         sheet
     } else if let Some(sheet) = Sheet::find(text, LAUNCH_COLUMNS)? {
-        sheet.rows().try_for_each(|row| event(&sheet, &row, &mut recording))?;
+        sheet.rows().try_for_each(|row| event(&sheet, &row, &mut data))?;
         sheet
     } else if let Some(sheet) = Sheet::find(text, KERNEL_COLUMNS)? {
         for row in sheet.rows() {
-            recording
-                .summaries
+            data.summaries
                 .push(Line::of(&row, "Instances")?.summary("cuda", &row.required("Name", Row::name)?));
         }
         sheet
     } else {
         return Ok(None);
     };
-    recording.warnings.extend(sheet.warning());
-    Ok(Some(recording))
+    data.warnings.extend(sheet.warning());
+    Ok(Some(data))
 }
 
-pub(super) fn read_headless(text: &str) -> Result<Option<Recording>, String> {
+pub(super) fn read_headless(text: &str) -> Result<Option<TraceData>, String> {
     let Some(sheet) = Sheet::find_headless(text, &BY_RANGE, "PushPop")? else { return Ok(None) };
     let warning = "the file has no header, so it was read as nvtx_kern_sum with times in ns".to_owned();
-    let mut recording = Recording {
+    let mut data = TraceData {
         warnings: [warning].into_iter().chain(sheet.warning()).collect(),
-        ..Recording::default()
+        ..TraceData::default()
     };
-    by_range(&sheet, &mut recording)?;
-    Ok(Some(recording))
+    by_range(&sheet, &mut data)?;
+    Ok(Some(data))
 }
 
-fn event(sheet: &Sheet, row: &Row, recording: &mut Recording) -> Result<(), String> {
+fn event(sheet: &Sheet, row: &Row, data: &mut TraceData) -> Result<(), String> {
     let (name, nanos) = (row.required("Name", Row::name)?, row.required("Duration", Row::nanos)?);
     // In larger units nsys rounds sizes to three places.
     let bytes = |title| if sheet.unit(title) == Some("B") { row.whole(title) } else { Ok(None) };
@@ -93,10 +92,10 @@ fn event(sheet: &Sheet, row: &Row, recording: &mut Recording) -> Result<(), Stri
     // Such as `NVIDIA H100 80GB HBM3 (0)`.
     let (model, ordinal) =
         row.text("Device").and_then(|text| text.strip_suffix(')')?.rsplit_once(" (")).unzip();
-    let device = recording.device(&format!("cuda:{}", ordinal.unwrap_or("0")));
+    let device = data.device(&format!("cuda:{}", ordinal.unwrap_or("0")));
     model.inspect(|&model| device.model = model.to_owned());
     let (device, start_ns) = (device.device.clone(), row.required("Start", Row::nanos)? as u64);
-    recording.events.push(Event { device, start_ns, nanos, work, labels: Labels::default(), call: None });
+    data.events.push(Event { device, start_ns, nanos, work, labels: Labels::default(), call: None });
     Ok(())
 }
 
@@ -141,7 +140,7 @@ impl Line {
     }
 }
 
-fn by_range(sheet: &Sheet, recording: &mut Recording) -> Result<(), String> {
+fn by_range(sheet: &Sheet, data: &mut TraceData) -> Result<(), String> {
     let mut by_kernel = BTreeMap::<_, Vec<Line>>::new();
     for row in sheet.rows() {
         let place = (row.whole("PID")?, row.whole("TID")?, row.required("Kernel Name", Row::name)?);
@@ -156,15 +155,13 @@ fn by_range(sheet: &Sheet, recording: &mut Recording) -> Result<(), String> {
         strays.extend(
             found.iter().filter(|it| it.labels.module.is_none()).filter_map(|it| it.labels.op.clone()),
         );
-        recording.summaries.extend(found);
+        data.summaries.extend(found);
     }
     if let Some(kernel) = shared.first() {
-        recording.warnings.push(format!("the file does not tell which module's ops ran a kernel that several modules share, such as {kernel}. Each module has it as a row of its own"));
+        data.warnings.push(format!("the file does not tell which module's ops ran a kernel that several modules share, such as {kernel}. Each module has it as a row of its own"));
     }
-    if let Some(op) =
-        strays.first().filter(|_| recording.summaries.iter().any(|it| it.labels.module.is_some()))
-    {
-        recording.warnings.push(format!("some ops, such as {op}, are in no module's range, so a step may lack them. Is the file cut short?"));
+    if let Some(op) = strays.first().filter(|_| data.summaries.iter().any(|it| it.labels.module.is_some())) {
+        data.warnings.push(format!("some ops, such as {op}, are in no module's range, so a step may lack them. Is the file cut short?"));
     }
     Ok(())
 }

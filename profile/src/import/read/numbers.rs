@@ -1,4 +1,6 @@
 //! Numbers as a spreadsheet may have written them again.
+//!
+//! Libraries parse the numbers of a locale that they are told, and these files name none.
 
 const MARKS: [char; 2] = ['.', ','];
 

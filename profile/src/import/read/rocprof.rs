@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sheet::{Row, Sheet};
-use crate::import::program::kernel_name;
-use crate::import::recording::{Event, Labels, Recording, Work, is_container};
+use crate::sources::trace::events::{Event, Labels, TraceData, Work, is_container};
+use crate::sources::trace::schedule::kernel_name;
 use crate::{KernelLaunch, rounded};
 
 pub(super) const KERNEL_COLUMNS: [&str; 4] = ["Kernel_Name", "Agent_Id", "Start_Timestamp", "End_Timestamp"];
@@ -111,22 +111,22 @@ fn launch(row: &Row, name: &str, nanos: f64) -> Result<KernelLaunch, String> {
     })
 }
 
-pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<Recording, String> {
+pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<TraceData, String> {
     let ranges = markers.map(Ranges::read).transpose().map_err(|cause| format!("its markers: {cause}"))?;
-    let (mut recording, mut is_rounded) = (Recording::default(), true);
+    let (mut data, mut is_rounded) = (TraceData::default(), true);
     let place = |row: &Row| Ok::<_, String>((row.whole("Thread_Id")?, row.whole("Correlation_Id")?));
     let launched = sheet.rows().map(|row| place(&row)).collect::<Result<BTreeSet<_>, _>>()?;
-    let mut doubts = BTreeSet::new();
+    let mut uncertain = BTreeSet::new();
     for row in sheet.rows() {
         let ((start_ns, end_ns), name) = (times(&row)?, row.required("Kernel_Name", Row::name)?);
         is_rounded &= start_ns >= TOO_LONG_FOR_A_SPREADSHEET && start_ns % 10 == 0 && end_ns % 10 == 0;
         let (thread, id) = place(&row)?;
         let mut range = ranges.as_ref().and_then(|ranges| ranges.around(thread, id));
-        let doubted = range.take_if(|range| {
+        let rejected = range.take_if(|range| {
             let earlier = launched.range((thread, Some(range.id))..(thread, id)).next_back();
             !range.holds(&name, start_ns, id.unwrap_or_default(), earlier.and_then(|&(_, id)| id))
         });
-        doubts.extend(doubted.and_then(|range| range.labels.op.clone()));
+        uncertain.extend(rejected.and_then(|range| range.labels.op.clone()));
         let (labels, call) = range.map(|range| (range.labels.clone(), range.call)).unzip();
         // With `--kernel-rename`, a kernel bears its range's name.
         let labels = labels.unwrap_or_else(|| Labels::of_range(&name));
@@ -134,7 +134,7 @@ pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<Recording,
         let agent = row.required("Agent_Id", Row::name)?.to_lowercase();
         let device = format!("rocm:agent{}", agent.trim_start_matches("agent").trim());
         let nanos = (end_ns - start_ns) as f64;
-        recording.events.push(Event {
+        data.events.push(Event {
             device,
             start_ns,
             nanos,
@@ -143,17 +143,16 @@ pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<Recording,
             call,
         });
     }
-    recording.warnings.extend(doubts.iter().map(|op| {
+    data.warnings.extend(uncertain.iter().map(|op| {
         format!("{op} is the last op of its module, and the markers do not tell if the kernels after its first are its own. They are under (no program), so its time and the step's may be too low")
     }));
-    recording.warnings.extend(sheet.warning());
-    if is_rounded && recording.events.len() > 3 {
-        recording.warnings.push("every timestamp ends in 0. If a spreadsheet has rounded them to 15 digits, times are off by that much".to_owned());
+    data.warnings.extend(sheet.warning());
+    if is_rounded && data.events.len() > 3 {
+        data.warnings.push("every timestamp ends in 0. If a spreadsheet has rounded them to 15 digits, times are off by that much".to_owned());
     }
-    if ranges.is_some() && recording.events.iter().all(|event| event.labels == Labels::default()) {
-        recording
-            .warnings
+    if ranges.is_some() && data.events.iter().all(|event| event.labels == Labels::default()) {
+        data.warnings
             .push("no kernel was launched in a marker of XLA's. Are the two files from one run?".to_owned());
     }
-    Ok(recording)
+    Ok(data)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{DeviceProfile, HloProto, KernelLaunch, MemoryCopy};
 
 #[derive(Clone, Debug)]
-pub(super) enum Work {
+pub(crate) enum Work {
     Kernel(KernelLaunch),
     Copy(MemoryCopy),
 }
@@ -32,7 +32,7 @@ impl Work {
 
 /// What XLA said of a launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Labels {
+pub(crate) struct Labels {
     pub module: Option<String>,
     /// Tells apart modules of one name.
     pub program_id: Option<u64>,
@@ -64,7 +64,7 @@ impl Labels {
 
 /// One kernel or copy, as it ran.
 #[derive(Clone, Debug)]
-pub(super) struct Event {
+pub(crate) struct Event {
     pub device: String,
     pub start_ns: u64,
     pub nanos: f64,
@@ -76,7 +76,7 @@ pub(super) struct Event {
 
 /// All runs of one kernel under one op, from a file that has only their statistics.
 #[derive(Clone, Debug)]
-pub(super) struct Summary {
+pub(crate) struct Summary {
     pub device: String,
     pub kernel: String,
     pub labels: Labels,
@@ -91,7 +91,7 @@ pub(super) struct Summary {
 }
 
 #[derive(Default)]
-pub(super) struct Recording {
+pub(crate) struct TraceData {
     pub events: Vec<Event>,
     pub summaries: Vec<Summary>,
     pub devices: Vec<DeviceProfile>,
@@ -100,7 +100,7 @@ pub(super) struct Recording {
     pub warnings: Vec<String>,
 }
 
-impl Recording {
+impl TraceData {
     /// Gives the device's entry, which it adds if it is new.
     pub fn device(&mut self, name: &str) -> &mut DeviceProfile {
         let at = self.devices.iter().position(|known| known.device == name).unwrap_or_else(|| {
@@ -116,12 +116,12 @@ impl Recording {
 }
 
 /// Whether the name is that of something which only runs other ops, by XLA's own naming.
-pub(super) fn is_container(op: &str) -> bool {
+pub(crate) fn is_container(op: &str) -> bool {
     let stem = op.split('.').next().unwrap_or(op);
     stem.starts_with("command_buffer") || ["while", "cond", "conditional", "call"].contains(&stem)
 }
 
-pub(super) fn mixed_compiles(module: &str) -> String {
+pub(crate) fn mixed_compiles(module: &str) -> String {
     format!(
         "{module} seems to be several compiles, whose times are mixed, as the trace has no program ids. An xplane.pb has them"
     )

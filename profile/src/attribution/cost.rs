@@ -5,19 +5,27 @@ use hloprof_instrument::{Contrast, Method, Probe, ProbedOp};
 use crate::Estimate;
 
 /// Any change to a kernel moves its registers and its schedule, by about this much of its time.
-const CODE_DOUBT: f64 = 0.01;
+const CODE_ERROR: f64 = 0.01;
 /// The launch of one copy differs from another's by about this much of what stamps cost.
-const LAUNCH_DOUBT: f64 = 0.1;
+const LAUNCH_ERROR: f64 = 0.1;
 /// A repeat may cost more or less than the op: the compiler can merge either into a neighbour.
-const REPEAT_DOUBT: f64 = 0.5;
+const REPEAT_ERROR: f64 = 0.5;
 /// The exact copy stands for the real kernel while it is this close, in proportion or in time.
 const CLOSE_FRACTION: f64 = 0.05;
 const CLOSE_US: f64 = 0.2;
 /// Of the kernel's time. Less than this stays in the base without a note.
 const NOTABLE: f64 = 0.05;
 
-const COMPILED_DIFFERENTLY: &str =
-    "one more of it took twice as long as the whole kernel, so that copy compiled differently";
+/// What is wrong with the copies that measure an op. It prints as the op's note.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub(crate) enum Anomaly {
+    #[strum(
+        to_string = "one more of it took twice as long as the whole kernel, so that copy compiled differently"
+    )]
+    CompiledDifferently,
+    #[strum(to_string = "the copy that should have been faster was slower")]
+    NegativeSaving,
+}
 
 /// A time in microseconds. A single sample gives no error.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,7 +59,7 @@ pub(crate) struct OpCost {
     pub marginal: Option<Figure>,
     pub own: Option<Figure>,
     pub inclusive: Option<Figure>,
-    pub note: Option<&'static str>,
+    pub anomaly: Option<Anomaly>,
 }
 
 #[derive(Clone, Debug)]
@@ -84,7 +92,7 @@ pub(crate) struct Measurement<'a> {
     coldness_error: f64,
     copy_us: f64,
     /// The error of a difference between two copies that no number of runs averages away.
-    doubt_us: f64,
+    systematic_us: f64,
 }
 
 /// Run by run, so that a drift of the clock rate cancels.
@@ -99,9 +107,10 @@ impl<'a> Measurement<'a> {
     /// `None` if the exact copy never ran.
     pub fn new(probe: &'a Probe, runs: &'a Runs, time: Figure) -> Option<Self> {
         let warm_us = weighted(&[(0, 1.0)], &runs.warm)?.us.max(0.0);
-        let doubt_us = runs.timer_step_us.hypot(LAUNCH_DOUBT * runs.overhead_us).hypot(CODE_DOUBT * warm_us);
+        let systematic_us =
+            runs.timer_step_us.hypot(LAUNCH_ERROR * runs.overhead_us).hypot(CODE_ERROR * warm_us);
         let rise_us = weighted(&[(0, 1.0)], &runs.cold).map(|cold| cold.us - warm_us);
-        let unsure_us = doubt_us.hypot(time.error.unwrap_or_default());
+        let unsure_us = systematic_us.hypot(time.error.unwrap_or_default());
         let (coldness, coldness_error) = match rise_us {
             None => (0.0, 0.0),
             // A kernel that hides its loads behind arithmetic does not show how long they took.
@@ -109,7 +118,7 @@ impl<'a> Measurement<'a> {
             Some(rise_us) => (((time.us - warm_us) / rise_us).clamp(0.0, 1.0), unsure_us / rise_us.abs()),
         };
         let copy_us = (warm_us + coldness * rise_us.unwrap_or_default()).max(0.0);
-        Some(Self { probe, runs, time, coldness, coldness_error, copy_us, doubt_us })
+        Some(Self { probe, runs, time, coldness, coldness_error, copy_us, systematic_us })
     }
 
     fn of(&self, Contrast(terms): &Contrast) -> Option<Figure> {
@@ -117,23 +126,26 @@ impl<'a> Measurement<'a> {
         if let Some(cold) = weighted(terms, &self.runs.cold) {
             let warmth = 1.0 - self.coldness;
             // Between the two, a straight line is only a guess.
-            let doubt = self.coldness_error.max(self.coldness * warmth) * (cold.us - figure.us).abs();
-            figure = figure.times(warmth).plus(cold.times(self.coldness)).widened(doubt);
+            let model_error = self.coldness_error.max(self.coldness * warmth) * (cold.us - figure.us).abs();
+            figure = figure.times(warmth).plus(cold.times(self.coldness)).widened(model_error);
         }
         let largest_weight = terms.iter().map(|(_, weight)| weight.abs()).fold(0.0, f64::max);
-        Some(figure.widened(largest_weight * self.doubt_us))
+        Some(figure.widened(largest_weight * self.systematic_us))
     }
 
     fn marginal(&self, method: Method, contrast: &Contrast) -> OpCost {
         let Some(figure) = self.of(contrast) else { return OpCost::default() };
         let slack = figure.error.unwrap_or(f64::INFINITY) + self.copy_us * NOTABLE;
         if method != Method::Removed && figure.us > 2.0 * self.copy_us + slack {
-            let note = Some(COMPILED_DIFFERENTLY);
-            return OpCost { note, ..OpCost::default() };
+            return OpCost { anomaly: Some(Anomaly::CompiledDifferently), ..OpCost::default() };
         }
-        let doubt = if method == Method::Removed { 0.0 } else { REPEAT_DOUBT * figure.us.max(0.0) };
-        let note = (figure.us < -slack).then_some("the copy that should have been faster was slower");
-        OpCost { marginal: Some(figure.widened(doubt).within(self.copy_us)), note, ..OpCost::default() }
+        let model_error = if method == Method::Removed { 0.0 } else { REPEAT_ERROR * figure.us.max(0.0) };
+        let anomaly = (figure.us < -slack).then_some(Anomaly::NegativeSaving);
+        OpCost {
+            marginal: Some(figure.widened(model_error).within(self.copy_us)),
+            anomaly,
+            ..OpCost::default()
+        }
     }
 
     pub fn cost(&self) -> FusionCost {
@@ -144,7 +156,7 @@ impl<'a> Measurement<'a> {
         };
         let mut ops: Vec<_> = self.probe.ops.iter().map(marginal).collect();
         // The total repeats ops too, so it shares that fault.
-        let is_sound = ops.iter().all(|op| op.note != Some(COMPILED_DIFFERENTLY));
+        let is_sound = ops.iter().all(|op| op.anomaly != Some(Anomaly::CompiledDifferently));
         let measured_total = self.probe.total.as_ref().filter(|_| is_sound).and_then(|total| self.of(total));
         let total =
             measured_total.unwrap_or(Figure { us: self.copy_us, ..Figure::ZERO }).within(self.copy_us);

@@ -1,5 +1,7 @@
 //! Joins the profiles of a job's processes.
 
+mod slowest;
+
 use std::collections::BTreeSet;
 
 use crate::{ModuleProfile, Profile};

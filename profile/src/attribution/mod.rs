@@ -1,11 +1,14 @@
 //! Writes what the probes measured into the rows.
 
+mod cost;
+pub(crate) mod verdict;
+
 use hloprof_instrument::{Cache, FusionCopy, Probe, SiteMap, are_alike, not_probed_notes};
 
-use crate::attribution::{Figure, FusionCost, Measurement, Runs};
-use crate::log::KeptStep;
-use crate::statistics::rounded;
-use crate::{Calibration, Row};
+pub(crate) use self::cost::Figure;
+use self::cost::{FusionCost, Measurement, Runs};
+use crate::sources::stamps::KeptStep;
+use crate::{Calibration, Row, rounded};
 
 /// XLA runs the first step outside its graphs, so it is left out if this many remain.
 const ENOUGH_STEPS: usize = 2;
@@ -24,8 +27,8 @@ pub(crate) fn fill(
     let steps = if steps.len() > ENOUGH_STEPS { &steps[1..] } else { steps };
     let (mut runs, mut taken_off) = (vec![Vec::new(); map.ops.len()], vec![0.0_f64; map.ops.len()]);
     for execution in steps.iter().flat_map(|step| &step.copies) {
-        runs[execution.op.index()].push(execution.own);
-        taken_off[execution.op.index()] = execution.taken_off;
+        runs[execution.op.index()].push(execution.duration);
+        taken_off[execution.op.index()] = execution.overhead;
     }
     for probe in &map.probes {
         let with_cache = |wanted: Cache| {
@@ -46,9 +49,9 @@ pub(crate) fn fill(
             let group = &mut groups[fusion.index()];
             let time = group[0].time_us.map(|us| Figure { us, error: group[0].error_us });
             match time.and_then(|time| Some((time, Measurement::new(probe, &runs, time)?))) {
-                None => leave_alone(group, NEVER_RAN),
+                None => note_not_probed(group, NEVER_RAN),
                 Some((time, _)) if !leader.time_us.is_some_and(|us| is_like(time, us, leader.error_us)) => {
-                    leave_alone(group, UNLIKE);
+                    note_not_probed(group, UNLIKE);
                 }
                 Some((_, measurement)) => {
                     group[0].probed_as = Some(leader.name.clone());
@@ -69,7 +72,7 @@ fn is_like(time: Figure, other_us: f64, other_error: Option<f64>) -> bool {
 }
 
 /// Says, on a fusion and on its ops, why they have no figures.
-pub(crate) fn leave_alone(group: &mut [Row], reason: &str) {
+pub(crate) fn note_not_probed(group: &mut [Row], reason: &str) {
     if let [fusion, ops @ ..] = group
         && fusion.count.is_some()
         && !ops.is_empty()
@@ -92,11 +95,11 @@ fn fill_fusion(group: &mut [Row], probe: &Probe, cost: FusionCost) {
         (row.self_us, row.error_us) = parts(cost.own);
         (row.inclusive_us, row.inclusive_error_us) = parts(cost.inclusive);
         (row.marginal_us, row.dominator) = (parts(cost.marginal).0, dominator);
-        cost.note.inspect(|note| row.add_note(note));
+        cost.anomaly.inspect(|&anomaly| row.add_note(anomaly.into()));
     }
 }
 
-/// Each op, followed by those below it; among siblings, the dearest first.
+/// Each op, followed by those below it; among siblings, the most expensive first.
 pub(crate) fn as_tree(ops: Vec<Row>) -> Vec<Row> {
     let mut below = rustc_hash::FxHashMap::<Option<String>, Vec<Row>>::default();
     for op in ops {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use hlo_parser::{Module, OpClass};
+use hloprof_model::Platform;
 use rustc_hash::FxHashSet;
 
 use crate::{DeviceProfile, KernelLaunch, ModuleProfile, Profile, Row, Run};
@@ -87,7 +88,7 @@ impl Run {
     }
 
     pub fn is_on_cpu(&self) -> bool {
-        self.device.starts_with("cpu")
+        self.device.starts_with(Platform::Host.name())
     }
 
     /// How often an op runs in the mean step.

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use hloprof_instrument::{OpId, SiteMap};
-use hloprof_model::{DeviceInfo, Ticks};
+use hloprof_instrument::{Op, OpId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+
+use crate::sources::{Execution, Kind};
 
 /// Of one module on one device. A step counts as one too.
 pub const MOST_SLICES: usize = 50_000;
@@ -35,9 +36,9 @@ impl From<Slice> for (u32, u64, u64) {
 }
 
 impl Slice {
-    /// In the middle between its two stamps, which do not tell where in between the op ran.
-    pub(crate) fn within(op: OpId, from: f64, to: f64, nanos: f64) -> Self {
-        let (from, room) = (from as u64, (to as u64).saturating_sub(from as u64));
+    /// In the middle between `from` and `to`, as two stamps do not tell where in between the op ran.
+    fn within(op: OpId, from: u64, to: u64, nanos: f64) -> Self {
+        let room = to.saturating_sub(from);
         let duration_ns = (nanos.round() as u64).min(room);
         Self { op: op.0, start_ns: from + (room - duration_ns) / 2, duration_ns }
     }
@@ -62,10 +63,25 @@ pub struct TimelineStep {
 }
 
 impl TimelineStep {
-    pub(crate) fn end(&mut self, device: &DeviceInfo, began: Ticks, now: Ticks, is_cut: bool) {
-        self.start_ns = device.instant_ns(began);
-        (self.duration_ns, self.is_cut) =
-            (device.nanos(now.since(began).unwrap_or_default()).0 as u64, is_cut);
+    /// Until [`Timeline::of`], slices name their ops by id.
+    pub(crate) fn add(&mut self, execution: &Execution) {
+        let &Execution { op, start, end, duration, position, kind, .. } = execution;
+        if position >= MOST_SLICES {
+            self.is_cut = true;
+            return;
+        }
+        self.duration_ns = self.duration_ns.max(end).min(u64::MAX - self.start_ns);
+        let slice = Slice::within(op, start, end, duration);
+        match kind {
+            Kind::InLine => self.slices.push(slice),
+            Kind::Overlapping => self.spans.push(slice),
+            Kind::ControlFlow { .. } => self.slices.push(Slice::within(op, start, end, f64::INFINITY)),
+            Kind::AsyncDone { began, .. } => {
+                self.slices.push(slice);
+                self.spans.push(Slice::within(began.op, began.start, end, f64::INFINITY));
+            }
+            Kind::Added => {}
+        }
     }
 
     fn weight(&self) -> usize {
@@ -82,7 +98,7 @@ pub struct Timeline {
 
 impl Timeline {
     /// `None` with no step.
-    pub(crate) fn of(mut steps: Vec<TimelineStep>, map: &SiteMap) -> Option<Self> {
+    pub(crate) fn of(mut steps: Vec<TimelineStep>, by_id: &[Op]) -> Option<Self> {
         let (mut ops, mut positions) = (Vec::new(), FxHashMap::default());
         steps.sort_by_key(|step| step.start_ns);
         for step in &mut steps {
@@ -90,7 +106,7 @@ impl Timeline {
                 slices.sort_by_key(|slice| (slice.start_ns, Reverse(slice.duration_ns)));
                 for slice in slices {
                     slice.op = *positions.entry(slice.op).or_insert_with(|| {
-                        ops.push(map.op(OpId(slice.op)).name.clone());
+                        ops.push(by_id[slice.op as usize].name.clone());
                         ops.len() as u32 - 1
                     });
                 }

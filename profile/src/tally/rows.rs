@@ -1,12 +1,10 @@
 //! Turns the executions of ops into rows.
 
-use hloprof_instrument::{Op, OpId, SiteMap, Timing};
+use hloprof_instrument::{Op, OpId, Timing};
 
-use crate::durations::Durations;
-use crate::log::KeptStep;
-use crate::statistics::rounded;
-use crate::tally::{Executions, Tally};
-use crate::{Calibration, Row};
+use super::{Executions, Tally};
+use crate::attribution::{self, Figure, verdict};
+use crate::{Calibration, Estimate, Row, rounded};
 
 const CONTROL_NOTE: &str = "the time is its own control and launches, and the span adds all that it runs";
 const PARTIAL_NOTE: &str = "not all that it runs was selected, so it has only a span";
@@ -27,50 +25,43 @@ struct Seen {
     by_step_us: Vec<Option<f64>>,
 }
 
-pub(crate) struct Tallies<'a> {
-    map: &'a SiteMap,
+/// The figures of `ops`, from any source.
+pub(crate) struct Figures<'a> {
+    ops: &'a [Op],
     calibration: &'a Calibration,
     by_op: Vec<Seen>,
-    /// What a typical step spends outside the ops that have a time. `None` with no whole step.
-    rest_us: Option<f64>,
-    timed_steps: u64,
+    /// Stamps saw a whole step, so an op that they never saw did not run.
+    has_whole_step: bool,
     is_gpu: bool,
 }
 
-impl<'a> Tallies<'a> {
-    /// `untimed` are the executions that only count: the warm-up's, and those that probes disturbed.
-    pub fn new(
-        map: &'a SiteMap,
-        calibration: &'a Calibration,
-        untimed: impl Iterator<Item = (OpId, u64)>,
-        timed: &Tally,
-        kept: &[KeptStep],
-        is_gpu: bool,
-    ) -> Self {
-        let mut by_op = vec![Seen::default(); map.ops.len()];
+impl<'a> Figures<'a> {
+    pub fn new(ops: &'a [Op], calibration: &'a Calibration, timed: &Tally, is_gpu: bool) -> Self {
+        let mut by_op = vec![Seen::default(); ops.len()];
         for (op, tally) in &timed.ops {
             let ((usual, is_delayed), count) = (tally.usual(), tally.count());
-            let by_step_us = vec![None; kept.len()];
-            by_op[op.index()] = Seen { count, timed: count, usual, is_delayed, by_step_us };
+            by_op[op.index()] = Seen { count, timed: count, usual, is_delayed, by_step_us: Vec::new() };
         }
-        untimed.for_each(|(op, count)| by_op[op.index()].count += count);
-        for (index, step) in kept.iter().enumerate() {
-            for &(op, _, nanos) in &step.ops {
-                if let Some(figure) = by_op[op.index()].by_step_us.get_mut(index) {
-                    *figure = Some(rounded(nanos.max(0.0) / 1e3));
-                }
-            }
-        }
-        let rest_us = timed.rest.estimate().map(|rest| rest.median_us.max(0.0));
-        Self { map, calibration, by_op, rest_us, timed_steps: timed.steps(), is_gpu }
+        Self { ops, calibration, by_op, has_whole_step: timed.steps() > 0, is_gpu }
     }
 
-    /// Against the sum of the medians, not the median step, which may never take a dear branch.
-    fn add_shares(&self, groups: &mut [Vec<Row>]) {
-        let Some(rest_us) = self.rest_us else { return };
+    /// Executions that only count: the warm-up's, and those that probes disturbed.
+    pub fn add_untimed(&mut self, counts: impl Iterator<Item = (OpId, u64)>) {
+        counts.for_each(|(op, count)| self.by_op[op.index()].count += count);
+    }
+
+    /// The op's median time in the step at `index`, of as many `steps` as were kept.
+    pub fn add_iteration(&mut self, op: OpId, (index, steps): (usize, usize), nanos: f64) {
+        let by_step_us = &mut self.by_op[op.index()].by_step_us;
+        by_step_us.resize(steps, None);
+        by_step_us[index] = Some(rounded(nanos.max(0.0) / 1e3));
+    }
+
+    /// Against the sum of the medians, not the median step, which may never take an expensive branch.
+    fn add_shares(&self, groups: &mut [Vec<Row>], rest_us: f64) {
         let cost = |(group, tally): (&Vec<Row>, &Seen)| Some(group.first()?.time_us? * tally.timed as f64);
         let costs: Vec<_> = groups.iter().zip(&self.by_op).map(cost).collect();
-        let total = costs.iter().flatten().sum::<f64>() + rest_us * self.timed_steps as f64;
+        let total = costs.iter().flatten().sum::<f64>() + rest_us;
         for (group, cost) in
             groups.iter_mut().zip(costs).filter(|(group, _)| total > 0.0 && !group.is_empty())
         {
@@ -79,21 +70,22 @@ impl<'a> Tallies<'a> {
     }
 
     /// At each top-level op's id, its row and then those of its fused ops. `blank` names module and device.
-    pub fn groups(&self, blank: &Row) -> Vec<Vec<Row>> {
-        let mut groups: Vec<Vec<Row>> = vec![Vec::new(); self.map.ops.len()];
-        for (index, op) in self.map.ops.iter().enumerate().filter(|(_, op)| !op.timing.is_added()) {
+    /// `rest_us` is what all timed steps spent outside the ops. Without it there are no shares.
+    pub fn groups(&self, blank: &Row, rest_us: Option<f64>) -> Vec<Vec<Row>> {
+        let mut groups: Vec<Vec<Row>> = vec![Vec::new(); self.ops.len()];
+        for (index, op) in self.ops.iter().enumerate().filter(|(_, op)| !op.timing.is_added()) {
             groups[op.fusion.map_or(index, |fusion| fusion.index())].push(self.row(index, op, blank));
         }
-        self.add_shares(&mut groups);
+        rest_us.inspect(|&us| self.add_shares(&mut groups, us));
         self.fill_wrapped_ops(&mut groups);
         groups
     }
 
     /// An op inside an `async-start` has no stamps of its own, and the start's span is its time.
     fn fill_wrapped_ops(&self, groups: &mut [Vec<Row>]) {
-        for (index, op) in self.map.ops.iter().enumerate() {
+        for (index, op) in self.ops.iter().enumerate() {
             if let Some(start) =
-                op.parent.filter(|&start| self.map.op(start).alias.as_ref() == Some(&op.name))
+                op.parent.filter(|&start| self.ops[start.index()].alias.as_ref() == Some(&op.name))
                 && let Some(start) = groups[start.index()].first().cloned()
                 && let Some(row) = groups[index].first_mut()
             {
@@ -106,42 +98,42 @@ impl<'a> Tallies<'a> {
     fn row(&self, index: usize, op: &Op, blank: &Row) -> Row {
         let (tally, was_stamped) = match (op.timing, op.fusion) {
             (Timing::Untimed | Timing::AsItsFusion, Some(fusion)) => {
-                (&self.by_op[fusion.index()], self.map.op(fusion).timing != Timing::Untimed)
+                (&self.by_op[fusion.index()], self.ops[fusion.index()].timing != Timing::Untimed)
             }
             (timing, _) => (&self.by_op[index], timing != Timing::Untimed),
         };
-        let estimate = |nanos: &Durations, taken_off| {
-            Some(nanos.estimate()?.widened(self.calibration.floor_us(taken_off)))
+        let widened = |time: Option<Estimate>, taken_off| {
+            Some(time?.widened(self.calibration.systematic_error_us(taken_off)))
         };
         // Only what the row shows: each untimed fused op would sort its fusion's durations again.
-        let own = || estimate(&tally.usual.own, tally.usual.most_taken_off);
+        let own = || widened(tally.usual.time(), tally.usual.most_taken_off);
         let time = has_time(op.timing).then(own).flatten();
         let time =
-            time.map(|time| time.widened(self.calibration.library_doubt_us(&op.opcode, time.median_us)));
+            time.map(|time| time.widened(self.calibration.library_error_us(&op.opcode, time.median_us)));
         let alone = matches!(op.timing, Timing::Alone | Timing::AsItsFusion).then(own).flatten();
         let span = op
             .fusion
             .is_none()
-            .then(|| estimate(&tally.usual.span, tally.usual.most_taken_off_span))
+            .then(|| widened(tally.usual.span.estimate(), tally.usual.most_taken_off_span))
             .flatten();
         Row {
             // In a step that was cut short, an op that was not seen to end may still have run.
-            count: (was_stamped && (tally.count > 0 || self.rest_us.is_some())).then_some(tally.count),
+            count: (was_stamped && (tally.count > 0 || self.has_whole_step)).then_some(tally.count),
             time_us: time.map(|time| time.median_us),
             span_us: span.map(|span| span.median_us),
-            wait_us: span.and_then(|_| estimate(&tally.usual.wait, 0.0)).map(|wait| wait.median_us),
+            wait_us: span.and_then(|_| widened(tally.usual.wait.estimate(), 0.0)).map(|wait| wait.median_us),
             iterations_us: time.or(alone).map(|_| tally.by_step_us.clone()).filter(|all| !all.is_empty()),
             alone_us: alone.map(|alone| alone.median_us),
             error_us: time.or(alone).or(span).and_then(|main| main.error_us),
             note: self.note(op, tally),
-            ..described(op, &self.map.ops, blank)
+            ..described(op, self.ops, blank)
         }
     }
 
     fn note(&self, op: &Op, tally: &Seen) -> Option<String> {
         let of_timing = match op.timing {
             Timing::Untimed => None,
-            _ if tally.count == 0 => self.rest_us.map(|_| NEVER_NOTE),
+            _ if tally.count == 0 => self.has_whole_step.then_some(NEVER_NOTE),
             _ if tally.timed == 0 => Some(WARM_UP_NOTE),
             Timing::ControlFlow { complete: true } => Some(CONTROL_NOTE),
             Timing::ControlFlow { complete: false } => Some(PARTIAL_NOTE),
@@ -183,12 +175,22 @@ fn weight(row: &Row) -> f64 {
     row.time_us.or(row.alone_us).unwrap_or_default() * row.count.unwrap_or_default() as f64
 }
 
-/// The dearest top-level op first, each followed by its fused ops.
-pub(crate) fn in_order(mut groups: Vec<Vec<Row>>) -> Vec<Row> {
+/// Gives each kernel its verdict, and puts the most expensive first, each followed by its fused ops.
+/// `totals` has what probes say those cost, at their fusion's id.
+pub(crate) fn finished(
+    mut groups: Vec<Vec<Row>>,
+    ops: &[Op],
+    totals: &[Option<Figure>],
+    peak_bytes_per_us: Option<f64>,
+) -> Vec<Row> {
+    for (index, (group, op)) in groups.iter_mut().zip(ops).enumerate() {
+        let total = totals.get(index).copied().flatten();
+        op.work.inspect(|&work| verdict::fill(group, work, total, peak_bytes_per_us));
+    }
     groups.retain(|group| !group.is_empty());
     for group in &mut groups {
         if group[0].base_us.is_some() {
-            let ops = crate::probed::as_tree(group.split_off(1));
+            let ops = attribution::as_tree(group.split_off(1));
             group.extend(ops);
         } else {
             group[1..].sort_by(|a, b| weight(b).total_cmp(&weight(a)));

@@ -14,6 +14,8 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    pub(crate) const ZERO: Self = Self { median_us: 0.0, error_us: Some(0.0) };
+
     /// From durations in nanoseconds.
     pub(crate) fn of(nanos: &[f64]) -> Option<Self> {
         let mut sorted = nanos.to_vec();
@@ -21,8 +23,8 @@ impl Estimate {
         Self::of_ranked(sorted.len() as u64, 0, |rank| sorted[rank as usize])
     }
 
-    /// `nanos_at` gives the duration of a rank, from 0. It may be that of a rank `blur` away.
-    pub(crate) fn of_ranked(count: u64, blur: u64, nanos_at: impl Fn(u64) -> f64) -> Option<Self> {
+    /// `nanos_at` gives the duration of a rank, from 0. It may be that of a rank `rank_error` away.
+    pub(crate) fn of_ranked(count: u64, rank_error: u64, nanos_at: impl Fn(u64) -> f64) -> Option<Self> {
         let at = |rank| nanos_at(rank) / 1e3;
         let median_us = (at(count.checked_sub(1)? / 2) + at(count / 2)) / 2.0;
         let error_us = match count {
@@ -35,11 +37,21 @@ impl Estimate {
             // Ranks from the binomial distribution, which holds however skewed the durations are.
             _ => {
                 let rank = ((count as f64 - Z_95 * (count as f64).sqrt() + 1.0) / 2.0).floor() as u64;
-                let rank = rank.saturating_sub(blur).max(1);
+                let rank = rank.saturating_sub(rank_error).max(1);
                 Some((median_us - at(rank - 1)).max(at(count - rank) - median_us))
             }
         };
         Some(Self { median_us, error_us })
+    }
+
+    /// Adds `times` of `other`. The errors add in full, as they need not be independent.
+    pub(crate) fn plus(self, times: f64, other: Self) -> Self {
+        let error_us = self.error_us.zip(other.error_us).map(|(sum, us)| sum + times * us);
+        Self { median_us: self.median_us + times * other.median_us, error_us }
+    }
+
+    pub(crate) fn median_nanos(self) -> f64 {
+        self.median_us * 1e3
     }
 
     /// Adds an independent error. Noise can push a duration below zero, which it cannot be.

@@ -45,28 +45,29 @@ pub(super) struct Place {
 }
 
 /// The order of the places.
-pub(super) enum Course {
+pub(super) enum Order {
     At(usize),
-    InTurn(Vec<Course>),
-    OneOf(Vec<Course>),
-    Repeated(Box<Course>),
+    InTurn(Vec<Order>),
+    OneOf(Vec<Order>),
+    Repeated(Box<Order>),
 }
 
-pub struct Program {
-    pub(super) name: String,
-    pub(super) hlo: String,
+/// The kernels that a module may launch, in their order: what a trace is matched against.
+pub struct Schedule {
+    pub(crate) name: String,
+    pub(crate) hlo: String,
     /// With the fused ones, as in a site map.
     pub(super) ops: Vec<Op>,
     pub(super) shows: Vec<Shows>,
     pub(super) places: Vec<Place>,
-    pub(super) course: Course,
+    pub(super) order: Order,
     /// By name and by alias.
-    pub(super) by_name: FxHashMap<String, usize>,
+    pub(crate) by_name: FxHashMap<String, usize>,
     /// By the name that its kernel would have.
     by_kernel: FxHashMap<String, usize>,
 }
 
-pub(super) fn kernel_name(op: &str) -> String {
+pub(crate) fn kernel_name(op: &str) -> String {
     op.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }
 
@@ -116,7 +117,7 @@ fn shows(op: Instruction, likenesses: &mut FxHashMap<String, usize>) -> Shows {
     }
 }
 
-impl Program {
+impl Schedule {
     /// Fails for a module that XLA has not scheduled.
     pub fn new(module: &Module) -> Result<Self, String> {
         let ops = stamp(module, &Options::default()).map_err(|error| error.to_string())?.map.ops;
@@ -130,18 +131,18 @@ impl Program {
             .iter()
             .filter(|op| op.opcode == "sort")
             .filter_map(|op| Some((kernel_name(&op.name), op.fusion?.index())));
-        let mut program = Self {
+        let mut schedule = Self {
             name: module.name().to_owned(),
             hlo: module.short_text(),
             shows: vec![Shows::Nothing; ops.len()],
             places: Vec::new(),
-            course: Course::InTurn(Vec::new()),
+            order: Order::InTurn(Vec::new()),
             by_kernel: sorts.chain(by_name.iter().map(|(name, &at)| (kernel_name(name), at))).collect(),
             by_name,
             ops,
         };
-        program.course = program.walk(module.entry(), 0, &mut FxHashMap::default())?;
-        Ok(program)
+        schedule.order = schedule.walk(module.entry(), 0, &mut FxHashMap::default())?;
+        Ok(schedule)
     }
 
     fn walk(
@@ -149,7 +150,7 @@ impl Program {
         computation: Computation,
         depth: usize,
         likenesses: &mut FxHashMap<String, usize>,
-    ) -> Result<Course, String> {
+    ) -> Result<Order, String> {
         if depth > DEEPEST || self.places.len() > MOST_PLACES {
             return Err(format!("its calls nest deeper than {DEEPEST}, or run over {MOST_PLACES} ops"));
         }
@@ -158,9 +159,9 @@ impl Program {
         let mut steps = Vec::new();
         for &(op, at) in &listed {
             self.shows[at] = shows(op, likenesses);
-            let place = |program: &mut Self| {
-                program.places.push(Place { op: at, is_in_entry: depth == 0, is_alone: listed.len() == 1 });
-                Course::At(program.places.len() - 1)
+            let place = |schedule: &mut Self| {
+                schedule.places.push(Place { op: at, is_in_entry: depth == 0, is_alone: listed.len() == 1 });
+                Order::At(schedule.places.len() - 1)
             };
             let callee = |key| {
                 op.attribute(key)
@@ -169,17 +170,17 @@ impl Program {
             if let ("while", Some(condition), Some(body)) = (op.opcode(), callee("condition"), callee("body"))
             {
                 // With a known number of trips, XLA runs no condition.
-                let mut test = |program: &mut Self| -> Result<_, String> {
-                    let condition = program.walk(condition, depth + 1, likenesses)?;
-                    Ok(Course::InTurn(vec![
-                        Course::OneOf(vec![condition, Course::InTurn(Vec::new())]),
-                        place(program),
+                let mut test = |schedule: &mut Self| -> Result<_, String> {
+                    let condition = schedule.walk(condition, depth + 1, likenesses)?;
+                    Ok(Order::InTurn(vec![
+                        Order::OneOf(vec![condition, Order::InTurn(Vec::new())]),
+                        place(schedule),
                     ]))
                 };
                 let (first, again) = (test(self)?, test(self)?);
                 steps.extend([
                     first,
-                    Course::Repeated(Box::new(Course::InTurn(vec![
+                    Order::Repeated(Box::new(Order::InTurn(vec![
                         self.walk(body, depth + 1, likenesses)?,
                         again,
                     ]))),
@@ -188,14 +189,14 @@ impl Program {
                 steps.extend((op.opcode() != "call").then(|| place(self)));
                 // A command buffer of an older XLA is a call, whose ops run as the caller's do.
                 let inner = depth + usize::from(op.opcode() != "call" || depth > 0);
-                steps.push(Course::OneOf(
+                steps.push(Order::OneOf(
                     op.callees().map(|body| self.walk(body, inner, likenesses)).collect::<Result<_, _>>()?,
                 ));
             } else {
                 steps.push(place(self));
             }
         }
-        Ok(Course::InTurn(steps))
+        Ok(Order::InTurn(steps))
     }
 
     /// Whether a trace may call the op by a name that is not in the text.
@@ -204,7 +205,7 @@ impl Program {
     }
 
     /// The op after which a generated kernel is named.
-    pub(super) fn namesake(&self, kernel: &str) -> Option<usize> {
+    pub(crate) fn namesake(&self, kernel: &str) -> Option<usize> {
         let is_generated = |&at: &usize| matches!(self.shows[at], Shows::Generated { .. });
         let has_several = |&at: &usize| matches!(self.shows[at], Shows::Generated { has_several: true, .. });
         let stems = std::iter::successors(Some(kernel), |name| {

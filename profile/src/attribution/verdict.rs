@@ -3,7 +3,7 @@
 use hlo_parser::OpClass;
 use hloprof_instrument::Work;
 
-use crate::attribution::Figure;
+use super::Figure;
 use crate::{Bound, Row};
 
 /// Of the peak bandwidth. Real kernels seldom pass 90%.
@@ -22,7 +22,7 @@ pub(crate) fn fill(group: &mut [Row], work: Work, total: Option<Figure>, peak_by
     let Some(time_us) = kernel.time_us else { return };
     let is_resolved = time_us > kernel.error_us.unwrap_or_default();
     let share = peak_bytes_per_us.filter(|_| is_resolved).map(|peak| work.bytes as f64 / time_us / peak);
-    kernel.bandwidth_share = share.map(crate::statistics::rounded);
+    kernel.bandwidth_share = share.map(crate::rounded);
 
     let of_class = |class| ops.iter().filter(move |op| OpClass::of(&op.opcode) == class);
     let moving_us: f64 = of_class(OpClass::Movement).filter_map(|op| op.self_us).sum();

@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::program::{Course, Program, Shows, is_collective_kernel};
-use super::recording::{Event, Work};
+use super::events::{Event, Work};
+use super::schedule::{Order, Schedule, Shows, is_collective_kernel};
 
 /// What a state takes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,7 +37,7 @@ struct Ends {
 pub(super) type Candidates = Vec<usize>;
 
 struct Automaton<'p> {
-    program: &'p Program,
+    schedule: &'p Schedule,
     /// Collectives run beside the rest, so they follow a schedule of their own.
     is_for_collectives: bool,
     sharers: FxHashMap<usize, Vec<usize>>,
@@ -59,8 +59,8 @@ impl Automaton<'_> {
     }
 
     fn of_place(&mut self, place: usize) -> Ends {
-        let op = self.program.places[place].op;
-        let (takes, repeats, is_needed) = match self.program.shows[op] {
+        let op = self.schedule.places[place].op;
+        let (takes, repeats, is_needed) = match self.schedule.shows[op] {
             Shows::Collective(_) if self.is_for_collectives => (Takes::Kernel, false, true),
             _ if self.is_for_collectives => return Ends::default(),
             Shows::Nothing | Shows::Collective(_) => return Ends::default(),
@@ -69,7 +69,7 @@ impl Automaton<'_> {
                 (Takes::Kernel, has_several, true)
             }
             Shows::Generated { may_be_copy: true, .. } => {
-                (Takes::Copy, false, self.has_copies && self.program.ops[op].opcode == "copy")
+                (Takes::Copy, false, self.has_copies && self.schedule.ops[op].opcode == "copy")
             }
             // Its kernel has a name that we cannot foresee, and must not go to the library call beside it.
             Shows::Generated { .. } => (Takes::Kernel, true, true),
@@ -84,10 +84,10 @@ impl Automaton<'_> {
         Ends { first, last: vec![main], is_needed }
     }
 
-    fn add(&mut self, course: &Course) -> Ends {
-        match course {
-            &Course::At(place) => self.of_place(place),
-            Course::InTurn(parts) => parts.iter().fold(Ends::default(), |mut whole, part| {
+    fn add(&mut self, order: &Order) -> Ends {
+        match order {
+            &Order::At(place) => self.of_place(place),
+            Order::InTurn(parts) => parts.iter().fold(Ends::default(), |mut whole, part| {
                 let part = self.add(part);
                 self.link(&whole.last, &part.first);
                 if !whole.is_needed {
@@ -99,7 +99,7 @@ impl Automaton<'_> {
                 whole.last.extend(part.last);
                 Ends { is_needed: whole.is_needed || part.is_needed, ..whole }
             }),
-            Course::OneOf(parts) => parts.iter().fold(
+            Order::OneOf(parts) => parts.iter().fold(
                 Ends { is_needed: !parts.is_empty(), ..Ends::default() },
                 |mut whole, part| {
                     let part = self.add(part);
@@ -108,7 +108,7 @@ impl Automaton<'_> {
                     Ends { is_needed: whole.is_needed && part.is_needed, ..whole }
                 },
             ),
-            Course::Repeated(part) => {
+            Order::Repeated(part) => {
                 let part = self.add(part);
                 self.link(&part.last, &part.first);
                 Ends { is_needed: false, ..part }
@@ -118,16 +118,16 @@ impl Automaton<'_> {
 
     /// The states that could take the event, wherever it stood. Also whether its names say so.
     fn fitting(&self, event: &Event, named: Option<usize>) -> (FxHashSet<usize>, bool) {
-        let (program, name) = (self.program, event.work.name());
-        let sharers = program.namesake(name).and_then(|op| self.sharers.get(&op));
+        let (schedule, name) = (self.schedule, event.work.name());
+        let sharers = schedule.namesake(name).and_then(|op| self.sharers.get(&op));
         let collectives =
-            self.is_for_collectives.then(|| program.collectives_like(event.labels.op.as_deref()));
+            self.is_for_collectives.then(|| schedule.collectives_like(event.labels.op.as_deref()));
         let is_predicate =
             name.ends_with("D2H") || (name.starts_with("set_") && name.ends_with("_condition"));
         let fits = |&State { place, takes }: &State| {
-            let op = program.places[place].op;
+            let op = schedule.places[place].op;
             match (named, &event.work, sharers, &collectives) {
-                (Some(named), ..) if program.shows[named] != Shows::Control => op == named,
+                (Some(named), ..) if schedule.shows[named] != Shows::Control => op == named,
                 (.., Some(collectives)) => collectives.contains(&op),
                 (Some(named), Work::Copy(_), ..) if is_predicate => op == named,
                 (_, Work::Copy(_), ..) => takes == Takes::Copy || (takes == Takes::Predicate && is_predicate),
@@ -147,7 +147,7 @@ impl Automaton<'_> {
             (vec![Vec::new(); events.len()], Vec::<usize>::new(), Vec::new());
         let mut is_anchored = false;
         for (at, &event) in events.iter().enumerate() {
-            let named = event.labels.op.as_ref().and_then(|op| self.program.by_name.get(op)).copied();
+            let named = event.labels.op.as_ref().and_then(|op| self.schedule.by_name.get(op)).copied();
             let key =
                 (event.work.name(), named, event.labels.op.as_deref().filter(|_| self.is_for_collectives));
             let (fitting, is_named) =
@@ -183,7 +183,7 @@ impl Automaton<'_> {
                     .labels
                     .op
                     .as_ref()
-                    .is_some_and(|op| self.program.by_name.contains_key(op));
+                    .is_some_and(|op| self.schedule.by_name.contains_key(op));
                 let leads_on = |state: &usize| {
                     self.next[*state]
                         .iter()
@@ -203,17 +203,17 @@ impl Automaton<'_> {
 }
 
 /// `events` are those of one device, by their start. Also counts how often they left the schedule.
-pub(super) fn align(program: &Program, events: &[&Event]) -> (Vec<Candidates>, usize) {
+pub(super) fn align(schedule: &Schedule, events: &[&Event]) -> (Vec<Candidates>, usize) {
     let is_collective = |event: &Event| {
         let named =
-            event.labels.op.as_ref().and_then(|op| program.by_name.get(op)).map(|&op| &program.shows[op]);
+            event.labels.op.as_ref().and_then(|op| schedule.by_name.get(op)).map(|&op| &schedule.shows[op]);
         matches!(named, Some(Shows::Collective(_))) || is_collective_kernel(event.work.name())
     };
-    let sharers = program.sharers(events.iter().map(|event| event.work.name()));
+    let sharers = schedule.sharers(events.iter().map(|event| event.work.name()));
     let (mut candidates, mut detours) = (vec![Vec::new(); events.len()], 0);
     for is_for_collectives in [false, true] {
         let mut automaton = Automaton {
-            program,
+            schedule,
             is_for_collectives,
             with_kernel: sharers.values().flatten().copied().collect(),
             sharers: sharers.clone(),
@@ -221,7 +221,7 @@ pub(super) fn align(program: &Program, events: &[&Event]) -> (Vec<Candidates>, u
             states: Vec::new(),
             next: Vec::new(),
         };
-        let step = automaton.add(&program.course);
+        let step = automaton.add(&schedule.order);
         automaton.link(&step.last, &step.first);
         let (positions, own): (Vec<_>, Vec<_>) = events
             .iter()

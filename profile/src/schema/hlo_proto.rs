@@ -81,7 +81,7 @@ impl HloProto {
     }
 }
 
-/// The wire format is edited as it is, so that fields which we do not know stay.
+/// The wire format is edited as it is, as prost's messages drop the fields that they do not know.
 struct Field<'a> {
     tag: u32,
     /// With its key.

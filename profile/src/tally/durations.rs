@@ -1,4 +1,6 @@
 //! Any number of durations, in bounded memory.
+//!
+//! A t-digest crate would not say by how many ranks a median may be off, which its error needs.
 
 use crate::Estimate;
 
@@ -13,7 +15,7 @@ pub(crate) struct Durations {
     groups: Vec<(f64, u64)>,
     count: u64,
     /// By how many ranks merging may have moved a value.
-    blur: u64,
+    rank_error: u64,
 }
 
 impl Durations {
@@ -25,10 +27,16 @@ impl Durations {
         self.add((nanos, 1));
     }
 
+    /// Never merges, so memory grows with their number.
+    pub fn push_exact(&mut self, nanos: f64) {
+        self.groups.push((nanos, 1));
+        self.count += 1;
+    }
+
     pub fn absorb(&mut self, other: &Self) {
-        self.blur += other.blur;
+        self.rank_error += other.rank_error;
         other.groups.iter().for_each(|&group| self.add(group));
-        self.blur = self.blur.min(self.count / PARTS);
+        self.rank_error = self.rank_error.min(self.count / PARTS);
     }
 
     fn add(&mut self, (nanos, count): (f64, u64)) {
@@ -36,7 +44,7 @@ impl Durations {
         match self.groups.last_mut() {
             Some(last) if last.0 == nanos => last.1 += count,
             _ => {
-                if self.groups.len() == MOST_GROUPS {
+                if self.groups.len() >= MOST_GROUPS {
                     self.compact();
                 }
                 self.groups.push((nanos, count));
@@ -45,14 +53,14 @@ impl Durations {
     }
 
     fn compact(&mut self) {
-        let (largest, blur) = (self.count / PARTS, &mut self.blur);
+        let (largest, rank_error) = (self.count / PARTS, &mut self.rank_error);
         self.groups.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         self.groups.dedup_by(|next, kept| {
             let (count, is_equal) = (kept.1 + next.1, kept.0 == next.0);
             if !is_equal && count > largest {
                 return false;
             }
-            *blur = if is_equal { *blur } else { largest };
+            *rank_error = if is_equal { *rank_error } else { largest };
             *kept = (kept.0 + (next.0 - kept.0) * next.1 as f64 / count as f64, count);
             true
         });
@@ -74,7 +82,7 @@ impl Durations {
             };
             sorted.iter().find(holds_it).map_or(0.0, |group| group.0)
         };
-        Estimate::of_ranked(self.count, self.blur, at)
+        Estimate::of_ranked(self.count, self.rank_error, at)
     }
 
     /// The mean of the middle half. Unlike the median, it is finer than the timer's step.
@@ -86,10 +94,6 @@ impl Durations {
             passed += count;
         }
         (to > from).then(|| sum / (to - from) as f64)
-    }
-
-    pub fn median_nanos(&self) -> Option<f64> {
-        self.estimate().map(|estimate| estimate.median_us * 1e3)
     }
 }
 

@@ -1,15 +1,24 @@
 //! Puts a profile together from what the shim recorded.
 
+mod core_clock;
+mod kernel_details;
+mod log;
+mod overheads;
+mod pairing;
+
 use hloprof_instrument::{Op, Site, SiteMap};
 use hloprof_model::{CAPACITY, DeviceInfo, Mark};
 
-use crate::core_clock::CoreClock;
-use crate::rows::{self, Tallies};
-use crate::statistics::rounded;
+pub(crate) use self::core_clock::CoreClock;
+pub use self::core_clock::THROTTLED;
+pub use self::kernel_details::{Trace, TracedStep};
+pub(crate) use self::log::KeptStep;
+pub use self::log::Log;
 use crate::tally::Tally;
+use crate::tally::rows::{self, Figures};
 use crate::{
-    Calibration, DeviceProfile, HloProto, Log, Mode, ModuleProfile, Profile, Row, Run, Sources, Timeline,
-    TracedStep, probed, verdict,
+    Calibration, DeviceProfile, Estimate, HloProto, Mode, ModuleProfile, Profile, Row, Run, Sources,
+    Timeline, attribution, rounded,
 };
 
 /// The site map in the shim's terms.
@@ -81,10 +90,6 @@ pub struct Recorded<'a> {
 }
 
 impl Profile {
-    pub fn new(warnings: Vec<String>) -> Self {
-        Self { warnings, notes: None, devices: Vec::new(), modules: Vec::new() }
-    }
-
     /// Adds what one module recorded on one device. If no op ran to its end, it adds only warnings.
     pub fn add(&mut self, module: &MeasuredModule, recorded: Recorded) {
         let Recorded { device, calibration, place, .. } = recorded;
@@ -139,7 +144,7 @@ impl Profile {
     pub fn add_left_out(&mut self, ops: &[Op]) {
         for ModuleProfile { id, name, runs, .. } in &mut self.modules {
             for run in runs {
-                let blank = blank_row(name, *id, &run.device);
+                let blank = Row::blank(name, *id, &run.device);
                 run.rows.extend(ops.iter().map(|op| rows::described(op, ops, &blank)));
             }
         }
@@ -191,15 +196,11 @@ fn choose_steps(Recorded { log, warm_up, probes, .. }: Recorded) -> (Tally, Tall
     (untimed, timed, note)
 }
 
-pub(crate) fn blank_row(module: &str, module_id: u32, device: &str) -> Row {
-    Row { module: module.to_owned(), module_id, device: device.to_owned(), ..Row::default() }
-}
-
 fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> {
     let Recorded { device, calibration, log, .. } = recorded;
     let (untimed, timed, note) = choose_steps(recorded);
-    let stamp_nanos = timed.step_taken_off.median_nanos().unwrap_or_default();
-    let step = timed.step.estimate().map(|step| step.widened(calibration.floor_us(stamp_nanos)));
+    let stamp_nanos = timed.step_taken_off.estimate().map_or(0.0, Estimate::median_nanos);
+    let step = timed.step.estimate().map(|step| step.widened(calibration.systematic_error_us(stamp_nanos)));
     let overhead_us = timed.overhead.estimate()?.widened(0.0).median_us;
 
     // The map with probes lists the same ops first, and has the notes on what was not probed.
@@ -215,20 +216,19 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> 
         probe_steps[..own_steps].iter().flat_map(|step| &step.ops).map(|&(op, count, _)| (op, count));
 
     let (name, kept) = (recorded.place.name.clone(), &log.steps.kept);
-    let blank = blank_row(&module.name, module.id, &name);
-    let is_gpu = recorded.device.device.platform != hloprof_model::Platform::Host;
-    let mut groups =
-        Tallies::new(map, calibration, untimed.counts().chain(probed), &timed, kept, is_gpu).groups(&blank);
-    let totals = probed::fill(&mut groups, map, &probe_steps, calibration);
-    for ((group, op), total) in groups.iter_mut().zip(&map.ops).zip(totals) {
-        if let Probes::Missing(reason) = recorded.probes {
-            probed::leave_alone(group, reason);
-        }
-        if let Some(work) = op.work {
-            verdict::fill(group, work, total, device.peak_bytes_per_us);
-        }
+    let blank = Row::blank(&module.name, module.id, &name);
+    let mut figures = Figures::new(&map.ops, calibration, &timed, device.device.platform.is_gpu());
+    figures.add_untimed(untimed.counts().chain(probed));
+    for (index, step) in kept.iter().enumerate() {
+        step.ops.iter().for_each(|&(op, _, nanos)| figures.add_iteration(op, (index, kept.len()), nanos));
     }
-    let mut rows = rows::in_order(groups);
+    let rest_us = timed.rest.estimate().map(|rest| rest.median_us.max(0.0) * timed.steps() as f64);
+    let mut groups = figures.groups(&blank, rest_us);
+    let totals = attribution::fill(&mut groups, map, &probe_steps, calibration);
+    if let Probes::Missing(reason) = recorded.probes {
+        groups.iter_mut().for_each(|group| attribution::note_not_probed(group, reason));
+    }
+    let mut rows = rows::finished(groups, &map.ops, &totals, device.peak_bytes_per_us);
     if let Some(note) = note {
         rows.iter_mut().for_each(|row| row.add_note(note));
     }
@@ -248,7 +248,7 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> 
         sm_clock_mhz: timed.core_clock.mhz(),
         note: note.map(str::to_owned),
         rows,
-        timeline: Timeline::of(shown.cloned().collect(), &module.map),
+        timeline: Timeline::of(shown.cloned().collect(), &module.map.ops),
         transfers: recorded.traced.map(|traced| traced.transfers.clone()),
     };
     Some((run, timed.core_clock))

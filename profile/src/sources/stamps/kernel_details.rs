@@ -8,9 +8,8 @@ use hloprof_model::Mark;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use crate::statistics::rounded;
 use crate::xspace::{Event, GPU_PLANE, Plane, Space};
-use crate::{KernelLaunch, MemoryCopy, Row};
+use crate::{KernelLaunch, MemoryCopy, Row, rounded};
 
 const STAMP_KERNEL: &str = "hloprof_stamp";
 
@@ -68,10 +67,10 @@ impl Trace {
         }
 
         let timings: FxHashMap<_, _> = map.ops.iter().map(|op| (op.name.as_str(), op.timing)).collect();
-        let (mut step, mut course) = (TracedStep::default(), Course::default());
+        let (mut step, mut cursor) = (TracedStep::default(), Cursor::default());
         for (line, event) in events {
             if is_stamp(event) {
-                course.pass(&marks[course.stamps], line, &timings);
+                cursor.pass(&marks[cursor.stamps], line, &timings);
                 continue;
             }
             let (name, us) = (plane.name_of(event), rounded(event.duration_ps as f64 / 1e6));
@@ -91,14 +90,14 @@ impl Trace {
             let launches = |op: &&str| {
                 timings.get(op).is_some_and(|timing| !matches!(timing, Timing::ControlFlow { .. }))
             };
-            let Some(op) = named.filter(launches).or_else(|| course.owner_on(line).filter(launches)) else {
+            let Some(op) = named.filter(launches).or_else(|| cursor.owner_on(line).filter(launches)) else {
                 continue;
             };
             let launched = step
                 .by_op
                 .entry(op.to_owned())
-                .or_insert_with(|| Launched { after: course.stamps, ..Launched::default() });
-            if launched.after == course.stamps {
+                .or_insert_with(|| Launched { after: cursor.stamps, ..Launched::default() });
+            if launched.after == cursor.stamps {
                 launched.kernels.extend(kernel);
                 launched.copies.extend(copy);
             }
@@ -109,7 +108,7 @@ impl Trace {
 
 /// How far a step has come.
 #[derive(Default)]
-struct Course<'m> {
+struct Cursor<'m> {
     stamps: usize,
     open: Vec<&'m str>,
     async_in_flight: usize,
@@ -117,7 +116,7 @@ struct Course<'m> {
     line: i64,
 }
 
-impl<'m> Course<'m> {
+impl<'m> Cursor<'m> {
     fn pass(&mut self, mark: &'m Mark, line: i64, timings: &FxHashMap<&str, Timing>) {
         (self.stamps, self.line) = (self.stamps + 1, line);
         let (closes, opens) = match mark {

@@ -1,5 +1,12 @@
 //! What a profile holds. These types are the file format: see `docs/profile-format.md`.
 
+pub(crate) mod calibration;
+pub(crate) mod hlo_proto;
+pub(crate) mod launch;
+pub(crate) mod queries;
+pub(crate) mod source_lines;
+pub(crate) mod timeline;
+
 use std::cmp::Reverse;
 use std::fmt;
 
@@ -15,16 +22,20 @@ pub struct Profile {
     /// Which calls and programs were recorded, where that was not all of them.
     pub notes: Option<Vec<String>>,
     pub devices: Vec<DeviceProfile>,
-    /// The dearest first.
+    /// The most expensive first.
     pub modules: Vec<ModuleProfile>,
 }
 
 impl Profile {
+    pub fn new(warnings: Vec<String>) -> Self {
+        Self { warnings, notes: None, devices: Vec::new(), modules: Vec::new() }
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
         self.modules.iter().flat_map(|module| &module.runs).flat_map(|run| &run.rows)
     }
 
-    /// By its name or its alias. Where several have it, that of the dearest module and its first device.
+    /// By its name or its alias. Where several have it, that of the most expensive module and its first device.
     pub fn row(&self, name: &str) -> Option<&Row> {
         let aliased = || self.rows().find(|row| row.alias.as_deref() == Some(name));
         self.rows().find(|row| row.name == name).or_else(aliased)
@@ -86,26 +97,26 @@ impl ModuleProfile {
 }
 
 /// A module's executions on one device. Each is a step.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub device: String,
     /// Whole steps seen.
     pub steps: u64,
     /// Those behind the figures: all but the warm-up.
     pub timed_steps: u64,
-    /// Without the stamps, and without the pieces that `split` adds.
+    /// Without the stamps, and without the single-op kernels that `split` adds.
     pub step: Option<Estimate>,
     /// The same for each timed step, where those were kept.
     pub iterations_us: Option<Vec<f64>>,
     /// What was taken off a typical op's interval for the stamps and its launch.
     pub overhead_us: f64,
-    /// What the stamps, their waits for the host and the pieces of `split` took in the median step.
+    /// What the stamps, their waits for the host and the kernels of `split` took in the median step.
     pub added_us: Option<f64>,
     /// The mean rate of an NVIDIA GPU's multiprocessors in the timed steps.
     pub sm_clock_mhz: Option<f64>,
     /// Why all of its figures are suspect.
     pub note: Option<String>,
-    /// The dearest top-level op first, each followed by its fused ops.
+    /// The most expensive top-level op first, each followed by its fused ops.
     pub rows: Vec<Row>,
     pub timeline: Option<Timeline>,
     /// With kernel details: the copies of the traced call that belong to no op, such as its arguments'.
@@ -114,25 +125,20 @@ pub struct Run {
 
 impl Run {
     pub fn total_us(&self) -> f64 {
-        // The steps miss a dear branch that few of them take, and the rows miss what was not selected.
+        // The steps miss an expensive branch that few of them take, and the rows miss what was not selected.
         let in_rows: f64 = self.rows.iter().filter_map(|row| Some(row.time_us? * row.count? as f64)).sum();
         in_rows.max(self.step.map_or(0.0, |step| step.median_us * self.steps as f64))
     }
 }
 
 /// What limits a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Bound {
     Launch,
     Memory,
     Compute,
-}
-
-impl fmt::Display for Bound {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["launch", "memory", "compute"][*self as usize])
-    }
 }
 
 /// One op on one device. A figure that was not measured is `None`.
@@ -199,6 +205,11 @@ pub struct Row {
 impl Row {
     /// Stands between the notes of a row that has several, and in none of them.
     pub const NOTE_SEPARATOR: &str = "; ";
+
+    /// One that names only its module and device.
+    pub(crate) fn blank(module: &str, module_id: u32, device: &str) -> Self {
+        Self { module: module.to_owned(), module_id, device: device.to_owned(), ..Self::default() }
+    }
 
     pub(crate) fn add_note(&mut self, note: &str) {
         let earlier = self.note.take().map(|earlier| earlier + Self::NOTE_SEPARATOR);

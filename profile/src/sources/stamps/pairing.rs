@@ -7,18 +7,11 @@ use hloprof_instrument::{Op, OpId, SiteMap, Timing};
 use hloprof_model::{DeviceInfo, Mark, Reading, Sample, Ticks};
 use rustc_hash::FxHashMap;
 
-use crate::calibration::{Overheads, Route};
-use crate::rows::has_time;
+use super::overheads::{Overheads, Route};
+use crate::TimelineStep;
+use crate::sources::{AsyncStart, Execution, Kind};
 use crate::tally::Tally;
-use crate::timeline::{MOST_SLICES, Slice, TimelineStep};
-
-/// One execution of one of a probe's copies, in nanoseconds.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct CopyRun {
-    pub op: OpId,
-    pub own: f64,
-    pub taken_off: f64,
-}
+use crate::tally::rows::has_time;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Step {
@@ -27,10 +20,18 @@ pub(crate) struct Step {
     /// The part of `nanos` in ops that have a time.
     in_ops: f64,
     pub tally: Tally,
-    /// In their order, which tells in what state each found the cache.
-    pub copies: Vec<CopyRun>,
-    /// Its slices name their ops by id.
+    /// Probes' copies in their order, which tells in what state each found the cache.
+    pub copies: Vec<Execution>,
     pub timeline: TimelineStep,
+}
+
+impl Step {
+    fn add(&mut self, execution: Execution, timing: Timing) {
+        self.tally.add(&execution);
+        self.timeline.add(&execution);
+        self.in_ops += if has_time(timing) { execution.duration } else { 0.0 };
+        self.copies.extend((timing == Timing::Copy).then_some(execution));
+    }
 }
 
 /// It reads samples batch by batch, and a step may reach over many.
@@ -54,10 +55,9 @@ struct Frame {
     own: f64,
     /// The overhead that is not in `own`.
     taken_off: f64,
-    /// It holds no wait for the host.
-    is_clean: bool,
+    is_delayed: bool,
     opened_at: Ticks,
-    has_slice: bool,
+    position: usize,
     step_nanos_before: f64,
     step_taken_off_before: f64,
 }
@@ -73,8 +73,8 @@ struct Lane {
     baseline: Option<f64>,
     step: Step,
     open: Vec<Frame>,
-    /// For each async op in flight: whether its start was clean, and when it began.
-    started: FxHashMap<OpId, (bool, Ticks)>,
+    /// The async ops in flight, and when each began.
+    started: FxHashMap<OpId, (AsyncStart, Ticks)>,
 }
 
 impl Lane {
@@ -117,7 +117,7 @@ impl Pairing {
                     self.lanes.remove(&run);
                     self.faulty += 1;
                 } else if sample.mark == Mark::StepEnd
-                    && let Some(Lane { mut step, entered, began, ops_opened, .. }) = self.lanes.remove(&run)
+                    && let Some(Lane { mut step, entered, began, .. }) = self.lanes.remove(&run)
                 {
                     step.tally.step.push(step.nanos);
                     step.tally.step_taken_off.push(step.taken_off);
@@ -125,7 +125,9 @@ impl Pairing {
                     let lasted = device.nanos(sample.reading.leave.since(entered).unwrap_or_default()).0;
                     step.tally.step_added.push(lasted - step.nanos);
                     step.tally.core_clock.end_step(device);
-                    step.timeline.end(device, began, sample.reading.enter, ops_opened > MOST_SLICES);
+                    step.timeline.start_ns = device.instant_ns(began);
+                    step.timeline.duration_ns =
+                        device.nanos(sample.reading.enter.since(began).unwrap_or_default()).0 as u64;
                     on_step(step);
                 }
             } else {
@@ -163,21 +165,22 @@ impl Reader<'_> {
         self.charge(lane, &sample.reading)?;
         if let Some(name) = closes {
             let frame = lane.open.pop().filter(|frame| self.map.op(frame.op).name == name)?;
-            self.close(lane, frame, sample.reading.enter)?;
+            let execution = self.close(lane, frame, sample.reading.enter)?;
+            lane.step.add(execution, self.map.op(execution.op).timing);
         }
         if let Some(name) = opens {
             let op = *self.ids.get(name)?;
-            lane.ops_opened += 1;
             lane.open.push(Frame {
                 op,
                 own: 0.0,
                 taken_off: 0.0,
-                is_clean: true,
+                is_delayed: false,
                 opened_at: sample.reading.leave,
-                has_slice: lane.ops_opened <= MOST_SLICES,
+                position: lane.ops_opened,
                 step_nanos_before: lane.step.nanos,
                 step_taken_off_before: lane.step.taken_off,
             });
+            lane.ops_opened += 1;
         }
         Some(())
     }
@@ -188,9 +191,9 @@ impl Reader<'_> {
         let op = lane.open.last().map(|frame| self.map.op(frame.op));
         let timing = op.map(|op| op.timing);
         let route = match (previous.host_was_ahead, previous.in_graph && reading.in_graph) {
-            (true, _) => Route::Gated,
+            (true, _) => Route::HostAhead,
             (_, true) if timing != Some(Timing::OutsideGraph) => Route::InGraph,
-            _ => Route::Ungated,
+            _ => Route::HostMayLag,
         };
         let interval = self.device.nanos(reading.enter.since(previous.leave)?).0;
         let empty = self.overheads.empty_interval(route, lane.baseline);
@@ -207,9 +210,9 @@ impl Reader<'_> {
             let overhead = empty + if is_kernel { self.overheads.launch_gap(route, empty) } else { 0.0 };
             frame.own += interval - overhead;
             frame.taken_off += overhead;
-            frame.is_clean &= route != Route::Ungated && !op.is_some_and(Op::may_wait_for_host);
+            frame.is_delayed |= route == Route::HostMayLag || op.is_some_and(Op::may_wait_for_host);
         }
-        // A replay's copies are no part of the user's step. Nor are a fusion's pieces, if it ran whole.
+        // A replay's copies are no part of the user's step. Nor are a fusion's ops run alone, if it ran whole.
         let is_users = |op: &Op| match op.fusion {
             Some(fusion) => self.map.op(fusion).timing == Timing::Untimed,
             None => op.timing != Timing::Scaffold,
@@ -221,39 +224,41 @@ impl Reader<'_> {
         Some(())
     }
 
-    fn close(&self, Lane { step, started, began, .. }: &mut Lane, frame: Frame, now: Ticks) -> Option<()> {
-        let Frame { op, own, taken_off, is_clean, .. } = frame;
-        let (timing, executions) = (self.map.op(op).timing, step.tally.of(op, is_clean));
-        let since_step = |ticks: Ticks| Some(self.device.nanos(ticks.since(*began)?).0);
-        let (from, to) = (since_step(frame.opened_at)?, since_step(now)?);
-        if frame.has_slice && !timing.is_added() {
-            let nanos = if matches!(timing, Timing::ControlFlow { .. }) { to - from } else { own };
-            step.timeline.slices.push(Slice::within(op, from, to, nanos));
-        }
-        executions.own.push(own);
-        executions.most_taken_off = executions.most_taken_off.max(taken_off);
-        match timing {
-            Timing::ControlFlow { .. } => {
-                executions.span.push(step.nanos - frame.step_nanos_before);
-                executions.most_taken_off_span =
-                    executions.most_taken_off_span.max(step.taken_off - frame.step_taken_off_before);
+    fn close(
+        &self,
+        Lane { step, started, began, .. }: &mut Lane,
+        frame: Frame,
+        now: Ticks,
+    ) -> Option<Execution> {
+        let Frame { op, own, taken_off, is_delayed, opened_at, position, .. } = frame;
+        let since_step = |ticks: Ticks| Some(self.device.nanos(ticks.since(*began)?).0 as u64);
+        let (start, end) = (since_step(opened_at)?, since_step(now)?);
+        let kind = match self.map.op(op).timing {
+            Timing::ControlFlow { .. } => Kind::ControlFlow {
+                span: step.nanos - frame.step_nanos_before,
+                overhead: step.taken_off - frame.step_taken_off_before,
+            },
+            Timing::AsyncStart => {
+                started.insert(op, (AsyncStart { op, start, is_delayed }, opened_at));
+                Kind::InLine
             }
-            Timing::AsyncStart => drop(started.insert(op, (is_clean, frame.opened_at))),
-            Timing::AsyncDone { start: Some(start) } => {
-                if let Some((is_clean, began)) = started.remove(&start) {
-                    let executions = step.tally.of(start, is_clean);
-                    executions.span.push(self.device.nanos(now.since(began)?).0);
-                    executions.wait.push(own);
-                    if frame.has_slice {
-                        step.timeline.spans.push(Slice::within(start, since_step(began)?, to, f64::INFINITY));
-                    }
-                }
-            }
-            Timing::Copy => step.copies.push(CopyRun { op, own, taken_off }),
-            _ => {}
-        }
-        step.in_ops += if has_time(timing) { own } else { 0.0 };
-        step.tally.overhead.push(taken_off);
-        Some(())
+            Timing::AsyncDone { start } => match start.and_then(|start| started.remove(&start)) {
+                Some((began, at)) => Kind::AsyncDone { began, span: self.device.nanos(now.since(at)?).0 },
+                None => Kind::InLine,
+            },
+            timing if timing.is_added() => Kind::Added,
+            _ => Kind::InLine,
+        };
+        Some(Execution {
+            op,
+            start,
+            end,
+            duration: own,
+            overhead: taken_off,
+            position,
+            size: 0,
+            is_delayed,
+            kind,
+        })
     }
 }

@@ -4,11 +4,12 @@ use hloprof_instrument::{OpId, SiteMap};
 use hloprof_model::{DeviceInfo, Mark, Sample, Ticks};
 use rustc_hash::FxHashMap;
 
+use super::overheads::Baselines;
+use super::pairing::{Pairing, Step};
 use crate::Calibration;
-use crate::calibration::Baselines;
-use crate::pairing::{CopyRun, Pairing, Step};
+use crate::schema::timeline::LastSteps;
+use crate::sources::Execution;
 use crate::tally::Tally;
-use crate::timeline::LastSteps;
 
 /// Samples wait until they are this many, so that a short run is read with all its baselines known.
 const MOST_WAITING: usize = 1 << 17;
@@ -21,7 +22,8 @@ pub(crate) struct KeptStep {
     pub nanos: f64,
     /// Each op that ran: how often, and the median time of one execution.
     pub ops: Vec<(OpId, u64, f64)>,
-    pub copies: Vec<CopyRun>,
+    /// Those of probes.
+    pub copies: Vec<Execution>,
 }
 
 /// Whole steps, sorted by what they can be trusted for.
@@ -64,7 +66,7 @@ impl Steps {
             let ops = tally
                 .ops
                 .iter()
-                .filter_map(|(&op, seen)| Some((op, seen.count(), seen.usual().0.own.median_nanos()?)));
+                .filter_map(|(&op, seen)| Some((op, seen.count(), seen.usual().0.time()?.median_nanos())));
             self.kept.push(KeptStep { nanos, ops: ops.collect(), copies });
         }
     }

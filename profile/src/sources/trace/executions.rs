@@ -1,0 +1,162 @@
+//! From a trace's kernels and copies to executions of ops.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::align::Candidates;
+use super::events::{Event, Labels, Work, is_container};
+use super::owners::{Details, Owner};
+use super::schedule::{Schedule, Shows};
+use super::{TracedRun, steps};
+use crate::TimelineStep;
+use crate::sources::{Execution, Kind};
+
+/// The events of one execution.
+pub(super) struct Launches<'e> {
+    pub owner: Owner,
+    pub events: Vec<&'e Event>,
+    /// Where in the schedule its first event may be.
+    pub places: &'e [usize],
+    pub is_in_entry: bool,
+}
+
+impl Launches<'_> {
+    fn nanos(&self) -> f64 {
+        self.events.iter().map(|event| event.nanos).sum()
+    }
+
+    /// Its kernels and their grids.
+    fn size(&self) -> Vec<(&str, Option<[u32; 3]>)> {
+        let launches = self.events.iter().filter_map(|event| match &event.work {
+            Work::Kernel(launch) => Some((launch.name.as_str(), launch.grid)),
+            Work::Copy(_) => None,
+        });
+        launches.collect()
+    }
+}
+
+/// The trace's own word holds over the schedule's.
+fn owner(event: &Event, places: &[usize], schedule: Option<&Schedule>) -> Owner {
+    let named = event.labels.op.as_ref().filter(|op| !is_container(op));
+    let Some(schedule) = schedule else {
+        return named.map_or_else(
+            || Owner::Kernel(event.work.name().to_owned(), Vec::new()),
+            |name| Owner::Named(name.clone()),
+        );
+    };
+    let mut ops: Vec<_> = places.iter().map(|&place| schedule.places[place].op).collect();
+    ops.sort_unstable();
+    ops.dedup();
+    match (named.map(|name| schedule.by_name.get(name).ok_or(name)), &ops[..]) {
+        (Some(Ok(&op)), _) if schedule.shows[op] != Shows::Control => Owner::Op(op),
+        (Some(Err(_)), &[op]) if schedule.hides_a_name(op) => Owner::Op(op),
+        (Some(Err(name)), _) => Owner::Named(name.clone()),
+        (_, &[op]) => Owner::Op(op),
+        _ => Owner::Kernel(event.work.name().to_owned(), ops),
+    }
+}
+
+fn grouped<'e>(
+    events: &[&'e Event],
+    candidates: &'e [Candidates],
+    schedule: Option<&Schedule>,
+) -> Vec<Launches<'e>> {
+    let (mut all, mut latest) = (Vec::<Launches>::new(), BTreeMap::<Owner, usize>::new());
+    // The last execution apart from collectives, whose kernels run beside the others.
+    let mut in_line = None;
+    for (&event, places) in events.iter().zip(candidates) {
+        let (owner, place) = (
+            owner(event, places, schedule),
+            schedule.zip(places.first()).map(|(schedule, &at)| &schedule.places[at]),
+        );
+        let shows =
+            if let Owner::Op(op) = owner { schedule.map(|schedule| &schedule.shows[op]) } else { None };
+        let goes_on = |&at: &usize| {
+            let first = all[at].events[0];
+            let is_named = event.call.is_some()
+                && event.labels.op.as_deref().is_some_and(|op| !is_container(op))
+                && !matches!(owner, Owner::Kernel(..));
+            let has_several =
+                matches!(shows, Some(Shows::Library { .. } | Shows::Generated { has_several: true, .. }));
+            let starts_again =
+                place.is_some_and(|place| place.is_alone) && first.work.name() == event.work.name();
+            let (follows, is_one_call) = (in_line == Some(at), first.call == event.call);
+            // XLA runs some ops as a copy and then a kernel, each in a call of its own.
+            let is_next_part = follows
+                && matches!(first.work, Work::Copy(_))
+                && all[at].events.len() == 1
+                && matches!(event.work, Work::Kernel(_));
+            (is_named && (is_one_call || is_next_part))
+                || (has_several && follows && is_one_call && !starts_again)
+        };
+        let at = latest.get(&owner).copied().filter(goes_on).unwrap_or_else(|| {
+            latest.insert(owner.clone(), all.len());
+            let is_in_entry = place.is_some_and(|place| place.is_in_entry)
+                && shows.is_some_and(|shows| *shows != Shows::Control);
+            all.push(Launches { owner, events: Vec::new(), places, is_in_entry });
+            all.len() - 1
+        });
+        all[at].events.push(event);
+        in_line = if matches!(shows, Some(Shows::Collective(_))) { in_line } else { Some(at) };
+    }
+    all
+}
+
+/// What the row of an op shows of one of its executions.
+fn describe(details: &mut Details, Launches { events, .. }: &Launches) {
+    let Labels { op, scope, .. } = &events[0].labels;
+    if op.as_deref().is_some_and(|op| !is_container(op)) {
+        (details.spelling, details.scope) = (op.clone(), scope.clone());
+    }
+    events.iter().for_each(|event| match &event.work {
+        Work::Kernel(launch) => details.kernels.push(launch.clone()),
+        Work::Copy(copy) => details.copies.push(copy.clone()),
+    });
+}
+
+impl TracedRun<'_> {
+    /// `events` are in the order of their starts, and `candidates` has an entry for each.
+    pub(super) fn add_events(&mut self, events: &[&Event], candidates: &[Candidates]) {
+        let schedule = self.owners.schedule;
+        let all = grouped(events, candidates, schedule);
+        let whole = steps::anchor(&all, schedule)
+            .and_then(|at| Some((&all[at].owner, &all[steps::whole(&all, at, schedule)?])));
+        let (anchor, kept) = whole.map_or((None, &all[..]), |(anchor, whole)| (Some(anchor), whole));
+        self.steps = anchor.map(|anchor| kept.iter().filter(|it| it.owner == *anchor).count() as u64);
+        (self.are_steps_guessed, self.has_partial_step) = (schedule.is_none(), kept.len() < all.len());
+
+        let mut last = BTreeMap::new();
+        last.extend(kept.iter().map(|launches| (&launches.owner, launches)));
+        last.into_iter().for_each(|(owner, launches)| describe(self.owners.entry(owner), launches));
+
+        let mut sizes = FxHashMap::default();
+        for step in kept.chunk_by(|_, next| Some(&next.owner) != anchor) {
+            let start_ns = step[0].events[0].start_ns;
+            let (mut timeline, mut free_from) = (TimelineStep { start_ns, ..TimelineStep::default() }, 0);
+            for (position, launches) in step.iter().enumerate() {
+                let details = self.owners.entry(&launches.owner);
+                let size = *sizes.entry((details.op, launches.size())).or_insert(details.sizes);
+                details.sizes = details.sizes.max(size + 1);
+                let (start, duration) = (launches.events[0].start_ns - start_ns, launches.nanos());
+                let end = start.saturating_add(duration.round() as u64);
+                let kind = if start < free_from { Kind::Overlapping } else { Kind::InLine };
+                free_from = if start < free_from { free_from } else { end };
+                let execution = Execution {
+                    op: details.op,
+                    start,
+                    end,
+                    duration,
+                    overhead: 0.0,
+                    position,
+                    size,
+                    is_delayed: false,
+                    kind,
+                };
+                self.tally.add(&execution);
+                timeline.add(&execution);
+            }
+            self.timeline.push(timeline);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Executions from the kernels and copies that a vendor's tracer saw. `docs/import.md` has the rules.
+
+mod align;
+pub(crate) mod events;
+mod executions;
+mod owners;
+pub(crate) mod schedule;
+mod steps;
+mod summaries;
+
+use self::events::{Event, Summary};
+use self::owners::{Owner, Owners};
+use self::schedule::Schedule;
+use crate::schema::timeline::LastSteps;
+use crate::tally::Tally;
+use crate::tally::rows::{self, Figures};
+use crate::{Calibration, Estimate, Row, Run, Timeline, rounded};
+
+/// No tracer's clock is finer. Without it, equal times would claim an error of zero.
+const TIMER_STEP_US: f64 = 0.032;
+const NO_STEPS_NOTE: &str =
+    "the trace shows no whole step, or not where one begins, so all of it counts as one";
+const GUESSED_STEPS_NOTE: &str = "the op that ran least often is taken to run once a step";
+
+/// What a trace shows of one module on one device.
+pub(crate) struct TracedRun<'s> {
+    owners: Owners<'s>,
+    tally: Tally,
+    timeline: LastSteps,
+    calibration: Calibration,
+    steps: Option<u64>,
+    are_steps_guessed: bool,
+    has_partial_step: bool,
+    /// How often its events left the schedule.
+    detours: usize,
+}
+
+impl<'s> TracedRun<'s> {
+    /// `events` are in the order of their starts. Only without any do `summaries` count.
+    pub fn new(events: &[&Event], summaries: &[&Summary], schedule: Option<&'s Schedule>) -> Self {
+        let (candidates, detours) = schedule
+            .map_or_else(|| (vec![Vec::new(); events.len()], 0), |schedule| align::align(schedule, events));
+        let mut run = Self {
+            owners: Owners::new(schedule),
+            tally: Tally::exact(),
+            timeline: LastSteps::default(),
+            calibration: Calibration::of_tracer(if events.is_empty() { 0.0 } else { TIMER_STEP_US }),
+            steps: None,
+            are_steps_guessed: false,
+            has_partial_step: false,
+            detours,
+        };
+        if events.is_empty() {
+            run.add_summaries(summaries)
+        } else {
+            run.add_events(events, &candidates)
+        }
+        run
+    }
+
+    /// As happens where the trace mixes several compiles.
+    pub fn has_op_of_several_sizes(&self) -> bool {
+        self.owners.iter().any(|(owner, details)| !owner.is_kernel() && details.sizes > 1)
+    }
+
+    /// What a reader of these figures must know.
+    pub fn caveats(&self, name: &str) -> impl Iterator<Item = String> {
+        let has_hlo = self.owners.schedule.is_some();
+        let foreign = self.owners.iter().filter(|(owner, _)| matches!(owner, Owner::Named(_))).count();
+        let has_kernels = self.owners.iter().any(|(owner, _)| owner.is_kernel());
+        let advice = if has_hlo { "see the notes" } else { "give its optimized HLO with --hlo" };
+        [
+            (has_hlo && foreign > 0).then(|| format!("the HLO of {name} lacks {foreign} of the ops that the trace names. Is it from the same compile?")),
+            has_kernels.then(|| format!("{name} has rows that stand for a kernel, as its op is not known: {advice}")),
+            self.has_partial_step.then(|| format!("the trace begins or ends within a step of {name}, and that part is left out")),
+            (self.detours > 0).then(|| format!("the kernels of {name} do not keep to the order of its HLO. Is it from the same compile? Check the ops that share a kernel, and library calls")),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    /// `blank` names module and device.
+    pub fn run(&self, blank: &Row, peak_bytes_per_us: Option<f64>) -> Run {
+        let (ops, steps) = (&self.owners.ops, self.steps.unwrap_or(1).max(1));
+        let mut groups = Figures::new(ops, &self.calibration, &self.tally, true).groups(blank, Some(0.0));
+        self.owners.annotate(&mut groups);
+        let rows = rows::finished(groups, ops, &[], peak_bytes_per_us);
+        let in_a_step = |us: fn(&Row) -> Option<f64>| {
+            rounded(rows.iter().filter_map(|row| Some(us(row)? * row.count? as f64 / steps as f64)).sum())
+        };
+        Run {
+            device: blank.device.clone(),
+            steps,
+            timed_steps: steps,
+            step: self.steps.map(|_| Estimate {
+                median_us: in_a_step(|row| row.time_us),
+                error_us: (steps > 1).then(|| in_a_step(|row| row.error_us)),
+            }),
+            note: match self.steps {
+                None => Some(NO_STEPS_NOTE.to_owned()),
+                Some(_) => self.are_steps_guessed.then(|| GUESSED_STEPS_NOTE.to_owned()),
+            },
+            rows,
+            timeline: Timeline::of(self.timeline.iter().cloned().collect(), ops),
+            ..Run::default()
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What is kept of the executions of ops, however many there are.
+
+pub(crate) mod durations;
+pub(crate) mod rows;
+pub(crate) mod statistics;
+
+use hloprof_instrument::OpId;
+use rustc_hash::FxHashMap;
+
+use self::durations::Durations;
+use crate::Estimate;
+use crate::sources::stamps::CoreClock;
+use crate::sources::{Execution, Kind};
+
+/// Some executions of one op, in nanoseconds.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Executions {
+    /// By [`Execution::size`].
+    own: Vec<Durations>,
+    /// In place of `own`, from a file that has only statistics: their count and time.
+    summary: Option<(u64, Estimate)>,
+    span: Durations,
+    /// For an async start: the time in its done.
+    wait: Durations,
+    /// The overhead that is not in `own`, and that which is not in `span`.
+    most_taken_off: f64,
+    most_taken_off_span: f64,
+}
+
+impl Executions {
+    fn count(&self) -> u64 {
+        self.summary.map_or_else(|| self.own.iter().map(Durations::count).sum(), |(count, _)| count)
+    }
+
+    /// Each size's median by its share of the executions: one median times the count would not be their total.
+    pub fn time(&self) -> Option<Estimate> {
+        let count = self.count() as f64;
+        let parts = self.own.iter().filter_map(|size| Some((size.count() as f64 / count, size.estimate()?)));
+        let add =
+            |sum: Option<Estimate>, (share, time)| Some(sum.unwrap_or(Estimate::ZERO).plus(share, time));
+        parts.fold(self.summary.map(|(_, time)| time), add)
+    }
+
+    fn of_size(&mut self, size: usize) -> &mut Durations {
+        self.own.resize_with(self.own.len().max(size + 1), Durations::default);
+        &mut self.own[size]
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        other.own.iter().enumerate().for_each(|(size, own)| self.of_size(size).absorb(own));
+        self.summary = self.summary.or(other.summary);
+        self.span.absorb(&other.span);
+        self.wait.absorb(&other.wait);
+        self.most_taken_off = self.most_taken_off.max(other.most_taken_off);
+        self.most_taken_off_span = self.most_taken_off_span.max(other.most_taken_off_span);
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OpTally {
+    clean: Executions,
+    /// These may hold a wait for the host.
+    delayed: Executions,
+}
+
+impl OpTally {
+    pub fn count(&self) -> u64 {
+        self.clean.count() + self.delayed.count()
+    }
+
+    /// The executions that stand for the op, and whether any of them may be delayed. After any
+    /// compile XLA runs each program once outside its graphs, so those count only if they are most.
+    pub fn usual(&self) -> (Executions, bool) {
+        let (mut usual, is_delayed) = (self.clean.clone(), 2 * self.clean.count() < self.count());
+        if is_delayed {
+            usual.absorb(&self.delayed);
+        }
+        (usual, is_delayed)
+    }
+}
+
+/// Some steps of one module, or a part of one step.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub ops: FxHashMap<OpId, OpTally>,
+    /// What was taken off each execution of any op.
+    pub overhead: Durations,
+    /// Each whole step: its time, what was taken off that, and its time outside the ops that have one.
+    pub step: Durations,
+    pub step_taken_off: Durations,
+    pub rest: Durations,
+    /// By how much each lasted longer than its time.
+    pub step_added: Durations,
+    pub core_clock: CoreClock,
+    is_exact: bool,
+}
+
+impl Tally {
+    /// One that keeps every duration, for a source that is in memory whole anyway.
+    pub fn exact() -> Self {
+        Self { is_exact: true, ..Self::default() }
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.step.count()
+    }
+
+    fn of(&mut self, op: OpId, is_delayed: bool) -> &mut Executions {
+        let tally = self.ops.entry(op).or_default();
+        if is_delayed { &mut tally.delayed } else { &mut tally.clean }
+    }
+
+    pub fn add(&mut self, execution: &Execution) {
+        let &Execution { op, duration, overhead, size, is_delayed, kind, .. } = execution;
+        let push = if self.is_exact { Durations::push_exact } else { Durations::push };
+        self.overhead.push(overhead);
+        let executions = self.of(op, is_delayed);
+        push(executions.of_size(size), duration);
+        executions.most_taken_off = executions.most_taken_off.max(overhead);
+        match kind {
+            Kind::ControlFlow { span, overhead } => {
+                push(&mut executions.span, span);
+                executions.most_taken_off_span = executions.most_taken_off_span.max(overhead);
+            }
+            Kind::AsyncDone { began, span } => {
+                let starts = self.of(began.op, began.is_delayed);
+                push(&mut starts.span, span);
+                push(&mut starts.wait, duration);
+            }
+            Kind::InLine | Kind::Overlapping | Kind::Added => {}
+        }
+    }
+
+    /// Adds a kernel's `time` to that of an op which ran `count` times, and launched it `launches` times in each.
+    pub fn add_summary(&mut self, op: OpId, count: u64, launches: f64, time: Estimate) {
+        let (most, sum) = self.of(op, false).summary.get_or_insert((0, Estimate::ZERO));
+        (*most, *sum) = (count.max(*most), sum.plus(launches, time));
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = (OpId, u64)> {
+        self.ops.iter().map(|(&op, tally)| (op, tally.count()))
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        for (&op, tally) in &other.ops {
+            let own = self.ops.entry(op).or_default();
+            own.clean.absorb(&tally.clean);
+            own.delayed.absorb(&tally.delayed);
+        }
+        self.overhead.absorb(&other.overhead);
+        self.step.absorb(&other.step);
+        self.step_taken_off.absorb(&other.step_taken_off);
+        self.rest.absorb(&other.rest);
+        self.step_added.absorb(&other.step_added);
+        self.core_clock.absorb(&other.core_clock);
+    }
+}
