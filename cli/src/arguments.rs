@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hloprof_instrument::{Budget, Mode, Selection};
+use hloprof_instrument::{Budget, Mode, Selection, Target};
 use strum::VariantNames;
 
 use crate::diff::Diff;
@@ -181,23 +181,18 @@ pub struct Instrument {
     #[command(flatten)]
     pub rewriting: Rewriting,
     /// The back end that will compile it. The default is gpu, unless the text shows XLA:CPU's work
-    #[arg(long, value_enum)]
-    pub target: Option<BackEnd>,
+    #[arg(long, value_parser = one_of::<Target>())]
+    pub target: Option<Target>,
     /// Where to write; `-` is standard output
     #[arg(short, long, value_name = "PATH", default_value = "-")]
     pub output: PathBuf,
-    /// Also write what each stamp means, and why any op was left alone
+    /// Also write what each stamp means, and why any op was left alone: as JSON if PATH ends in .json,
+    /// and else as a listing
     #[arg(long, value_name = "PATH")]
     pub map: Option<PathBuf>,
     /// Written into every stamp. Modules that run in one process need different ones
     #[arg(long, value_name = "ID", default_value_t = 0)]
     pub module_id: u32,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum BackEnd {
-    Gpu,
-    Cpu,
 }
 
 #[derive(Args)]

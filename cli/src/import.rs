@@ -1,19 +1,20 @@
 //! `hloprof import`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, stdout};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use hloprof_profile::{Content, LARGEST_UNPACKED, Profile, Program, unpacked};
+use walkdir::WalkDir;
 
 use crate::{Destination, Error, dump, files, say};
 
 /// The files that a folder is searched for, the best first.
 const ENDINGS: [&str; 3] = [".xplane.pb", ".trace.json.gz", "kernel_trace.csv"];
 /// `jax.profiler` writes to `plugins/profile/<run>/`.
-const DEEPEST: usize = 3;
+const DEEPEST: usize = 4;
 
 #[derive(Args)]
 pub struct Import {
@@ -34,20 +35,10 @@ pub struct Import {
     all: bool,
 }
 
-fn files_in(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
-    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if !path.is_dir() {
-            found.push(path);
-        } else if depth < DEEPEST {
-            files_in(&path, depth + 1, found);
-        }
-    }
-}
-
 fn only_trace_in(folder: &Path) -> Result<PathBuf, Error> {
-    let mut all = Vec::new();
-    files_in(folder, 0, &mut all);
-    all.sort();
+    let entries = WalkDir::new(folder).max_depth(DEEPEST).follow_links(true).sort_by_file_name();
+    let all: Vec<_> =
+        entries.into_iter().flatten().map(|it| it.into_path()).filter(|it| !it.is_dir()).collect();
     let of_kind =
         |ending: &str| all.iter().filter(|path| path.to_string_lossy().ends_with(ending)).collect::<Vec<_>>();
     match &ENDINGS.into_iter().map(of_kind).find(|found| !found.is_empty()).unwrap_or_default()[..] {
@@ -100,11 +91,11 @@ pub fn import(call: &Import) -> Result<(), Error> {
         dump::read(path, &[]).and_then(|dump| Program::new(&dump.module).map_err(|cause| dump.error(cause)))
     };
     let programs = call.hlo.iter().map(program).collect::<Result<Vec<_>, _>>()?;
-    let markers = markers.map(|path| bytes_of(&path).map(dump::decoded)).transpose()?;
+    let markers = markers.map(|path| dump::decoded(&path, &bytes_of(&path)?)).transpose()?;
 
     let bytes = bytes_of(&trace)?;
     let imported = if dump::is_text(&bytes) {
-        Profile::imported(Content::Text(&dump::decoded(bytes)), markers.as_deref(), &programs)
+        Profile::imported(Content::Text(&dump::decoded(&trace, &bytes)?), markers.as_deref(), &programs)
     } else {
         Profile::imported(Content::Binary(&bytes), None, &programs)
     };

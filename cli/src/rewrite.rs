@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use hloprof_instrument::{
-    Budget, Mode, Options, Rewrite, Selection, SiteMap, Target, Timing, made_for, require_matches,
+    Budget, Mode, Options, Rewrite, Selection, SiteMap, Timing, made_for, require_matches,
 };
 use hloprof_profile::some_of;
 
-use crate::arguments::{BackEnd, Instrument};
+use crate::arguments::Instrument;
 use crate::{Error, dump, files, say};
 
 const NAMES_SHOWN: usize = 3;
@@ -29,30 +29,32 @@ pub fn instrument(call: &Instrument) -> Result<(), Error> {
     }
     let elided: Vec<_> = dump.module.elided_constants().map(|constant| constant.name()).collect();
     if !elided.is_empty() {
-        let cure = "XLA would make up their values: to run it, dump it again with --xla_dump_large_constants";
+        let advice =
+            "XLA would make up their values: to run it, dump it again with --xla_dump_large_constants";
         say(
             "warning",
-            &format!("constants are elided as `{{...}}`: {}. {cure}", some_of(&elided, NAMES_SHOWN)),
+            &format!("constants are elided as `{{...}}`: {}. {advice}", some_of(&elided, NAMES_SHOWN)),
         );
     }
     for (note, names) in left_alone(&rewrite.map) {
         say("warning", &format!("{}: {note}", some_of(&names, NAMES_SHOWN)));
     }
     files::write(&call.output, rewrite.text.as_bytes())?;
-    call.map.iter().try_for_each(|path| files::write(path, rewrite.map.to_string().as_bytes()))
+    let map = || if wants_json(call) { rewrite.map.to_json() } else { rewrite.map.to_string() };
+    call.map.iter().try_for_each(|path| files::write(path, map().as_bytes()))
+}
+
+fn wants_json(call: &Instrument) -> bool {
+    call.map.as_ref().and_then(|path| path.extension()).is_some_and(|extension| extension == "json")
 }
 
 fn rewrite(call: &Instrument, module: &hlo_parser::Module) -> Result<Rewrite, hloprof_instrument::Error> {
     let options = Options {
-        target: match call.target {
-            Some(BackEnd::Gpu) => Target::Gpu,
-            Some(BackEnd::Cpu) => Target::Cpu,
-            None => made_for(module).unwrap_or_default(),
-        },
+        target: call.target.or_else(|| made_for(module)).unwrap_or_default(),
         ops: Selection::new(&call.rewriting.ops)?,
         budget: Budget { copies: call.rewriting.budget as usize, ..Budget::default() },
         module_id: call.module_id,
-        skip_descriptions: true,
+        skip_descriptions: !wants_json(call),
         ..Options::default()
     };
     // The names in a module that is not optimized yet are not worth suggesting.

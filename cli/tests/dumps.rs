@@ -39,7 +39,7 @@ fn a_file_as_people_save_it_gives_what_the_clean_one_does() {
     let (crlf, marked) = (CLEAN.replace('\n', "\r\n"), format!("\u{feff}{CLEAN}"));
     let log =
         "I1225 10:00:00.1 7 dump.cc:5] Dumping HloModule jit_chain to a file\n\x1b[1mloss = 0.3\x1b[0m\n";
-    let saved: [(&str, Vec<u8>); 20] = [
+    let saved: [(&str, Vec<u8>); 18] = [
         ("a mention", format!("Dumping HloModule jit_f\n{CLEAN}Compiled HloModule jit_f\n").into()),
         ("a stray byte", format!("\x0flog\n{CLEAN}").into()),
         ("cat -n", on_each_line(|n| format!("{:6}\t", n + 1)).into()),
@@ -50,11 +50,9 @@ fn a_file_as_people_save_it_gives_what_the_clean_one_does() {
         ("BOM", marked.clone().into()),
         ("PowerShell", utf16(&format!("\u{feff}{crlf}"), u16::to_le_bytes)),
         ("UTF-16BE", utf16(&marked, u16::to_be_bytes)),
-        ("UTF-16, unmarked", utf16(CLEAN, u16::to_le_bytes)),
         ("gzip", gzip(CLEAN.as_bytes())),
         ("gzip of UTF-16", gzip(&utf16(&marked, u16::to_le_bytes))),
         ("log", format!("{log}{CLEAN}{log}").into()),
-        ("Latin-1 log", [b"caf\xe9\n", CLEAN.as_bytes()].concat()),
         ("a prefix", format!("INFO:root:The module: {CLEAN}INFO:root:done\n").into()),
         ("glog", on_each_line(|n| format!("I1225 10:00:00.{} 7 pipeline.cc:91] ", 95 + n)).into()),
         ("fences", format!("It's slow:\n```sh\nls\n```\n```hlo\n{CLEAN}```\nWhy? {{ a }}\n").into()),
@@ -75,7 +73,7 @@ fn a_file_as_people_save_it_gives_what_the_clean_one_does() {
 fn what_is_no_module_gets_its_cause() {
     let (entry, deep) = (CLEAN.find("ENTRY").unwrap(), format!("e {{ x = {}", "(".repeat(100_000)));
     let zipped = gzip(CLEAN.as_bytes());
-    let cases: [(Vec<u8>, &str); 18] = [
+    let cases: [(Vec<u8>, &str); 20] = [
         (CLEAN[..26].into(), "truncated"),
         ("HloLiveRange (max 8):".into(), "buffer-assignment"),
         ([CLEAN, CLEAN].concat().into(), "it holds 2 modules, at lines 1, 57"),
@@ -90,6 +88,8 @@ fn what_is_no_module_gets_its_cause() {
         (b"\n\x05jit_f\x12\x06main.1\x1a\x02\x08\x01".into(), "binary proto"),
         ("BufferAssignment:\nallocation 0: size 4, parameter 0".into(), "buffer-assignment"),
         (b"PK\x03\x04\x14\0".into(), "zip archive"),
+        (CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect(), "UTF-16 with no byte-order mark"),
+        (b"\xff\xfe\0\0H\0\0\0".into(), "UTF-32"),
         ("\n ".into(), "it is empty"),
         ("Dear colleague,\nsee below.\nThanks".into(), "not HLO text"),
         (deep.into(), "limit of 100 levels"),
@@ -107,6 +107,19 @@ fn what_is_no_module_gets_its_cause() {
             assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
         }
     }
+}
+
+#[test]
+fn bytes_that_are_not_utf8_get_a_warning_with_their_line() {
+    let outcome = on([b"log\ncaf\xe9\n", CLEAN.as_bytes()].concat(), "ops m");
+    assert!(outcome.stderr.contains("m: line 2 is not valid UTF-8"), "{}", outcome.stderr);
+    assert_eq!(outcome.stdout, on(CLEAN, "ops m").stdout);
+}
+
+#[test]
+fn a_trace_in_unmarked_utf16_gets_its_cause() {
+    let outcome = on("Name,Time\n".encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>(), "import m");
+    assert!(outcome.status == 1 && outcome.stderr.contains("no byte-order mark"), "{}", outcome.stderr);
 }
 
 #[test]
@@ -163,6 +176,23 @@ fn instrument_writes_a_module_and_its_map_once_only() {
     assert!(hloprof(&folder, "instrument out").stderr.contains("already instrumented"));
     assert!(hloprof(&folder, "instrument m").stdout.contains("hloprof_mode=\"probe\""));
     assert!(hloprof(&folder, "instrument m --target cpu").stdout.contains(".timed"));
+}
+
+#[test]
+fn a_map_that_ends_in_json_is_json() {
+    let folder = with_files(&[("m", CLEAN.as_bytes())]);
+    let outcome = hloprof(&folder, "instrument m --map sites.json");
+    assert_eq!(outcome.stdout, hloprof(&folder, "instrument m").stdout);
+    let map: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.path().join("sites.json")).unwrap()).unwrap();
+    assert_eq!((&map["version"], &map["sites"][0]["kind"]), (&1.into(), &"step_begin".into()));
+    assert_eq!(map["sites"].as_array().unwrap().len(), outcome.stdout.matches("hloprof_stamp").count());
+    let fusion = &map["ops"][map["probes"][0]["fusions"][0].as_u64().unwrap() as usize];
+    assert_eq!(
+        (&fusion["name"], &fusion["timing"]["kind"]),
+        (&"loop_subtract_fusion".into(), &"kernel".into())
+    );
+    assert!(fusion["work"]["bytes"].as_u64() > Some(0));
 }
 
 #[test]

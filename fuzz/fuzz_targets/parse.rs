@@ -21,7 +21,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(op.shape().is_some(), op.shape_text().is_some());
         black_box(op.shape().map(|shape| (shape.byte_size(), shape.minor_to_major(), shape.to_string())));
         black_box((op.op_name(), op.stack().count(), op.frontend_attribute("a"), op.aliases()));
-        black_box((op.text_attribute("backend_config"), op.numbers("dimensions"), op.is_root()));
+        black_box((op.backend_config(), op.is_cudnn_graph(), op.numbers("dimensions"), op.is_root()));
+        black_box((op.window_sizes(), op.padding(), op.slice_ranges(), op.operand_layout_constraints()));
         assert!(op.operands().all(|operand| operand.instruction.id() < op.id()));
     }
 });

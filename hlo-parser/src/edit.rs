@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Computation, Instruction, Module, ParseError};
+use crate::{Computation, ErrorKind, Instruction, Module, ParseError};
 
 /// Collects edits against one module and applies them together.
 ///
@@ -86,7 +86,12 @@ impl<'m> Editor<'m> {
         let mut copied = 0;
         for (range, text) in &self.edits {
             if range.start < copied {
-                return Err(ParseError::at(old, range.start, "two edits overlap".to_owned()));
+                return Err(ParseError::at(
+                    old,
+                    range.start,
+                    ErrorKind::OverlappingEdits,
+                    "two edits overlap".to_owned(),
+                ));
             }
             new.push_str(&old[copied..range.start]);
             new.push_str(text);

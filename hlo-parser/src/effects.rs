@@ -1,18 +1,14 @@
 //! What a module needs of its host, beyond compiling it and passing it arguments.
 
-use crate::{Instruction, Module};
+use crate::{FusionKind, Instruction, Module};
 
 impl Instruction<'_> {
-    pub fn custom_call_target(self) -> Option<String> {
-        self.text_attribute("custom_call_target")
-    }
-
     /// Whether it is a cuDNN graph: a fusion that cuDNN runs, or any call of cuDNN but a convolution.
     pub fn is_cudnn_graph(self) -> bool {
         let is_graph =
             |name: &str| name.strip_prefix("__cudnn$").is_some_and(|call| !call.starts_with("conv"));
         self.custom_call_target().as_deref().is_some_and(is_graph)
-            || self.attribute("kind") == Some("kCustom")
+            || self.fusion_kind() == Some(FusionKind::Custom)
                 && self.backend_config().fusion_kind().is_some_and(is_graph)
     }
 

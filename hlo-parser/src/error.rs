@@ -14,23 +14,41 @@ pub struct ParseError {
     pub column: usize,
     /// The fault is in the text's last line, as when a file is cut short.
     pub is_at_end: bool,
+    kind: ErrorKind,
     excerpt: String,
     caret: usize,
 }
 
-pub(crate) const SECOND_ENTRY: &str = "a second ENTRY computation";
+/// What a caller may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Any fault that has no kind of its own.
+    Invalid,
+    /// The text ends where more is due, or inside a string, a comment or a bracket.
+    UnexpectedEnd,
+    /// A second computation is marked `ENTRY`.
+    SecondEntry,
+    /// The text is too long, nests too deep or has too many attributes.
+    OverLimit,
+    /// Two edits of an [`crate::Editor`] overlap.
+    OverlappingEdits,
+}
 
 impl ParseError {
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
     pub fn is_second_entry(&self) -> bool {
-        self.message == SECOND_ENTRY
+        self.kind == ErrorKind::SecondEntry
     }
 
     pub fn is_over_a_limit(&self) -> bool {
-        // With its spaces, as an instruction may be called `limit`.
-        self.message.contains(" the limit ")
+        self.kind == ErrorKind::OverLimit
     }
 
-    pub(crate) fn at(text: &str, offset: usize, message: String) -> Self {
+    pub(crate) fn at(text: &str, offset: usize, kind: ErrorKind, message: String) -> Self {
         let (before, after) = text.split_at(offset);
         let left = before.rsplit('\n').next().unwrap_or_default();
         let right = after.lines().next().unwrap_or_default();
@@ -44,6 +62,6 @@ impl ParseError {
             .collect();
         let line = before.matches('\n').count() + 1;
         let is_at_end = !after.trim_ascii_end().contains('\n');
-        Self { message, line, column: column + 1, is_at_end, excerpt, caret: column - hidden }
+        Self { message, line, column: column + 1, is_at_end, kind, excerpt, caret: column - hidden }
     }
 }

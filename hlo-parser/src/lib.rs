@@ -15,6 +15,7 @@
 //! ```
 
 mod alias;
+mod attributes;
 mod backend_config;
 mod edit;
 mod effects;
@@ -29,9 +30,10 @@ mod signature;
 mod tree;
 
 pub use alias::Alias;
+pub use attributes::FusionKind;
 pub use backend_config::BackendConfig;
 pub use edit::Editor;
-pub use error::ParseError;
+pub use error::{ErrorKind, ParseError};
 pub use grammar::{MAX_ATTRIBUTES, MAX_BYTES, MAX_NESTING, leading_comments};
 pub use metadata::SourceLine;
 pub use module::{Attribute, Computation, Instruction, Module, Operand, hash_name};

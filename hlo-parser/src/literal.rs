@@ -4,10 +4,25 @@ use crate::{Editor, Instruction, Module};
 
 const LONGEST_SHORT_LITERAL: usize = 1000;
 
+impl Instruction<'_> {
+    fn is_elided_constant(self) -> bool {
+        self.opcode() == "constant" && self.arguments().contains("...")
+    }
+
+    /// Whether it is a constant whose text lacks part of its value. XLA elides all but the shortest
+    /// literals, and drops the payload of a complex NaN.
+    pub fn is_inexact_constant(self) -> bool {
+        let is_complex =
+            || self.shape().is_some_and(|shape| shape.any_element_type(|it| it.starts_with('c')));
+        self.is_elided_constant()
+            || self.opcode() == "constant" && self.arguments().contains("nan") && is_complex()
+    }
+}
+
 impl Module {
     /// Constants printed as `{...}`. XLA reads them without an error, and makes their values up.
     pub fn elided_constants(&self) -> impl Iterator<Item = Instruction<'_>> {
-        self.instructions().filter(|op| op.opcode() == "constant" && op.arguments().contains("..."))
+        self.instructions().filter(|op| op.is_elided_constant())
     }
 
     /// The text with long literals left out, for people to read.

@@ -117,7 +117,8 @@ fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     fields(text).ok()?.1.into_iter().find(|field| field.0 == key).map(|field| field.1)
 }
 
-/// Decodes a quoted string's C escapes. Other values come back as they are.
+/// Decodes a quoted string's C escapes. Other values come back as they are. serde_json lacks the
+/// octal and hex escapes, which stand for bytes.
 fn unquote(value: &str) -> String {
     let Some(inside) = ['"', '\''].iter().find_map(|&q| value.strip_prefix(q)?.strip_suffix(q)) else {
         return value.to_owned();

@@ -178,6 +178,21 @@ impl<'m> Computation<'m> {
         self.ids().iter().map(move |&id| self.module.instruction(id))
     }
 
+    /// In the order of their numbers.
+    pub fn parameters(self) -> Vec<Instruction<'m>> {
+        let mut found: Vec<_> = self.instructions().filter(|op| op.parameter_number().is_some()).collect();
+        found.sort_by_key(|parameter| parameter.parameter_number());
+        found
+    }
+
+    /// The shape after the arrow of its signature, if it has one.
+    pub fn declared_result(self) -> Option<Shape<'m>> {
+        let text = self.module.slice(self.span());
+        let signature = &text[text.bytes().position(|byte| matches!(byte, b'(' | b'{' | b'/'))?..];
+        let signature = signature.strip_prefix('(').filter(|_| self.is_named())?;
+        Some(Shape::parse_leading(signature.split_once('>')?.1)?.0)
+    }
+
     /// The instruction marked `ROOT`, or else the last one.
     pub fn root(self) -> Instruction<'m> {
         self.module.instruction(self.node().root)

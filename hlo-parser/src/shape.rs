@@ -48,6 +48,12 @@ impl<'a> Shape<'a> {
         }
     }
 
+    /// How many dimensions an array has.
+    pub fn rank(&self) -> Option<usize> {
+        let Self::Array { dimensions, .. } = self else { return None };
+        Some(dimensions.split(',').filter(|size| !size.trim().is_empty()).count())
+    }
+
     /// How many elements an array has, unless a size is dynamic.
     pub fn element_count(&self) -> Option<u64> {
         Some(self.sizes()?.into_iter().fold(1, u64::saturating_mul))
@@ -91,6 +97,11 @@ impl<'a> Shape<'a> {
         self.any_layout(|layout| layout.contains("S(5)"))
     }
 
+    /// Whether any layout in it says more than an order of dimensions, such as tiles or a memory space.
+    pub fn has_layout_attributes(&self) -> bool {
+        self.any_layout(|layout| layout.contains(':'))
+    }
+
     fn any_layout(&self, test: impl Fn(&str) -> bool) -> bool {
         self.leaves()
             .into_iter()
@@ -102,7 +113,7 @@ impl<'a> Shape<'a> {
         self.any_element_type(|name| name.starts_with(['f', 'b', 'c']))
     }
 
-    fn any_element_type(&self, test: fn(&str) -> bool) -> bool {
+    pub(crate) fn any_element_type(&self, test: fn(&str) -> bool) -> bool {
         match self {
             Self::Array { element_type, .. } => test(element_type),
             Self::Tuple(elements) => elements.iter().any(|element| element.any_element_type(test)),

@@ -71,3 +71,18 @@ fn side_effects_are_declared_or_follow_from_the_opcode() {
     assert!(has_effects("rng-get-and-update-state(), delta=1"));
     assert!(!has_effects(r#"custom-call(x), custom_call_target="f", custom_call_has_side_effect=false"#));
 }
+
+#[test]
+fn attributes_with_a_syntax_of_their_own_are_typed() {
+    let module = module_with(
+        "",
+        "custom-call(x), window={size=3x5 pad=1_1x0_0}, dim_labels=b01f_01io->b01f, slice={[0:4], [1:9:2]}, \
+         padding=0_1x-2_3_1, operand_layout_constraints={f32[2]{0}, s32[]}, kind=kInput",
+    );
+    let op = module.entry().root();
+    assert_eq!((op.window_sizes(), op.filter_output_dimension()), (Some(vec![3, 5]), Some(3)));
+    assert_eq!(op.slice_ranges().unwrap(), [vec![0, 4], vec![1, 9, 2]]);
+    assert_eq!(op.padding().unwrap(), [vec![0, 1], vec![-2, 3, 1]]);
+    assert!(op.operand_layout_constraints().unwrap().iter().map(|shape| shape.rank()).eq([Some(1), Some(0)]));
+    assert_eq!(op.fusion_kind(), Some(hlo_parser::FusionKind::Input));
+}

@@ -1,4 +1,4 @@
-use hlo_parser::{Editor, Instruction, MAX_NESTING, Module, OpClass};
+use hlo_parser::{Editor, ErrorKind, Instruction, MAX_NESTING, Module, OpClass};
 
 fn parse(text: &str) -> Module {
     Module::parse(text).unwrap_or_else(|error| panic!("{error}"))
@@ -150,6 +150,22 @@ fn errors_name_cause_and_place() {
         let error = Module::parse(text).unwrap_err();
         assert_eq!((error.line, error.column), (line, column), "{error}");
         assert!(error.message.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn an_errors_kind_does_not_depend_on_the_names_in_it() {
+    let many: String = (0..=hlo_parser::MAX_ATTRIBUTES).map(|number| format!(", a{number}=1")).collect();
+    for (text, kind) in [
+        ("e { x = f32[] abs(limit) }".to_owned(), ErrorKind::Invalid),
+        ("e { x = f32[] iota()".to_owned(), ErrorKind::UnexpectedEnd),
+        ("e { x = f32[] iota(), a={1\n\n2".to_owned(), ErrorKind::UnexpectedEnd),
+        ("ENTRY a { x = f32[] iota() } ENTRY b { x = f32[] iota() }".to_owned(), ErrorKind::SecondEntry),
+        (format!("e {{ x = {}", "(".repeat(MAX_NESTING + 1)), ErrorKind::OverLimit),
+        (format!("e {{ x = f32[] iota(){many} }}"), ErrorKind::OverLimit),
+    ] {
+        let error = Module::parse(text).unwrap_err();
+        assert_eq!(error.kind(), kind, "{error}");
     }
 }
 

@@ -1,6 +1,6 @@
 //! Facts about a fusion that more than one rewrite needs.
 
-use hlo_parser::{Computation, Instruction, OpClass, Operand, Shape};
+use hlo_parser::{Computation, FusionKind, Instruction, OpClass, Operand, Shape};
 
 use crate::ModuleGraph;
 
@@ -71,7 +71,7 @@ pub(crate) fn obstacle_in_op<'m>(op: Instruction<'m>, graph: &ModuleGraph<'m>) -
 
 /// The same, of the fusion as a whole. `emitters` are the custom ones that the rewrite can serve.
 pub(crate) fn obstacle_in_fusion(fusion: Instruction, emitters: &[&str]) -> Option<&'static str> {
-    let is_custom = fusion.attribute("kind") == Some("kCustom");
+    let is_custom = fusion.fusion_kind() == Some(FusionKind::Custom);
     Some(match () {
         () if fusion.opcode() != "fusion" => "it runs asynchronously",
         () if fusion.shape().is_none() || fusion.operands().any(|operand| operand.shape().is_none()) => {

@@ -11,18 +11,10 @@ use crate::{Error, Target};
 /// Starts the `custom_call_target` that stands for a constant. `computation/name` follows.
 pub const LITERAL_TARGET: &str = "hloprof literal ";
 
-/// XLA elides all but the shortest literals, and drops the payload of some NaNs.
-fn is_lost_in_text(op: Instruction) -> bool {
-    let is_complex =
-        matches!(op.shape_text(), Some(shape) if shape.contains("c64") || shape.contains("c128"));
-    op.opcode() == "constant"
-        && (op.arguments().contains("...") || is_complex && op.arguments().contains("nan"))
-}
-
 /// Marks each constant whose literal must be taken from the proto that `module` was printed from.
 pub fn mark_literals(module: Module) -> Result<Module, Error> {
     let mut editor = Editor::new(&module);
-    for op in module.instructions().filter(|&op| is_lost_in_text(op)) {
+    for op in module.instructions().filter(|op| op.is_inexact_constant()) {
         let mark = format!("/*{LITERAL_TARGET}{}/{}*/", op.computation().name(), op.name());
         editor.replace(op, &[line(op, &list(op.shape()), &format!("constant({}{mark})", op.arguments()))]);
     }

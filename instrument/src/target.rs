@@ -1,9 +1,11 @@
 //! The back end that a module is for.
 
-use hlo_parser::{Instruction, Module};
+use hlo_parser::{FusionKind, Instruction, Module};
+use strum::{EnumString, VariantNames};
 
 /// The back end that will compile the rewritten module.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Target {
     /// Runs ops in text order, on a stream.
     #[default]
@@ -28,7 +30,7 @@ fn shown_by(op: Instruction) -> Option<Target> {
     let (config, call) = (op.backend_config(), op.custom_call_target());
     let name = call.as_deref().or(config.fusion_kind()).unwrap_or_default();
     let is_among = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    if op.attribute("kind") == Some("kInput")
+    if op.fusion_kind() == Some(FusionKind::Input)
         || config.operation_queue_id().is_some()
         || is_among(&GPU_PREFIXES)
     {

@@ -77,10 +77,7 @@ fn needed_of_operand(op: Instruction, index: usize, made: f64) -> Option<f64> {
 }
 
 fn flops(op: Instruction, made: f64) -> Option<f64> {
-    let window = || {
-        let sizes = op.attribute("window")?.split_once("size=")?.1.split([' ', '}']).next()?;
-        sizes.split('x').map(|size| size.parse::<f64>().ok()).product::<Option<f64>>()
-    };
+    let window = || Some(op.window_sizes()?.into_iter().map(|size| size as f64).product::<f64>());
     match (op.class(), op.opcode()) {
         (_, "convert" | "bitcast-convert") => Some(0.0),
         (_, "fma") => Some(2.0 * made),
@@ -102,8 +99,7 @@ fn product_flops(op: Instruction, made: f64, contracted: &[u64]) -> Option<f64> 
 }
 
 fn convolution_flops(op: Instruction, activations: f64, filter: &Shape) -> Option<f64> {
-    let labels = op.attribute("dim_labels")?.split_once('_')?.1;
-    let features = *filter.sizes()?.get(labels.find('o')?)?;
+    let features = *filter.sizes()?.get(op.filter_output_dimension()?)?;
     Some(2.0 * activations * elements(filter)? / features.max(1) as f64)
 }
 
@@ -144,7 +140,9 @@ fn library_call(op: Instruction) -> Option<Work> {
         Shape::Tuple(parts) => parts,
         one => vec![one],
     };
-    let is_scratch = |part: &Shape| matches!(part, Shape::Array { element_type: "s8" | "u8", dimensions, .. } if !dimensions.contains(','));
+    let is_scratch = |part: &Shape| {
+        matches!(part, Shape::Array { element_type: "s8" | "u8", .. }) && part.rank() <= Some(1)
+    };
     if results.len() > 1 && !target.is_empty() {
         results.pop_if(|last| is_scratch(last));
     }

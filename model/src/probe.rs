@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::Serialize;
+
 use crate::{OpId, SiteMap};
 
 /// Whether two fusions of the same code take so nearly the same time that one probe serves both.
@@ -19,23 +21,27 @@ pub fn not_probed_notes(reason: &str) -> (String, String) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CopyKey(pub u64);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FusionCopy {
     /// All its runs are stamped under this op.
     pub op: OpId,
+    #[serde(skip)]
     pub key: CopyKey,
     /// HLO text that defines the copy apart from the module, for a trial compile.
+    #[serde(skip)]
     pub computations: String,
     /// HLO text that calls it there.
+    #[serde(skip)]
     pub calls: String,
 }
 
 /// A weighted sum of the times of copies, each given by its place in [`Probe::copies`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Contrast(pub Vec<(usize, f64)>);
 
 /// How an op's own cost is measured.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Method {
     /// As what the kernel saves without it.
     Removed,
@@ -45,7 +51,7 @@ pub enum Method {
     Doubled,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ProbedOp {
     /// Its place in its fusion: see [`SiteMap::fused`].
     pub position: usize,
@@ -58,7 +64,8 @@ pub struct ProbedOp {
 }
 
 /// What one of a copy's runs finds in the cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Cache {
     /// Nothing of use: a kernel has just written over all of it.
     Cold,
@@ -69,7 +76,7 @@ pub enum Cache {
 }
 
 /// The copies of one fusion.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Probe {
     /// The fusion that the copies run beside, then those of the same code that have no probe.
     pub fusions: Vec<OpId>,

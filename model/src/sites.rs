@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
-use crate::{Probe, Work};
+use serde::{Deserialize, Serialize};
+
+use crate::{Mark, Probe, Work};
 
 /// A position in [`SiteMap::ops`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct OpId(pub u32);
 
 impl OpId {
@@ -16,7 +19,8 @@ impl OpId {
 }
 
 /// What passing a stamp means. A step is one execution of the module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Site {
     StepBegin,
     StepEnd,
@@ -33,12 +37,30 @@ pub enum Site {
     LateBaseline,
 }
 
+impl Site {
+    /// The same by op name.
+    pub fn mark(self, mut name: impl FnMut(OpId) -> Arc<str>) -> Mark {
+        match self {
+            Self::StepBegin => Mark::StepBegin,
+            Self::StepEnd => Mark::StepEnd,
+            Self::LateBaseline => Mark::LateBaseline,
+            Self::Baseline { opens } => Mark::Baseline { opens: name(opens) },
+            Self::Between { closes, opens } => {
+                Mark::Between { closes: closes.map(&mut name), opens: opens.map(name) }
+            }
+        }
+    }
+}
+
 /// What the time between an op's stamps is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Timing {
     /// Its run, in place.
     Kernel,
-    /// Its run, in place. XLA keeps it out of GPU graphs, so its first stamp waits until the host has launched it.
+    /// Its run, in place. XLA keeps it out of GPU graphs, so it follows a host-wait stamp, which
+    /// waits until the host has launched the op.
+    #[serde(rename = "host_wait")]
     Gated,
     /// Its run, in place, but XLA may leave it out of a GPU graph even when its stamps are in one.
     OutsideGraph,
@@ -52,7 +74,8 @@ pub enum Timing {
     Alone,
     /// No stamps: it is the only op in its fusion that does work, so the fusion's time is its own.
     AsItsFusion,
-    /// Work that the rewrite added, which is no op of the user's.
+    /// Auxiliary work that the rewrite added, such as a copy or a cache flush. It is no op of the user's.
+    #[serde(rename = "auxiliary")]
     Scaffold,
     /// One of a probe's copies of a fusion.
     Copy,
@@ -78,7 +101,7 @@ impl Timing {
 }
 
 /// An op, named and described as in the module that was given.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Op {
     pub name: String,
     /// The other name under which tools show an async op.
@@ -113,7 +136,7 @@ impl Op {
 }
 
 /// It prints as a listing of sites, ops and probes, one a line.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct SiteMap {
     /// The selected ops that do work. Names are unique, and an op comes after its fusion and parent.
     pub ops: Vec<Op>,
@@ -123,6 +146,21 @@ pub struct SiteMap {
 }
 
 impl SiteMap {
+    /// The `version` of [`Self::to_json`].
+    pub const JSON_VERSION: u32 = 1;
+
+    /// For programs to read: see `docs/other-hosts.md`.
+    pub fn to_json(&self) -> String {
+        #[derive(Serialize)]
+        struct File<'a> {
+            version: u32,
+            #[serde(flatten)]
+            map: &'a SiteMap,
+        }
+        let json = serde_json::to_string(&File { version: Self::JSON_VERSION, map: self });
+        json.expect("every key is a string") + "\n"
+    }
+
     pub fn op(&self, id: OpId) -> &Op {
         &self.ops[id.index()]
     }

@@ -1,7 +1,9 @@
 //! How much a kernel has to do.
 
+use serde::Serialize;
+
 /// The bytes and FLOPs that a kernel's shapes imply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Work {
     /// The least that it must read and write: each element that it needs, once.
     pub bytes: u64,

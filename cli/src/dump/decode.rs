@@ -3,12 +3,12 @@
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::UTF_8;
 use flate2::read::MultiGzDecoder;
 use hlo_parser::MAX_BYTES;
 
 use super::{TRUNCATED, about, lookalike};
-use crate::{Error, files};
+use crate::{Error, files, say};
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Enough to tell text from anything else, so that a large binary file is refused unread.
@@ -36,8 +36,7 @@ pub(super) fn text_of(path: &Path) -> Result<String, Error> {
         reader = Box::new(MultiGzDecoder::new(Cursor::new(bytes).chain(reader)));
         bytes = head_of(&mut reader).map_err(unreadable)?;
     }
-    let (encoding, _) = encoding_of(&bytes);
-    if let Some(cause) = lookalike::of_bytes(&bytes, &encoding.decode_without_bom_handling(&bytes).0) {
+    if let Some(cause) = lookalike::of_bytes(&bytes, &UTF_8.decode(&bytes).0) {
         return Err(about(path, cause));
     }
     bytes.reserve(size as usize);
@@ -45,47 +44,37 @@ pub(super) fn text_of(path: &Path) -> Result<String, Error> {
     if bytes.len() > MAX_BYTES {
         return Err(too_large());
     }
-    Ok(decoded(bytes))
+    decoded(path, &bytes)
 }
 
 /// By its start. A log may hold the control characters that colour or redraw a line.
 pub(crate) fn is_text(bytes: &[u8]) -> bool {
     let head = &bytes[..bytes.len().min(HEAD_BYTES as usize)];
-    let (text, _) = encoding_of(head).0.decode_without_bom_handling(head);
-    !text
-        .chars()
-        .any(|c| c.is_ascii_control() && !c.is_whitespace() && !matches!(c, '\x1b' | '\x1a' | '\x08'))
+    let is_binary =
+        |c: char| c.is_ascii_control() && !c.is_whitespace() && !matches!(c, '\x1b' | '\x1a' | '\x08');
+    lookalike::of_encoding(head).is_some() || !UTF_8.decode(head).0.contains(is_binary)
 }
 
-pub(crate) fn decoded(mut bytes: Vec<u8>) -> String {
-    let (encoding, mark) = encoding_of(&bytes);
-    bytes.drain(..mark);
-    let decode = |encoding: &'static Encoding, bytes: &[u8]| {
-        encoding.decode_without_bom_handling(bytes).0.into_owned()
-    };
-    let text = if encoding == UTF_8 {
-        // XLA prints ASCII alone, so other bytes are in a comment or a path that an editor saved.
-        String::from_utf8(bytes).unwrap_or_else(|error| decode(WINDOWS_1252, error.as_bytes()))
-    } else {
-        decode(encoding, &bytes)
-    };
-    with_plain_line_ends(text)
-}
-
-/// With the length of its byte-order mark. Without one, the zeros in ASCII give UTF-16 away.
-fn encoding_of(head: &[u8]) -> (&'static Encoding, usize) {
-    Encoding::for_bom(head).unwrap_or(match head {
-        [1..=127, 0, 1..=127, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=127, 0, 1..=127, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    })
+/// As UTF-8, unless a byte-order mark says UTF-16.
+pub(crate) fn decoded(path: &Path, bytes: &[u8]) -> Result<String, Error> {
+    if let Some(cause) = lookalike::of_encoding(bytes) {
+        return Err(about(path, cause));
+    }
+    let (text, encoding, has_invalid_bytes) = UTF_8.decode(bytes);
+    // XLA prints ASCII alone, so such bytes are in a log line, a comment or a path, and the rest is of use.
+    if has_invalid_bytes {
+        let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+        let cause = format!("line {line} is not valid {}, so some characters are lost", encoding.name());
+        say("warning", &format!("{}: {cause}. Save the file as UTF-8", files::title(path)));
+    }
+    Ok(with_plain_line_ends(text.into_owned()))
 }
 
 fn with_plain_line_ends(text: String) -> String {
     if memchr::memchr(b'\r', text.as_bytes()).is_none() {
         text
     } else if text.contains('\n') {
-        // A lone `\r` here is a progress bar's, in a log.
+        // A bare `\r` here is a progress bar's, in a log.
         text.replace("\r\r\n", "\n").replace("\r\n", "\n")
     } else {
         text.replace('\r', "\n")

@@ -132,7 +132,7 @@ fn after<'a>(mut line: &'a str, mut prefix: &str) -> Option<&'a str> {
     Some(line)
 }
 
-/// A notebook shows a string as a literal, unless it is printed.
+/// A notebook shows a string as a literal, unless it is printed. serde_json lacks Python's `\'`.
 fn unescaped(literal: &str) -> String {
     let (mut text, mut chars) = (String::with_capacity(literal.len()), literal.chars());
     while let Some(c) = chars.next() {

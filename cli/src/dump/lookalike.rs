@@ -23,8 +23,22 @@ const TEXTS: [(&[&str], &str, &str); 7] = [
     (&["digraph ", "<html", "<!DOCTYPE"], "a drawing or a page", USE_THE_TEXT),
 ];
 
+/// For text in an encoding that is not read. The zeros among ASCII give it away.
+pub(super) fn of_encoding(head: &[u8]) -> Option<&'static str> {
+    match head {
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Some("it is in UTF-32. Save it as UTF-8"),
+        [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..] => {
+            Some("it seems to be UTF-16 with no byte-order mark. Save it as UTF-8")
+        }
+        _ => None,
+    }
+}
+
 /// `head` is the file's start, and `decoded` that as text.
 pub(super) fn of_bytes(head: &[u8], decoded: &str) -> Option<String> {
+    if let Some(cause) = of_encoding(head) {
+        return Some(cause.to_owned());
+    }
     let archive = ARCHIVES.iter().find(|(_, magic)| head.starts_with(magic)).map(|(name, _)| *name);
     let is_tar = head.get(257..262) == Some(b"ustar");
     // A log may hold a terminal's colours, and a stray byte or two.
@@ -33,9 +47,6 @@ pub(super) fn of_bytes(head: &[u8], decoded: &str) -> Option<String> {
     Some(match archive.or(is_tar.then_some("tar")) {
         Some(name) => format!("it is a {name} archive. Unpack it first: only gzip is read as it is"),
         None if head.starts_with(b"ML\xefR") => format!("it is StableHLO bytecode, not HLO text. {FROM_JAX}"),
-        None if head.starts_with(b"\xff\xfe\0\0") || head.starts_with(b"\0\0\xfe\xff") => {
-            "it is in UTF-32. Save it as UTF-8".to_owned()
-        }
         // Both HloProto and HloModuleProto start with their field 1.
         None if is_binary && head.starts_with(b"\n") => {
             format!("it is a binary proto, not HLO text. {USE_THE_TEXT}, from --xla_dump_hlo_as_text")
@@ -50,6 +61,6 @@ pub(super) fn of_text(text: &str) -> Option<String> {
     if text.trim().is_empty() {
         return Some("it is empty".to_owned());
     }
-    let (_, kind, cure) = TEXTS.iter().find(|(signs, ..)| signs.iter().any(|sign| text.contains(sign)))?;
-    hlo_parser::Module::parse_leading(text).is_err().then(|| format!("it is {kind}, not HLO text. {cure}"))
+    let (_, kind, advice) = TEXTS.iter().find(|(signs, ..)| signs.iter().any(|sign| text.contains(sign)))?;
+    hlo_parser::Module::parse_leading(text).is_err().then(|| format!("it is {kind}, not HLO text. {advice}"))
 }

@@ -8,7 +8,7 @@ mod lookalike;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use hlo_parser::{Module, ParseError};
+use hlo_parser::{ErrorKind, Module, ParseError};
 
 pub(crate) use self::decode::{decoded, is_text};
 use self::excerpt::Excerpt;
@@ -93,14 +93,13 @@ fn read_file(path: &Path) -> Result<Module, Error> {
 
 /// `origin` is how many lines and columns of the file precede those of the text that was parsed.
 fn unparsed(path: &Path, mut error: ParseError, origin: (usize, usize), has_no_header: bool) -> Error {
-    let is_unclosed = error.message.contains("ends here") || error.message.contains("never closed");
-    let cause = match () {
-        () if error.is_over_a_limit() => String::new(),
-        () if has_no_header && error.line == 1 => {
+    let cause = match error.kind() {
+        ErrorKind::OverLimit => String::new(),
+        _ if has_no_header && error.line == 1 => {
             "found no `HloModule` line, and it is not HLO text: ".to_owned()
         }
-        () if error.is_at_end || is_unclosed => format!("{TRUNCATED}: "),
-        () => String::new(),
+        kind if error.is_at_end || kind == ErrorKind::UnexpectedEnd => format!("{TRUNCATED}: "),
+        _ => String::new(),
     };
     (error.line, error.column) = (error.line + origin.0, error.column + origin.1);
     Error::Detailed(

@@ -17,12 +17,13 @@ use rustc_hash::FxHashMap;
 use self::shape::shape_text;
 pub(crate) use self::token::skip_trivia;
 use self::token::{
-    Parsed, consumed, deeper, expect, fatal, group, integer, key, keyword, name, string, symbol, word,
+    Parsed, consumed, deeper, expect, fatal, fatal_as, group, integer, key, keyword, name, string, symbol,
+    word,
 };
-use crate::ParseError;
 use crate::tree::{
     AttributeNode, ComputationId, ComputationNode, InstructionId, List, OperandNode, Span, Tree,
 };
+use crate::{ErrorKind, ParseError};
 
 /// Longer text is refused.
 pub const MAX_BYTES: usize = 1 << 31;
@@ -45,15 +46,17 @@ pub(crate) enum Tail {
 pub(crate) fn parse(text: &str, tail: Tail) -> Result<(Tree, usize), ParseError> {
     if text.len() > MAX_BYTES {
         let message = format!("the text has {} bytes, and the limit is {MAX_BYTES}", text.len());
-        return Err(ParseError::at(text, 0, message));
+        return Err(ParseError::at(text, 0, ErrorKind::OverLimit, message));
     }
     let mut builder = Builder { text, ..Builder::default() };
     match builder.module(text, tail) {
         Ok((rest, ())) => Ok((builder.tree, text.len() - rest.len())),
         Err(Err::Error(fault) | Err::Failure(fault)) => {
-            Err(ParseError::at(text, text.offset(fault.at), fault.into_message()))
+            Err(ParseError::at(text, text.offset(fault.at), fault.kind, fault.into_message()))
         }
-        Err(Err::Incomplete(_)) => Err(ParseError::at(text, text.len(), "the text ends early".into())),
+        Err(Err::Incomplete(_)) => {
+            Err(ParseError::at(text, text.len(), ErrorKind::UnexpectedEnd, "the text ends early".into()))
+        }
     }
 }
 
@@ -161,7 +164,7 @@ impl<'a> Builder<'a> {
             return Err(fatal(input, format!("computation `{title}` is defined twice")));
         }
         if entry.is_some() && self.tree.entry.replace(id).is_some() {
-            return Err(fatal(input, crate::error::SECOND_ENTRY));
+            return Err(fatal_as(ErrorKind::SecondEntry, input, "a second ENTRY computation"));
         }
         let (span, title) = (self.span(consumed(input, rest)), self.span(title));
         let node = &mut self.tree.computations[id.index()];
@@ -214,7 +217,8 @@ impl<'a> Builder<'a> {
             let (rest, key) = expect("an attribute, as `key=value`", key)(at_key)?;
             let found = &self.open_attributes[first..];
             if found.len() == MAX_ATTRIBUTES {
-                return Err(fatal(at_key, format!("more than the limit of {MAX_ATTRIBUTES} attributes")));
+                let message = format!("more than the limit of {MAX_ATTRIBUTES} attributes");
+                return Err(fatal_as(ErrorKind::OverLimit, at_key, message));
             }
             if found.iter().any(|earlier| &self.text.as_bytes()[earlier.key.range()] == key.as_bytes()) {
                 return Err(fatal(at_key, format!("attribute `{key}` is given twice")));

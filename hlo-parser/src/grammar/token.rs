@@ -1,16 +1,17 @@
 //! Tokens, and the error type that the grammar's parsers share.
 
 use nom::character::complete::usize as decimal;
-use nom::error::ErrorKind;
 use nom::{Err, IResult, Parser};
 
 use super::MAX_NESTING;
+use crate::ErrorKind;
 
 pub(crate) type Parsed<'a, T> = IResult<&'a str, T, Fault<'a>>;
 
 #[derive(Debug)]
 pub(crate) struct Fault<'a> {
     pub at: &'a str,
+    pub kind: ErrorKind,
     /// `None` where another branch of the grammar may still match.
     message: Option<Box<str>>,
 }
@@ -22,30 +23,40 @@ impl Fault<'_> {
 }
 
 impl<'a> nom::error::ParseError<&'a str> for Fault<'a> {
-    fn from_error_kind(at: &'a str, _: ErrorKind) -> Self {
-        Self { at, message: None }
+    fn from_error_kind(at: &'a str, _: nom::error::ErrorKind) -> Self {
+        Self { at, kind: ErrorKind::Invalid, message: None }
     }
 
-    fn append(_: &'a str, _: ErrorKind, other: Self) -> Self {
+    fn append(_: &'a str, _: nom::error::ErrorKind, other: Self) -> Self {
         other
     }
 }
 
 fn no_match<T>(at: &str) -> Parsed<'_, T> {
-    Err(Err::Error(Fault { at, message: None }))
+    Err(Err::Error(Fault { at, kind: ErrorKind::Invalid, message: None }))
 }
 
 /// An error that no other branch of the grammar may recover from.
 #[cold]
 pub(crate) fn fatal<'a>(at: &'a str, message: impl Into<Box<str>>) -> Err<Fault<'a>> {
-    Err::Failure(Fault { at: skip_trivia(at), message: Some(message.into()) })
+    fatal_as(ErrorKind::Invalid, at, message)
+}
+
+#[cold]
+pub(crate) fn fatal_as<'a>(kind: ErrorKind, at: &'a str, message: impl Into<Box<str>>) -> Err<Fault<'a>> {
+    Err::Failure(Fault { at: skip_trivia(at), kind, message: Some(message.into()) })
+}
+
+#[cold]
+fn unclosed<'a>(what: &str, at: &'a str) -> Err<Fault<'a>> {
+    fatal_as(ErrorKind::UnexpectedEnd, at, format!("this {what} is never closed"))
 }
 
 #[cold]
 fn missing<'a>(what: &str, input: &'a str) -> Err<Fault<'a>> {
     match skip_trivia(input) {
-        "" => fatal(input, format!("expected {what}, but the text ends here")),
-        rest if rest.starts_with("/*") => fatal(input, "this comment is never closed"),
+        "" => fatal_as(ErrorKind::UnexpectedEnd, input, format!("expected {what}, but the text ends here")),
+        rest if rest.starts_with("/*") => unclosed("comment", input),
         _ => fatal(input, format!("expected {what}")),
     }
 }
@@ -94,7 +105,11 @@ pub(crate) fn deeper(input: &str, depth: usize) -> Result<usize, Err<Fault<'_>>>
     if depth < MAX_NESTING {
         Ok(depth + 1)
     } else {
-        Err(fatal(input, format!("nested deeper than the limit of {MAX_NESTING} levels")))
+        Err(fatal_as(
+            ErrorKind::OverLimit,
+            input,
+            format!("nested deeper than the limit of {MAX_NESTING} levels"),
+        ))
     }
 }
 
@@ -184,7 +199,7 @@ pub(crate) fn string(input: &str) -> Parsed<'_, &str> {
         }
         at += 1;
     }
-    Err(fatal(input, "this string is never closed"))
+    Err(unclosed("string", input))
 }
 
 /// A bracketed tree of tokens, with its brackets.
@@ -203,7 +218,7 @@ pub(crate) fn group(input: &str) -> Parsed<'_, &str> {
             b'/' if rest.starts_with(['/', '*']) => {
                 rest = skip_trivia(here);
                 if rest.starts_with("/*") {
-                    return Err(fatal(rest, "this comment is never closed"));
+                    return Err(unclosed("comment", rest));
                 }
             }
             b'/' => {}
@@ -226,7 +241,7 @@ pub(crate) fn group(input: &str) -> Parsed<'_, &str> {
             }
         }
     }
-    Err(fatal(input, "this bracket is never closed"))
+    Err(unclosed("bracket", input))
 }
 
 /// Raw text in braces. Only braces and double quotes mean anything there; comments do not.
@@ -244,5 +259,5 @@ pub(crate) fn raw_block(input: &str) -> Parsed<'_, &str> {
             _ => depth -= 1,
         }
     }
-    Err(fatal(input, "this brace is never closed"))
+    Err(unclosed("brace", input))
 }

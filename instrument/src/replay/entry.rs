@@ -10,7 +10,6 @@ use super::assemble::{self, scaffold_copy};
 use super::needs::{self, Need};
 use crate::Error;
 use crate::text::{Names, list, require_shape};
-use crate::verify::parameters;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Array {
@@ -78,7 +77,7 @@ impl Array {
 
 pub(super) fn inputs(module: &Module) -> Result<Vec<Input>, Error> {
     let (needs, mut inputs) = (needs::of_inputs(module), Vec::new());
-    for (parameter, op) in parameters(module.entry()).into_iter().enumerate() {
+    for (parameter, op) in module.entry().parameters().into_iter().enumerate() {
         let shape = require_shape(op.shape(), op)?;
         for (path, leaf) in shape.leaves().into_iter().filter(|(_, leaf)| !is_token(leaf)) {
             inputs.push(Input {
@@ -116,7 +115,7 @@ pub(super) fn flatten(module: &Module, can_donate: bool) -> Result<Runnable, Err
 
     let mut writer =
         Writer { names: Names::new(module), lines: Vec::new(), inputs: &inputs, next: 0, can_donate };
-    for op in parameters(entry) {
+    for op in entry.parameters() {
         writer.receive(op.name().to_owned(), &require_shape(op.shape(), op)?);
     }
     let others = || entry.instructions().filter(|op| op.opcode() != "parameter");

@@ -19,8 +19,8 @@ pub struct Kernel {
 }
 
 pub(super) fn waits_for_host(op: Instruction) -> bool {
-    let calls_python = |target: &str| target.contains("python") && target.contains("callback");
-    op.attribute("custom_call_target").is_some_and(calls_python)
+    let calls_python = |target: String| target.contains("python") && target.contains("callback");
+    op.custom_call_target().is_some_and(calls_python)
         || matches!(op.opcode(), "infeed" | "outfeed")
         || op.attribute("is_host_transfer") == Some("true")
 }

@@ -58,7 +58,8 @@ pub(super) fn of_module(facts: &Facts) -> Option<String> {
 
 /// The size of an array, unless tiles or packing make it depend on the back end.
 fn plain_bytes(shape: &Shape) -> Option<u64> {
-    let Shape::Array { layout, .. } = shape else { return None };
-    let is_plain = !layout.is_some_and(|layout| layout.contains(':')) && !shape.has_sub_byte_elements();
+    let is_plain = matches!(shape, Shape::Array { .. })
+        && !shape.has_layout_attributes()
+        && !shape.has_sub_byte_elements();
     shape.byte_size().filter(|_| is_plain)
 }

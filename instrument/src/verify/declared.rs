@@ -1,6 +1,6 @@
 //! Holds the shapes that the text repeats against the values that they describe.
 
-use hlo_parser::{Computation, Instruction, Module, Shape};
+use hlo_parser::{Computation, Instruction, Shape};
 
 use super::Facts;
 use super::shapes::{compatible, differs};
@@ -18,12 +18,7 @@ pub(super) fn operands(op: Instruction, facts: &Facts) -> Option<String> {
 
 /// The shape after the arrow of a signature. XLA ignores those before it.
 pub(super) fn result(computation: Computation, facts: &Facts) -> Option<String> {
-    let text = facts.module.slice(computation.span());
-    let signature = &text[text.bytes().position(|byte| matches!(byte, b'(' | b'{' | b'/'))?..];
-    if !computation.is_named() || !signature.starts_with('(') {
-        return None;
-    }
-    let (written, _) = Shape::parse_leading(signature.split_once('>')?.1)?;
+    let written = computation.declared_result()?;
     let found = facts.shapes.result(computation.root())?;
     let name = computation.name();
     require!(compatible(&written, found), "is {found:#}, but the signature of `{name}` says {written:#}");
@@ -32,7 +27,7 @@ pub(super) fn result(computation: Computation, facts: &Facts) -> Option<String> 
 
 /// Holds the entry's parameters and root against the header.
 pub(super) fn entry<'m>(facts: &Facts<'m>) -> Option<(Instruction<'m>, String)> {
-    let (entry, (taken, given)) = (facts.module.entry(), entry_layout(facts.module)?);
+    let (entry, (taken, given)) = (facts.module.entry(), facts.module.entry_layout()?);
     let (parameters, root) = (facts.parameters(entry), entry.root());
     let (found, written) = (parameters.len(), taken.len());
     if found != written {
@@ -47,23 +42,9 @@ pub(super) fn entry<'m>(facts: &Facts<'m>) -> Option<(Instruction<'m>, String)> 
     })
 }
 
-fn entry_layout(module: &Module) -> Option<(Vec<Shape<'_>>, Shape<'_>)> {
-    let text = module.attribute("entry_computation_layout")?.strip_prefix('{')?;
-    let (Shape::Tuple(taken), rest) = Shape::parse_leading(text)? else { return None };
-    Some((taken, Shape::parse_leading(rest.trim_ascii_start().strip_prefix("->")?)?.0))
-}
-
 /// A custom call's `operand_layout_constraints`.
 pub(super) fn constraints(op: Instruction, facts: &Facts) -> Option<String> {
-    let mut rest = op.attribute("operand_layout_constraints")?.strip_prefix('{')?;
-    let mut written = Vec::new();
-    while let Some((shape, after)) = Shape::parse_leading(rest) {
-        written.push(shape);
-        rest = after.trim_ascii_start().trim_start_matches(',');
-    }
-    if rest.trim_ascii() != "}" {
-        return None;
-    }
+    let written = op.operand_layout_constraints()?;
     let (given, due) = (op.operands().len(), written.len());
     require!(given == due, "has {given} operands, but `operand_layout_constraints` has {due}");
     op.operands().zip(&written).find_map(|(it, due)| differs("operand", facts.shapes.operand(it), Some(due)))

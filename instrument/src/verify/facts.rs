@@ -20,7 +20,7 @@ impl<'m> Facts<'m> {
         operands
             .chain(module.computations().map(Computation::root))
             .for_each(|it| uses[it.id().index()] += 1);
-        let parameters = module.computations().map(parameters).collect();
+        let parameters = module.computations().map(Computation::parameters).collect();
         Self { module, shapes: Shapes::of(module), parameters, uses }
     }
 
@@ -32,11 +32,4 @@ impl<'m> Facts<'m> {
     pub fn uses(&self, op: Instruction) -> u32 {
         self.uses[op.id().index()]
     }
-}
-
-/// In the order of their numbers.
-pub(crate) fn parameters(computation: Computation) -> Vec<Instruction> {
-    let mut found: Vec<_> = computation.instructions().filter(|op| op.parameter_number().is_some()).collect();
-    found.sort_by_key(|parameter| parameter.parameter_number());
-    found
 }

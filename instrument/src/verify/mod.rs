@@ -31,7 +31,6 @@ mod structure;
 use hlo_parser::{Instruction, Module};
 
 use self::facts::Facts;
-pub(crate) use self::facts::parameters;
 use self::findings::Findings;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -163,21 +163,14 @@ fn iota(at: &Site, _: &[Array]) -> Option<String> {
     None
 }
 
-/// Reads a value such as `0_1x2_3`, in which `between` parts the dimensions and `within` their numbers.
-fn groups(text: &str, between: char, within: char) -> Option<Vec<Vec<i128>>> {
-    let number =
-        |text: &str| text.trim_matches(['{', '}', '[', ']', ' ']).parse::<i64>().ok().map(i128::from);
-    text.split(between).map(|group| group.split(within).map(number).collect()).collect()
-}
-
 /// For an op with a group of numbers for each dimension, from which `resize` gives its new size.
 fn resized(
     at: &Site,
     input: &Array,
-    (key, between, within): (&str, char, char),
+    (key, groups): (&str, Vec<Vec<i64>>),
     resize: fn(i128, &[i128]) -> Option<i128>,
 ) -> Option<String> {
-    let groups = groups(at.op.attribute(key)?, between, within)?;
+    let groups: Vec<Vec<_>> = groups.into_iter().map(|it| it.into_iter().map(i128::from).collect()).collect();
     let sizes = input.sizes.iter().zip(&groups).map(|(&size, it)| resize(size.into(), it)?.try_into().ok());
     let sizes = sizes.collect::<Option<Vec<u64>>>().filter(|_| groups.len() == input.rank());
     require!(sizes.is_some(), "{}", at.misfit(key, input));
@@ -185,7 +178,7 @@ fn resized(
 }
 
 fn slice(at: &Site, operands: &[Array]) -> Option<String> {
-    resized(at, operands.first()?, ("slice", ',', ':'), |size, range| {
+    resized(at, operands.first()?, ("slice", at.op.slice_ranges()?), |size, range| {
         let (start, limit, stride) = (*range.first()?, *range.get(1)?, *range.get(2).unwrap_or(&1));
         (0 <= start && start <= limit && limit <= size && stride > 0)
             .then(|| (limit - start + stride - 1) / stride)
@@ -195,7 +188,7 @@ fn slice(at: &Site, operands: &[Array]) -> Option<String> {
 fn pad(at: &Site, operands: &[Array]) -> Option<String> {
     let [input, filler] = operands else { return None };
     filler.differs("padding value", input.element, &[]).or_else(|| {
-        resized(at, input, ("padding", 'x', '_'), |size, padding| {
+        resized(at, input, ("padding", at.op.padding()?), |size, padding| {
             let interior = (size - 1).max(0).checked_mul(*padding.get(2).unwrap_or(&0))?;
             interior.checked_add(size + padding.first()? + padding.get(1)?)
         })

@@ -119,9 +119,8 @@ pub(super) fn are_distinct(dimensions: &[u64], rank: usize) -> bool {
 fn layouts(shape: &Shape) -> Option<String> {
     match shape {
         Shape::Array { layout: None, .. } => None,
-        Shape::Array { dimensions, .. } => {
-            let rank = dimensions.split(',').filter(|size| !size.trim().is_empty()).count();
-            let order = shape.minor_to_major()?;
+        Shape::Array { .. } => {
+            let (rank, order) = (shape.rank()?, shape.minor_to_major()?);
             require!(
                 order.len() == rank && are_distinct(&order, rank),
                 "has the shape {shape}, whose layout does not name each dimension once"

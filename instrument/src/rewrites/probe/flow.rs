@@ -1,6 +1,6 @@
 //! How values flow through a body: who uses what, and what must stay as it is.
 
-use hlo_parser::{Instruction, OpClass};
+use hlo_parser::{FusionKind, Instruction, OpClass};
 
 use super::body::{Body, Node, NodeId};
 
@@ -15,9 +15,9 @@ pub(super) enum Emitter {
 
 impl Emitter {
     pub fn of(fusion: Instruction) -> Self {
-        match fusion.attribute("kind") {
-            Some("kInput") => Self::Input,
-            Some("kCustom") => Self::Triton,
+        match fusion.fusion_kind() {
+            Some(FusionKind::Input) => Self::Input,
+            Some(FusionKind::Custom) => Self::Triton,
             _ => Self::Loop,
         }
     }

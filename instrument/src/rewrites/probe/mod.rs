@@ -12,7 +12,7 @@ mod repeat;
 mod trial;
 mod types;
 
-use hlo_parser::{Computation, Editor, Instruction, Module, OpClass, Signature};
+use hlo_parser::{Computation, Editor, FusionKind, Instruction, Module, OpClass, Signature};
 use rustc_hash::FxHashMap;
 
 pub use apart::probe_apart;
@@ -105,7 +105,7 @@ fn obstacle<'m>(
     }
     let in_op = |op: Instruction<'m>| match obstacle_in_op(op, graph) {
         None if op.class() == OpClass::Matmul
-            && fusion.attribute("kind") != Some("kCustom")
+            && fusion.fusion_kind() != Some(FusionKind::Custom)
             && target == Target::Cpu =>
         {
             Some("XLA:CPU has a special emitter for its matmul".to_owned())

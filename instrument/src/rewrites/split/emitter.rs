@@ -1,6 +1,6 @@
 //! Which of XLA's emitters gets a piece.
 
-use hlo_parser::{Instruction, OpClass};
+use hlo_parser::{FusionKind, Instruction, OpClass};
 
 use crate::Target;
 use crate::fusion::is_kind;
@@ -25,7 +25,8 @@ pub(super) fn choose(op: Instruction, fusion: Instruction, target: Target) -> Op
 fn cpu_threads(op: Instruction, fusion: Instruction) -> Option<String> {
     let (piece, whole) = (op.shape()?, fusion.shape()?);
     let alike = piece.sizes()? == whole.sizes()? && piece.minor_to_major() == whole.minor_to_major();
-    let config = fusion.attribute("backend_config").filter(|_| fusion.attribute("kind") == Some("kLoop"))?;
+    let config =
+        fusion.attribute("backend_config").filter(|_| fusion.fusion_kind() == Some(FusionKind::Loop))?;
     (alike && op.class() != OpClass::InPlace).then(|| format!(", backend_config={config}"))
 }
 

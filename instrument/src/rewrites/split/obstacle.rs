@@ -4,7 +4,6 @@ use hlo_parser::{Computation, Instruction, OpClass};
 
 use super::emitter;
 use crate::fusion::{is_parameter, obstacle_in_fusion, obstacle_in_op, outputs, owner};
-use crate::verify::parameters;
 use crate::{ModuleGraph, Target};
 
 /// Custom emitters whose fusions hold ordinary ops, which any other emitter computes alike.
@@ -32,7 +31,7 @@ fn in_body<'m>(
     body: Computation<'m>,
     graph: &ModuleGraph<'m>,
 ) -> Option<&'static str> {
-    let mut operands = fusion.operands().zip(parameters(body));
+    let mut operands = fusion.operands().zip(body.parameters());
     let same_layouts = fusion.shape() == body.root().shape() && operands.all(|(a, b)| a.shape() == b.shape());
     Some(match () {
         () if graph.callers(body).count() > 1 => "it shares its body",

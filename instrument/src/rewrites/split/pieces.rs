@@ -37,7 +37,7 @@ impl<'a, 'm> Splitter<'a, 'm> {
         names: &'a mut Names,
         catalog: &'a mut Catalog,
     ) -> Self {
-        let bound = crate::verify::parameters(body).into_iter().zip(fusion.operands());
+        let bound = body.parameters().into_iter().zip(fusion.operands());
         let values = bound.map(|(parameter, operand)| (parameter.id(), operand.to_string())).collect();
         let control = control_predecessors(fusion.control_predecessors().map(Instruction::name));
         Self { fusion, id, body, options, editor, names, catalog, values, control, lines: Vec::new() }
