@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use encoding_rs::UTF_8;
 use flate2::Compression;
 use flate2::read::{GzEncoder, MultiGzDecoder};
 use serde::{Deserialize, Serialize};
@@ -74,16 +75,19 @@ impl Profile {
     /// It may have been packed with gzip.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
         let inside = unpacked(bytes).map_err(damaged)?;
-        let bytes = inside.as_deref().unwrap_or(bytes);
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let begins_as_ours = || String::from_utf8_lossy(&bytes[..bytes.len().min(100)]).contains(FORMAT);
-        match serde_json::from_slice::<Header>(bytes) {
+        let (text, encoding, has_invalid_bytes) = UTF_8.decode(inside.as_deref().unwrap_or(bytes));
+        let begins_as_ours = || text.chars().take(100).collect::<String>().contains(FORMAT);
+        match serde_json::from_str::<Header>(&text) {
             Ok(header) if header.format != FORMAT => Err(FileError::NotAProfile),
             Ok(header) if !(1..=FORMAT_VERSION).contains(&header.version) => {
                 Err(FileError::UnknownVersion(header.version))
             }
+            Ok(_) if has_invalid_bytes => {
+                let at = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+                Err(damaged(format!("it is not valid {} near byte {at}", encoding.name())))
+            }
             // Each version has only added fields that may be null, and a missing one reads as null.
-            Ok(_) => serde_json::from_slice(bytes).map_err(damaged).and_then(Self::checked),
+            Ok(_) => serde_json::from_str(&text).map_err(damaged).and_then(Self::checked),
             Err(error) if begins_as_ours() => Err(damaged(error)),
             Err(_) => Err(FileError::NotAProfile),
         }

@@ -9,7 +9,7 @@ use simulation::{Gpu, module, note, row};
 
 const TWO_KERNELS: &str = "
     f { p = f32[4] parameter(0)  exp = f32[4] exponential(p)  ROOT neg = f32[4] negate(exp) }
-    ENTRY e { x = f32[4] parameter(0)  cheap = f32[4] abs(x)  ROOT dear = f32[4] fusion(cheap), kind=kLoop, calls=f }";
+    ENTRY e { x = f32[4] parameter(0)  cheap = f32[4] abs(x)  ROOT expensive = f32[4] fusion(cheap), kind=kLoop, calls=f }";
 const LOOP: &str = "
     body { s = s32[] parameter(0)  ROOT inner = s32[] negate(s) }
     condition { t = s32[] parameter(0)  ROOT test = pred[] convert(t) }
@@ -20,8 +20,8 @@ impl Gpu {
         Self::new(stamp(&module(body), &Options::default()).unwrap().map)
     }
 
-    fn two_kernels(&mut self, cheap: u64, dear: u64) {
-        self.run(&[(0, 0), (0, 1), (cheap, 2), (dear, 3), (0, 4)]);
+    fn two_kernels(&mut self, cheap: u64, expensive: u64) {
+        self.run(&[(0, 0), (0, 1), (cheap, 2), (expensive, 3), (0, 4)]);
     }
 
     fn drop_samples(&mut self, dropped: u64) {
@@ -43,12 +43,18 @@ fn the_overhead_comes_off_whatever_the_graphs_launch_gap() {
         let mut gpu = Gpu { gap, ..Gpu::stamped(TWO_KERNELS) };
         (0..8).for_each(|_| gpu.two_kernels(2_000, 8_000));
         let profile = gpu.profile(WarmUp::Done);
-        assert_eq!(profile.rows().map(|row| &*row.name).collect::<Vec<_>>(), ["dear", "exp", "neg", "cheap"]);
-        assert_eq!((row(&profile, "cheap").time_us, row(&profile, "dear").time_us), (Some(2.0), Some(8.0)));
+        assert_eq!(
+            profile.rows().map(|row| &*row.name).collect::<Vec<_>>(),
+            ["expensive", "exp", "neg", "cheap"]
+        );
+        assert_eq!(
+            (row(&profile, "cheap").time_us, row(&profile, "expensive").time_us),
+            (Some(2.0), Some(8.0))
+        );
         assert_eq!(step_us(&profile), 10.0 + 2.0 * gap as f64 / 1e3);
-        assert_eq!(row(&profile, "dear").share, Some(8.0 / step_us(&profile)));
+        assert_eq!(row(&profile, "expensive").share, Some(8.0 / step_us(&profile)));
         // Steady samples do not make the figure exact.
-        assert!(row(&profile, "dear").error_us.unwrap() > 0.1);
+        assert!(row(&profile, "expensive").error_us.unwrap() > 0.1);
         let fused = row(&profile, "exp");
         assert_eq!((fused.time_us, fused.alone_us, fused.count), (None, None, Some(8)));
     }
@@ -59,8 +65,8 @@ fn a_time_from_outside_a_graph_has_a_note() {
     let mut gpu = Gpu { in_graph: false, ..Gpu::stamped(TWO_KERNELS) };
     gpu.two_kernels(2_000, 8_000);
     let profile = gpu.profile(WarmUp::Done);
-    assert_eq!(row(&profile, "dear").time_us, Some(8.0));
-    assert!(note(&profile, "dear").contains("wait for the host"));
+    assert_eq!(row(&profile, "expensive").time_us, Some(8.0));
+    assert!(note(&profile, "expensive").contains("wait for the host"));
 }
 
 #[test]
@@ -70,9 +76,9 @@ fn a_stray_step_outside_the_graphs_only_counts() {
     gpu.in_graph = true;
     (0..2).for_each(|_| gpu.two_kernels(2_000, 8_000));
     let profile = gpu.profile(WarmUp::Done);
-    let dear = row(&profile, "dear");
-    assert_eq!((dear.time_us, dear.count, dear.note.as_deref()), (Some(8.0), Some(3), None));
-    assert!(dear.error_us.unwrap() < 0.3);
+    let expensive = row(&profile, "expensive");
+    assert_eq!((expensive.time_us, expensive.count, expensive.note.as_deref()), (Some(8.0), Some(3), None));
+    assert!(expensive.error_us.unwrap() < 0.3);
 }
 
 #[test]
@@ -104,12 +110,12 @@ fn the_warm_up_is_counted_but_not_timed_unless_it_is_all_there_is() {
     let mut gpu = Gpu::stamped(TWO_KERNELS);
     gpu.two_kernels(2_000, 900_000);
     let once = gpu.profile(WarmUp::FirstStep);
-    assert_eq!((row(&once, "dear").time_us, row(&once, "dear").error_us), (Some(900.0), None));
-    assert!(note(&once, "dear").contains("warm-up"));
+    assert_eq!((row(&once, "expensive").time_us, row(&once, "expensive").error_us), (Some(900.0), None));
+    assert!(note(&once, "expensive").contains("warm-up"));
 
     gpu.two_kernels(2_000, 8_000);
     let twice = gpu.profile(WarmUp::FirstStep);
-    assert_eq!((row(&twice, "dear").time_us, row(&twice, "dear").count), (Some(8.0), Some(2)));
+    assert_eq!((row(&twice, "expensive").time_us, row(&twice, "expensive").count), (Some(8.0), Some(2)));
 }
 
 /// Sites 0 to 3 are the body's, 4 to 7 the condition's, and 8 to 11 the entry's.
@@ -141,12 +147,12 @@ fn a_loop_that_is_partly_selected_has_only_a_span() {
 }
 
 #[test]
-fn pieces_are_no_part_of_the_step_or_of_their_fusions_time() {
+fn ops_run_alone_are_no_part_of_the_step_or_of_their_fusions_time() {
     let options = Options { also_run_whole: true, ..Options::default() };
     let mut gpu = Gpu::new(split(&module(TWO_KERNELS), &options).unwrap().map);
     gpu.run(&[(0, 0), (0, 1), (2_000, 2), (8_000, 3), (7_000, 4), (6_000, 5), (0, 6)]);
     let profile = gpu.profile(WarmUp::Done);
-    assert_eq!((row(&profile, "dear").time_us, step_us(&profile)), (Some(8.0), 10.0));
+    assert_eq!((row(&profile, "expensive").time_us, step_us(&profile)), (Some(8.0), 10.0));
     let exp = row(&profile, "exp");
     assert_eq!((exp.alone_us, exp.time_us, exp.share), (Some(7.0), None, None));
 }
@@ -167,16 +173,16 @@ fn an_async_op_spans_from_start_to_done() {
 
 #[test]
 fn overlapping_runs_do_not_mix() {
-    let mut gpus = [8_000, 6_000].map(|dear| {
+    let mut gpus = [8_000, 6_000].map(|expensive| {
         let mut gpu = Gpu { in_graph: false, ..Gpu::stamped(TWO_KERNELS) };
-        gpu.two_kernels(2_000, dear);
-        gpu.samples.iter_mut().for_each(|sample| sample.reading.run = dear);
+        gpu.two_kernels(2_000, expensive);
+        gpu.samples.iter_mut().for_each(|sample| sample.reading.run = expensive);
         gpu
     });
     let other = gpus[1].samples.clone();
     gpus[0].samples.extend(other);
     gpus[0].samples.sort_by_key(|sample| sample.reading.enter);
-    assert_eq!(row(&gpus[0].profile(WarmUp::Done), "dear").time_us, Some(7.0));
+    assert_eq!(row(&gpus[0].profile(WarmUp::Done), "expensive").time_us, Some(7.0));
 }
 
 #[test]
@@ -212,7 +218,7 @@ fn a_module_whose_samples_were_all_dropped_is_named() {
 }
 
 #[test]
-fn shares_add_up_when_few_steps_run_the_dear_op() {
+fn shares_add_up_when_few_steps_run_the_expensive_op() {
     let mut gpu = Gpu::stamped(LOOP);
     three_trips(&mut gpu, 8);
     (0..4).for_each(|_| gpu.run(&[(0, 8), (0, 9), (3_000, 10), (0, 11)]));

@@ -29,7 +29,7 @@ fn two_runs_of_one_program_show_nothing() {
 }
 
 #[test]
-fn an_op_that_was_made_dearer_comes_first() {
+fn an_op_that_was_made_slower_comes_first() {
     // The first edit changes only a constant. The second adds a line, which renames the kernel.
     for (before, after, note) in [("planted.tame", "planted", None), ("gpt2", "gpt2.tan", Some("gained tan"))]
     {
@@ -62,9 +62,9 @@ fn names_lines_and_scopes_may_all_change() {
         );
     }
     // One layer's matmul, which takes a thousandth of the step.
-    let dearer = rows(&mut after).iter_mut().rfind(|row| row.opcode == "custom-call").unwrap();
-    dearer.time_us = dearer.time_us.map(|us| us * 1.7);
-    let name = dearer.name.clone();
+    let slower = rows(&mut after).iter_mut().rfind(|row| row.opcode == "custom-call").unwrap();
+    slower.time_us = slower.time_us.map(|us| us * 1.7);
+    let name = slower.name.clone();
     after.modules[0].hlo.clear();
     let diff = compared(&before, &after);
     assert_eq!(diff.changes.iter().map(|change| &change.name).collect::<Vec<_>>(), [&name]);

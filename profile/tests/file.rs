@@ -81,3 +81,14 @@ fn a_file_that_cannot_be_read_says_why() {
         assert!(error(other).contains("not an hloprof profile"), "{other}");
     }
 }
+
+#[test]
+fn a_byte_order_mark_is_honoured_and_a_bad_byte_is_refused() {
+    let (plain, marked) = (Profile::from_bytes(V1.as_bytes()).unwrap(), format!("\u{feff}{V1}"));
+    let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!([marked.as_bytes(), &utf16].iter().all(|bytes| Profile::from_bytes(bytes).unwrap() == plain));
+    let (mut bytes, at) = (V1.as_bytes().to_vec(), V1.find("tanh").unwrap());
+    bytes[at] = 0xb5;
+    let refusal = Profile::from_bytes(&bytes).unwrap_err().to_string();
+    assert!(refusal.ends_with(&format!("not valid UTF-8 near byte {at}")), "{refusal}");
+}

@@ -5,7 +5,7 @@ mod simulation;
 
 use hloprof_instrument::{Options, stamp};
 use hloprof_model::{EmptyIntervals, Ticks};
-use hloprof_profile::{Calibration, Diff, Probes, Profile, THROTTLED, WarmUp};
+use hloprof_profile::{Calibration, Diff, Probes, Profile, THROTTLED, WarmUp, WarningKind};
 use simulation::{Gpu, module, note, row};
 
 const KERNEL: &str = "ENTRY e { x = f32[4] parameter(0)  ROOT k = f32[4] abs(x) }";
@@ -20,14 +20,14 @@ fn profile(gpu: &Gpu) -> Profile {
     gpu.profile_with(WarmUp::Done, Probes::Unwanted)
 }
 
-/// The host is late by 50 µs: before the gate if that holds, and else just before the convolution.
-fn convolution_step(gpu: &mut Gpu, gate_holds: bool, stall_at_the_next_graph: u64) {
+/// The host is late by 50 µs: before the host-wait stamp if that holds, and else just before the convolution.
+fn convolution_step(gpu: &mut Gpu, wait_holds: bool, stall_at_the_next_graph: u64) {
     (gpu.in_graph, gpu.gap) = (true, 100);
     gpu.run(&[(0, 0), (0, 1), (2_000, 2)]);
-    (gpu.in_graph, gpu.host_is_ahead, gpu.gap) = (false, gate_holds, 1_400);
-    gpu.now += if gate_holds { 50_000 } else { 0 };
+    (gpu.in_graph, gpu.host_is_ahead, gpu.gap) = (false, wait_holds, 1_400);
+    gpu.now += if wait_holds { 50_000 } else { 0 };
     gpu.run(&[(0, 3), (0, 4)]);
-    gpu.now += if gate_holds { 0 } else { 50_000 };
+    gpu.now += if wait_holds { 0 } else { 50_000 };
     gpu.run(&[(30_000, 5)]);
     gpu.samples.last_mut().unwrap().reading.host_was_ahead = false;
     (gpu.in_graph, gpu.host_is_ahead, gpu.gap) = (true, false, 100);
@@ -37,14 +37,14 @@ fn convolution_step(gpu: &mut Gpu, gate_holds: bool, stall_at_the_next_graph: u6
 }
 
 #[test]
-fn an_op_behind_the_gate_has_its_own_time_and_any_other_a_note() {
-    for (gate_holds, time_us) in [(true, 30.0), (false, 80.0)] {
+fn an_op_after_a_host_wait_stamp_has_its_own_time_and_any_other_a_note() {
+    for (wait_holds, time_us) in [(true, 30.0), (false, 80.0)] {
         let mut gpu = gpu(AROUND_A_CONVOLUTION);
-        (0..3).for_each(|_| convolution_step(&mut gpu, gate_holds, 0));
+        (0..3).for_each(|_| convolution_step(&mut gpu, wait_holds, 0));
         let profile = profile(&gpu);
         let times = ["before", "conv", "after"].map(|name| row(&profile, name).time_us.unwrap());
         assert_eq!(times, [2.0, time_us, 3.0]);
-        assert_eq!(note(&profile, "conv").contains("wait for the host"), !gate_holds);
+        assert_eq!(note(&profile, "conv").contains("wait for the host"), !wait_holds);
     }
 }
 
@@ -126,7 +126,9 @@ fn throttling_gives_a_warning_and_diff_names_it() {
     let throttled = at_rates(&[2000, 1500, 1400, 2000]);
     let [warning] = &throttled.warnings[..] else { panic!("{:?}", throttled.warnings) };
     assert!(warning.contains(&format!("{THROTTLED} in 2 of 4 steps of m, down to 1400 of its 2000 MHz")));
+    assert_eq!(WarningKind::of(warning), WarningKind::Throttled);
     let diff = Diff::of(&at_rates(&[2000; 4]), &throttled, true);
+    assert_eq!(WarningKind::of(&diff.warnings[0]), WarningKind::Other);
     assert!(diff.warnings[0].contains("at 2000 MHz and then at 1725 MHz"), "{:?}", diff.warnings);
 }
 

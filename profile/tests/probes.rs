@@ -105,7 +105,7 @@ fn assert_near(found: Option<f64>, expected: f64) {
 }
 
 #[test]
-fn a_dear_op_gets_what_it_would_save_and_the_op_that_makes_it_dear_does_not() {
+fn an_expensive_op_gets_what_it_would_save_and_the_op_that_makes_it_expensive_does_not() {
     let profile = USUAL.profile(&planted(), None);
     let kernel = row(&profile, "k");
     assert_near(kernel.time_us, LAUNCH_US + 50.4);
@@ -155,12 +155,14 @@ fn a_load_that_two_ops_need_belongs_to_where_they_meet() {
 }
 
 #[test]
-fn of_two_ops_of_one_opcode_the_one_with_the_large_argument_is_dear() {
-    let side_by_side = "s = @ multiply(x, big)  dear = @ tan(s)  mild = @ tan(y)  r = @ add(dear, mild)";
-    let in_a_chain = "mild = @ tan(x)  s = @ multiply(mild, big)  dear = @ tan(s)  r = @ add(dear, y)";
+fn of_two_ops_of_one_opcode_the_one_with_the_large_argument_is_expensive() {
+    let side_by_side =
+        "s = @ multiply(x, big)  expensive = @ tan(s)  mild = @ tan(y)  r = @ add(expensive, mild)";
+    let in_a_chain =
+        "mild = @ tan(x)  s = @ multiply(mild, big)  expensive = @ tan(s)  r = @ add(expensive, y)";
     for ops in [side_by_side, in_a_chain] {
         let profile = USUAL.profile(&fusion(ops), None);
-        assert!(own(&profile, "dear") > 37.0 && own(&profile, "mild") <= 4.0, "{ops}");
+        assert!(own(&profile, "expensive") > 37.0 && own(&profile, "mild") <= 4.0, "{ops}");
     }
 }
 

@@ -32,7 +32,7 @@ fn the_table_of_async_ops_and_of_several_processes() {
 }
 
 #[test]
-fn a_dear_op_is_a_finding_only_above_its_error_and_stays_text() {
+fn an_expensive_op_is_a_finding_only_above_its_error_and_stays_text() {
     let mut run = fixture("v2").modules.remove(0).runs.remove(0);
     let at = run.rows.iter().position(|row| row.opcode == "tanh").unwrap();
     let kernel = run.rows[..at].iter().rposition(|row| row.fusion.is_none()).unwrap();

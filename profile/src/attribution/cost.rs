@@ -1,6 +1,6 @@
 //! From the times of a fusion's copies to the cost of each op in it.
 
-use hloprof_instrument::{Contrast, Method, Probe, ProbedOp};
+use hloprof_model::{Contrast, Method, Probe, ProbedOp};
 
 use crate::Estimate;
 

@@ -3,7 +3,7 @@
 mod cost;
 pub(crate) mod verdict;
 
-use hloprof_instrument::{Cache, FusionCopy, Probe, SiteMap, are_alike, not_probed_notes};
+use hloprof_model::{Cache, FusionCopy, Probe, SiteMap, are_alike, not_probed_notes};
 
 pub(crate) use self::cost::Figure;
 use self::cost::{FusionCost, Measurement, Runs};

@@ -1,7 +1,7 @@
 //! What limits a kernel. `docs/method.md` lists these rules.
 
 use hlo_parser::OpClass;
-use hloprof_instrument::Work;
+use hloprof_model::Work;
 
 use super::Figure;
 use crate::{Bound, Row};

@@ -178,7 +178,6 @@ fn timed(run: &Run) -> Vec<Kernel<'_>> {
 }
 
 /// Its arguments and results, which tell apart two compiles of one function.
-fn signature(module: &ModuleProfile) -> Option<&str> {
-    let header = module.hlo.lines().next()?;
-    header.split_once("entry_computation_layout=")?.1.split(", allow_").next()?.split(", frontend_").next()
+fn signature(module: &ModuleProfile) -> Option<String> {
+    Some(module.parsed()?.attribute("entry_computation_layout")?.to_owned())
 }

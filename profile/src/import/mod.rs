@@ -116,6 +116,7 @@ fn tidy(data: &mut TraceData) {
     if data.events.iter().any(|event| event.work.name() == "set_while_condition") {
         data.warnings.push("a loop ran inside a CUDA graph, and the tracer shows only some of its trips: counts and shares are too low".to_owned());
     }
+    data.events.iter_mut().for_each(|event| event.work.take_driver_kernel_as_copy());
     data.events.sort_by_key(|event| event.start_ns);
 }
 

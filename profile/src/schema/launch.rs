@@ -1,6 +1,10 @@
 //! What a vendor's tracer says of a kernel or a copy, and the `key:value` text in which XLA holds it.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
+
+use crate::Row;
 
 fn value<'t>(details: &'t str, key: &str) -> Option<&'t str> {
     details.split_whitespace().find_map(|pair| pair.strip_prefix(key)?.strip_prefix(':'))
@@ -72,9 +76,50 @@ pub struct MemoryCopy {
     pub bytes: Option<u64>,
 }
 
-impl MemoryCopy {
-    pub(crate) fn parse(name: &str, time_us: f64, details: &str) -> Self {
+#[derive(Clone, Debug)]
+pub(crate) enum Work {
+    Kernel(KernelLaunch),
+    Copy(MemoryCopy),
+}
+
+impl Work {
+    /// From an event of `jax.profiler`. `None` for any other, such as one that XProf has derived.
+    pub fn parse<'s>(name: &str, time_us: f64, stat: impl Fn(&str) -> Option<Cow<'s, str>>) -> Option<Self> {
+        if let Some(details) = stat("kernel_details") {
+            return Some(Self::Kernel(KernelLaunch::parse(name, time_us, &details)));
+        }
+        let details = stat("memcpy_details").or_else(|| stat("memset_details"))?;
         let kind = name.split_whitespace().next().unwrap_or(name).to_owned();
-        Self { kind, time_us, bytes: number(details, "size").or_else(|| number(details, "num_bytes")) }
+        let bytes = number(&details, "size").or_else(|| number(&details, "num_bytes"));
+        Some(Self::Copy(MemoryCopy { kind, time_us, bytes }))
+    }
+
+    /// In a GPU graph, and on ROCm, the driver copies and fills with kernels of its own.
+    pub fn take_driver_kernel_as_copy(&mut self) {
+        let Self::Kernel(KernelLaunch { name, time_us, .. }) = self else { return };
+        let is_numbered = |stem| {
+            name.strip_prefix(stem).is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        if is_numbered("memcpy") || is_numbered("memset") || name.starts_with("__amd_rocclr_") {
+            *self = Self::Copy(MemoryCopy { kind: name.clone(), time_us: *time_us, bytes: None });
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Kernel(launch) => &launch.name,
+            Self::Copy(copy) => &copy.kind,
+        }
+    }
+}
+
+impl Row {
+    pub(crate) fn set_launches(&mut self, all: &[Work]) {
+        let (kernels, copies) =
+            (self.kernel_details.insert(Vec::new()), self.memory_copies.insert(Vec::new()));
+        all.iter().cloned().for_each(|work| match work {
+            Work::Kernel(launch) => kernels.push(launch),
+            Work::Copy(copy) => copies.push(copy),
+        });
     }
 }

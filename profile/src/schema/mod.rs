@@ -6,9 +6,9 @@ pub(crate) mod launch;
 pub(crate) mod queries;
 pub(crate) mod source_lines;
 pub(crate) mod timeline;
+pub(crate) mod warning;
 
 use std::cmp::Reverse;
-use std::fmt;
 
 pub use hloprof_instrument::Mode;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use hloprof_instrument::{Op, OpId};
+use hloprof_model::{Op, OpId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@ pub(crate) mod durations;
 pub(crate) mod rows;
 pub(crate) mod statistics;
 
-use hloprof_instrument::OpId;
+use hloprof_model::OpId;
 use rustc_hash::FxHashMap;
 
 use self::durations::Durations;

@@ -1,6 +1,6 @@
 //! Turns the executions of ops into rows.
 
-use hloprof_instrument::{Op, OpId, Timing};
+use hloprof_model::{Op, OpId, Timing};
 
 use super::{Executions, Tally};
 use crate::attribution::{self, Figure, verdict};
@@ -50,11 +50,19 @@ impl<'a> Figures<'a> {
         counts.for_each(|(op, count)| self.by_op[op.index()].count += count);
     }
 
-    /// The op's median time in the step at `index`, of as many `steps` as were kept.
-    pub fn add_iteration(&mut self, op: OpId, (index, steps): (usize, usize), nanos: f64) {
-        let by_step_us = &mut self.by_op[op.index()].by_step_us;
-        by_step_us.resize(steps, None);
-        by_step_us[index] = Some(rounded(nanos.max(0.0) / 1e3));
+    /// For each step that was kept: the ops that ran, how often, and their median times.
+    pub fn add_iterations<'s>(&mut self, steps: impl ExactSizeIterator<Item = &'s [(OpId, u64, f64)]>) {
+        self.by_op
+            .iter_mut()
+            .filter(|seen| seen.timed > 0)
+            .for_each(|seen| seen.by_step_us = vec![None; steps.len()]);
+        for (index, ops) in steps.enumerate() {
+            for &(op, _, nanos) in ops {
+                if let Some(figure) = self.by_op[op.index()].by_step_us.get_mut(index) {
+                    *figure = Some(rounded(nanos.max(0.0) / 1e3));
+                }
+            }
+        }
     }
 
     /// Against the sum of the medians, not the median step, which may never take an expensive branch.

@@ -1,8 +1,7 @@
 //! A simulated GPU, whose true costs are known.
 
 use hlo_parser::Module;
-use hloprof_instrument::SiteMap;
-use hloprof_model::{Cores, Device, DeviceInfo, Nanos, Platform, Reading, Sample, Ticks};
+use hloprof_model::{Cores, Device, DeviceInfo, Nanos, Platform, Reading, Sample, SiteMap, Ticks};
 use hloprof_profile::{
     Calibration, Estimate, Log, MeasuredModule, Mode, Place, Probes, Profile, Recorded, Row, TracedStep,
     WarmUp, marks,

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use crate::sources::trace::events::{Event, Labels, TraceData, Work, is_container, mixed_compiles};
 use crate::xspace::{GPU_PLANE, HLO_PROTO, Plane, Space, Value};
-use crate::{HloProto, KernelLaunch, MemoryCopy, rounded};
+use crate::{HloProto, rounded};
 
 /// `jax.profiler` writes no more into its JSON.
 const MOST_JSON_EVENTS: usize = 1_000_000;
@@ -21,12 +21,7 @@ fn event<'s>(
     (start_ns, nanos): (u64, f64),
     stat: impl Fn(&str) -> Option<Cow<'s, str>>,
 ) -> Option<Event> {
-    let us = rounded(nanos / 1e3);
-    let copy = || stat("memcpy_details").or_else(|| stat("memset_details"));
-    let work = match stat("kernel_details") {
-        Some(details) => Work::of_kernel(KernelLaunch::parse(name, us, &details)),
-        None => Work::Copy(MemoryCopy::parse(name, us, &copy()?)),
-    };
+    let work = Work::parse(name, rounded(nanos / 1e3), &stat)?;
     let number = |key| stat(key)?.parse().ok();
     // After a scope with an open parenthesis, XLA takes the rest of its own label for part of the scope.
     let swallowed = stat("name").map(|name| Labels::of_range(&format!("#name={name}"))).unwrap_or_default();

@@ -78,7 +78,7 @@ fn event(sheet: &Sheet, row: &Row, data: &mut TraceData) -> Result<(), String> {
                 .replace("to", "2");
             Work::Copy(MemoryCopy { kind, time_us, bytes: bytes("Bytes")? })
         }
-        None => Work::of_kernel(KernelLaunch {
+        None => Work::Kernel(KernelLaunch {
             name,
             time_us,
             registers: row.small("Reg/Trd")?,

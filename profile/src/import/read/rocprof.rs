@@ -138,7 +138,7 @@ pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<TraceData,
             device,
             start_ns,
             nanos,
-            work: Work::of_kernel(launch(&row, &name, nanos)?),
+            work: Work::Kernel(launch(&row, &name, nanos)?),
             labels,
             call,
         });

@@ -2,10 +2,8 @@
 
 use hloprof_model::{DeviceInfo, Reading};
 
-use crate::Run;
+use crate::{Run, THROTTLED};
 
-/// Is in the warning, by which callers tell it from a fault.
-pub const THROTTLED: &str = "was throttled";
 /// Of the GPU's full rate.
 const SLOW: f64 = 0.95;
 /// Steps of the timer that give a rate to within [`SLOW`]. On an H100 a stamp and an empty interval have as many.

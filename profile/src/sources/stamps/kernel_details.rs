@@ -3,28 +3,20 @@
 //! Inside a GPU graph the trace names no op. It does show the stamps, and what ran between two of
 //! them belongs to the op that the first one opened.
 
-use hloprof_instrument::{SiteMap, Timing};
-use hloprof_model::Mark;
+use hloprof_model::{Mark, SiteMap, Timing};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use crate::schema::launch::Work;
 use crate::xspace::{Event, GPU_PLANE, Plane, Space};
-use crate::{KernelLaunch, MemoryCopy, Row, rounded};
+use crate::{MemoryCopy, Row, rounded};
 
 const STAMP_KERNEL: &str = "hloprof_stamp";
 
-/// What one execution of an op launched.
-#[derive(Clone, Debug, Default)]
-struct Launched {
-    /// How many stamps had run before it.
-    after: usize,
-    kernels: Vec<KernelLaunch>,
-    copies: Vec<MemoryCopy>,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct TracedStep {
-    by_op: FxHashMap<String, Launched>,
+    /// What the first execution of each op launched, and how many stamps had run before it.
+    by_op: FxHashMap<String, (Vec<Work>, usize)>,
     pub(crate) transfers: Vec<MemoryCopy>,
 }
 
@@ -74,17 +66,15 @@ impl Trace {
                 continue;
             }
             let (name, us) = (plane.name_of(event), rounded(event.duration_ps as f64 / 1e6));
-            let kernel =
-                plane.shown(&event.stats, "kernel_details").map(|text| KernelLaunch::parse(name, us, &text));
-            let copy = ["memcpy_details", "memset_details"]
-                .into_iter()
-                .find_map(|key| plane.shown(&event.stats, key));
-            let copy = copy.map(|text| MemoryCopy::parse(name, us, &text));
+            let stat = |key: &str| plane.shown(&event.stats, key);
+            let work = Work::parse(name, us, stat);
             if !is_own(event) {
-                step.transfers.extend(copy.filter(|_| plane.shown(&event.stats, "hlo_module").is_none()));
+                if let (Some(Work::Copy(copy)), None) = (work, stat("hlo_module")) {
+                    step.transfers.push(copy);
+                }
                 continue;
             }
-            let path = plane.shown(&event.stats, "hlo_op");
+            let path = stat("hlo_op");
             let named = path.as_deref().and_then(|path| path.rsplit("::").next());
             // A graph in a loop is named after the loop.
             let launches = |op: &&str| {
@@ -93,14 +83,8 @@ impl Trace {
             let Some(op) = named.filter(launches).or_else(|| cursor.owner_on(line).filter(launches)) else {
                 continue;
             };
-            let launched = step
-                .by_op
-                .entry(op.to_owned())
-                .or_insert_with(|| Launched { after: cursor.stamps, ..Launched::default() });
-            if launched.after == cursor.stamps {
-                launched.kernels.extend(kernel);
-                launched.copies.extend(copy);
-            }
+            let (launched, after) = step.by_op.entry(op.to_owned()).or_insert((Vec::new(), cursor.stamps));
+            launched.extend(work.filter(|_| *after == cursor.stamps));
         }
         Ok(step)
     }
@@ -141,9 +125,7 @@ impl<'m> Cursor<'m> {
 impl TracedStep {
     pub(crate) fn fill(&self, rows: &mut [Row]) {
         for row in rows {
-            if let Some(Launched { kernels, copies, .. }) = self.by_op.get(&row.name) {
-                (row.kernel_details, row.memory_copies) = (Some(kernels.clone()), Some(copies.clone()));
-            }
+            self.by_op.get(&row.name).inspect(|(launched, _)| row.set_launches(launched));
         }
     }
 }

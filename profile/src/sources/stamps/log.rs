@@ -1,7 +1,6 @@
 //! All that one build of a module has recorded on one device, in bounded memory.
 
-use hloprof_instrument::{OpId, SiteMap};
-use hloprof_model::{DeviceInfo, Mark, Sample, Ticks};
+use hloprof_model::{DeviceInfo, Mark, OpId, Sample, SiteMap, Ticks};
 use rustc_hash::FxHashMap;
 
 use super::overheads::Baselines;

@@ -6,11 +6,9 @@ mod log;
 mod overheads;
 mod pairing;
 
-use hloprof_instrument::{Op, Site, SiteMap};
-use hloprof_model::{CAPACITY, DeviceInfo, Mark};
+use hloprof_model::{CAPACITY, DeviceInfo, Mark, Op, Site, SiteMap};
 
 pub(crate) use self::core_clock::CoreClock;
-pub use self::core_clock::THROTTLED;
 pub use self::kernel_details::{Trace, TracedStep};
 pub(crate) use self::log::KeptStep;
 pub use self::log::Log;
@@ -219,9 +217,7 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> 
     let blank = Row::blank(&module.name, module.id, &name);
     let mut figures = Figures::new(&map.ops, calibration, &timed, device.device.platform.is_gpu());
     figures.add_untimed(untimed.counts().chain(probed));
-    for (index, step) in kept.iter().enumerate() {
-        step.ops.iter().for_each(|&(op, _, nanos)| figures.add_iteration(op, (index, kept.len()), nanos));
-    }
+    figures.add_iterations(kept.iter().map(|step| &step.ops[..]));
     let rest_us = timed.rest.estimate().map(|rest| rest.median_us.max(0.0) * timed.steps() as f64);
     let mut groups = figures.groups(&blank, rest_us);
     let totals = attribution::fill(&mut groups, map, &probe_steps, calibration);

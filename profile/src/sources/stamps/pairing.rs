@@ -3,8 +3,7 @@
 //! The time between two consecutive stamps, less their cost, goes to the innermost op that is open.
 //! No moment is therefore counted twice.
 
-use hloprof_instrument::{Op, OpId, SiteMap, Timing};
-use hloprof_model::{DeviceInfo, Mark, Reading, Sample, Ticks};
+use hloprof_model::{DeviceInfo, Mark, Op, OpId, Reading, Sample, SiteMap, Ticks, Timing};
 use rustc_hash::FxHashMap;
 
 use super::overheads::{Overheads, Route};
@@ -25,15 +24,6 @@ pub(crate) struct Step {
     pub timeline: TimelineStep,
 }
 
-impl Step {
-    fn add(&mut self, execution: Execution, timing: Timing) {
-        self.tally.add(&execution);
-        self.timeline.add(&execution);
-        self.in_ops += if has_time(timing) { execution.duration } else { 0.0 };
-        self.copies.extend((timing == Timing::Copy).then_some(execution));
-    }
-}
-
 /// It reads samples batch by batch, and a step may reach over many.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pairing {
@@ -51,13 +41,8 @@ pub(crate) struct Pairing {
 /// An op in progress.
 #[derive(Clone, Debug)]
 struct Frame {
-    op: OpId,
-    own: f64,
-    /// The overhead that is not in `own`.
-    taken_off: f64,
-    is_delayed: bool,
+    execution: Execution,
     opened_at: Ticks,
-    position: usize,
     step_nanos_before: f64,
     step_taken_off_before: f64,
 }
@@ -164,19 +149,14 @@ impl Reader<'_> {
         };
         self.charge(lane, &sample.reading)?;
         if let Some(name) = closes {
-            let frame = lane.open.pop().filter(|frame| self.map.op(frame.op).name == name)?;
-            let execution = self.close(lane, frame, sample.reading.enter)?;
-            lane.step.add(execution, self.map.op(execution.op).timing);
+            let frame = lane.open.pop().filter(|frame| self.map.op(frame.execution.op).name == name)?;
+            self.close(lane, frame, sample.reading.enter)?;
         }
         if let Some(name) = opens {
-            let op = *self.ids.get(name)?;
+            let start = self.device.nanos(sample.reading.leave.since(lane.began)?).0 as u64;
             lane.open.push(Frame {
-                op,
-                own: 0.0,
-                taken_off: 0.0,
-                is_delayed: false,
+                execution: Execution::new(*self.ids.get(name)?, start, lane.ops_opened),
                 opened_at: sample.reading.leave,
-                position: lane.ops_opened,
                 step_nanos_before: lane.step.nanos,
                 step_taken_off_before: lane.step.taken_off,
             });
@@ -188,7 +168,7 @@ impl Reader<'_> {
     fn charge(&self, lane: &mut Lane, reading: &Reading) -> Option<()> {
         let previous = std::mem::replace(&mut lane.previous, *reading);
         lane.step.tally.core_clock.pass(&previous, reading, self.device, self.overheads.timer_step);
-        let op = lane.open.last().map(|frame| self.map.op(frame.op));
+        let op = lane.open.last().map(|frame| self.map.op(frame.execution.op));
         let timing = op.map(|op| op.timing);
         let route = match (previous.host_was_ahead, previous.in_graph && reading.in_graph) {
             (true, _) => Route::HostAhead,
@@ -197,7 +177,7 @@ impl Reader<'_> {
         };
         let interval = self.device.nanos(reading.enter.since(previous.leave)?).0;
         let empty = self.overheads.empty_interval(route, lane.baseline);
-        if let Some(frame) = lane.open.last_mut() {
+        if let Some(Frame { execution, .. }) = lane.open.last_mut() {
             // The gap before a kernel is no part of the kernel, but it is part of the step.
             let is_kernel = timing.is_some_and(|timing| match timing {
                 Timing::Alone | Timing::Copy => true,
@@ -208,9 +188,9 @@ impl Reader<'_> {
                 _ => timing.is_in_place(),
             });
             let overhead = empty + if is_kernel { self.overheads.launch_gap(route, empty) } else { 0.0 };
-            frame.own += interval - overhead;
-            frame.taken_off += overhead;
-            frame.is_delayed |= route == Route::HostMayLag || op.is_some_and(Op::may_wait_for_host);
+            execution.duration += interval - overhead;
+            execution.overhead += overhead;
+            execution.is_delayed |= route == Route::HostMayLag || op.is_some_and(Op::may_wait_for_host);
         }
         // A replay's copies are no part of the user's step. Nor are a fusion's ops run alone, if it ran whole.
         let is_users = |op: &Op| match op.fusion {
@@ -224,16 +204,11 @@ impl Reader<'_> {
         Some(())
     }
 
-    fn close(
-        &self,
-        Lane { step, started, began, .. }: &mut Lane,
-        frame: Frame,
-        now: Ticks,
-    ) -> Option<Execution> {
-        let Frame { op, own, taken_off, is_delayed, opened_at, position, .. } = frame;
-        let since_step = |ticks: Ticks| Some(self.device.nanos(ticks.since(*began)?).0 as u64);
-        let (start, end) = (since_step(opened_at)?, since_step(now)?);
-        let kind = match self.map.op(op).timing {
+    fn close(&self, Lane { step, started, began, .. }: &mut Lane, frame: Frame, now: Ticks) -> Option<()> {
+        let Frame { mut execution, opened_at, .. } = frame;
+        let (Execution { op, start, is_delayed, .. }, timing) = (execution, self.map.op(execution.op).timing);
+        execution.end = self.device.nanos(now.since(*began)?).0 as u64;
+        execution.kind = match timing {
             Timing::ControlFlow { .. } => Kind::ControlFlow {
                 span: step.nanos - frame.step_nanos_before,
                 overhead: step.taken_off - frame.step_taken_off_before,
@@ -246,19 +221,13 @@ impl Reader<'_> {
                 Some((began, at)) => Kind::AsyncDone { began, span: self.device.nanos(now.since(at)?).0 },
                 None => Kind::InLine,
             },
-            timing if timing.is_added() => Kind::Added,
+            _ if timing.is_added() => Kind::Added,
             _ => Kind::InLine,
         };
-        Some(Execution {
-            op,
-            start,
-            end,
-            duration: own,
-            overhead: taken_off,
-            position,
-            size: 0,
-            is_delayed,
-            kind,
-        })
+        step.tally.add(&execution);
+        step.timeline.add(&execution);
+        step.in_ops += if has_time(timing) { execution.duration } else { 0.0 };
+        step.copies.extend((timing == Timing::Copy).then_some(execution));
+        Some(())
     }
 }

@@ -2,33 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{DeviceProfile, HloProto, KernelLaunch, MemoryCopy};
-
-#[derive(Clone, Debug)]
-pub(crate) enum Work {
-    Kernel(KernelLaunch),
-    Copy(MemoryCopy),
-}
-
-impl Work {
-    /// In a GPU graph, and on ROCm, the driver copies and fills with kernels of its own.
-    pub fn of_kernel(launch: KernelLaunch) -> Self {
-        let is_drivers = |start: &str| {
-            launch.name.strip_prefix(start).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-        };
-        if is_drivers("memcpy") || is_drivers("memset") || launch.name.starts_with("__amd_rocclr_") {
-            return Self::Copy(MemoryCopy { kind: launch.name, time_us: launch.time_us, bytes: None });
-        }
-        Self::Kernel(launch)
-    }
-
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Kernel(launch) => &launch.name,
-            Self::Copy(copy) => &copy.kind,
-        }
-    }
-}
+pub(crate) use crate::schema::launch::Work;
+use crate::{DeviceProfile, HloProto};
 
 /// What XLA said of a launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::align::Candidates;
+use super::align::{Candidates, align};
 use super::events::{Event, Labels, Work, is_container};
-use super::owners::{Details, Owner};
+use super::owners::Owner;
 use super::schedule::{Schedule, Shows};
 use super::{TracedRun, steps};
 use crate::TimelineStep;
@@ -103,22 +103,11 @@ fn grouped<'e>(
     all
 }
 
-/// What the row of an op shows of one of its executions.
-fn describe(details: &mut Details, Launches { events, .. }: &Launches) {
-    let Labels { op, scope, .. } = &events[0].labels;
-    if op.as_deref().is_some_and(|op| !is_container(op)) {
-        (details.spelling, details.scope) = (op.clone(), scope.clone());
-    }
-    events.iter().for_each(|event| match &event.work {
-        Work::Kernel(launch) => details.kernels.push(launch.clone()),
-        Work::Copy(copy) => details.copies.push(copy.clone()),
-    });
-}
-
 impl TracedRun<'_> {
-    /// `events` are in the order of their starts, and `candidates` has an entry for each.
-    pub(super) fn add_events(&mut self, events: &[&Event], candidates: &[Candidates]) {
-        let schedule = self.owners.schedule;
+    /// `events` are in the order of their starts.
+    pub(super) fn add_events(&mut self, events: &[&Event]) {
+        let (schedule, candidates) = (self.owners.schedule, &mut vec![Vec::new(); events.len()]);
+        schedule.inspect(|schedule| (*candidates, self.detours) = align(schedule, events));
         let all = grouped(events, candidates, schedule);
         let whole = steps::anchor(&all, schedule)
             .and_then(|at| Some((&all[at].owner, &all[steps::whole(&all, at, schedule)?])));
@@ -128,7 +117,13 @@ impl TracedRun<'_> {
 
         let mut last = BTreeMap::new();
         last.extend(kept.iter().map(|launches| (&launches.owner, launches)));
-        last.into_iter().for_each(|(owner, launches)| describe(self.owners.entry(owner), launches));
+        for (owner, Launches { events, .. }) in last {
+            let (details, Labels { op, scope, .. }) = (self.owners.entry(owner), &events[0].labels);
+            details.launches.extend(events.iter().map(|event| event.work.clone()));
+            if op.as_deref().is_some_and(|op| !is_container(op)) {
+                (details.spelling, details.scope) = (op.clone(), scope.clone());
+            }
+        }
 
         let mut sizes = FxHashMap::default();
         for step in kept.chunk_by(|_, next| Some(&next.owner) != anchor) {
@@ -142,17 +137,8 @@ impl TracedRun<'_> {
                 let end = start.saturating_add(duration.round() as u64);
                 let kind = if start < free_from { Kind::Overlapping } else { Kind::InLine };
                 free_from = if start < free_from { free_from } else { end };
-                let execution = Execution {
-                    op: details.op,
-                    start,
-                    end,
-                    duration,
-                    overhead: 0.0,
-                    position,
-                    size,
-                    is_delayed: false,
-                    kind,
-                };
+                let execution =
+                    Execution { end, duration, size, kind, ..Execution::new(details.op, start, position) };
                 self.tally.add(&execution);
                 timeline.add(&execution);
             }

@@ -38,8 +38,6 @@ pub(crate) struct TracedRun<'s> {
 impl<'s> TracedRun<'s> {
     /// `events` are in the order of their starts. Only without any do `summaries` count.
     pub fn new(events: &[&Event], summaries: &[&Summary], schedule: Option<&'s Schedule>) -> Self {
-        let (candidates, detours) = schedule
-            .map_or_else(|| (vec![Vec::new(); events.len()], 0), |schedule| align::align(schedule, events));
         let mut run = Self {
             owners: Owners::new(schedule),
             tally: Tally::exact(),
@@ -48,12 +46,12 @@ impl<'s> TracedRun<'s> {
             steps: None,
             are_steps_guessed: false,
             has_partial_step: false,
-            detours,
+            detours: 0,
         };
         if events.is_empty() {
             run.add_summaries(summaries)
         } else {
-            run.add_events(events, &candidates)
+            run.add_events(events)
         }
         run
     }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use hloprof_instrument::{Op, OpId, Timing};
+use hloprof_model::{Op, OpId, Timing};
 
+use super::events::Work;
 use super::schedule::{Schedule, Shows, collective};
-use crate::{KernelLaunch, MemoryCopy, Row, some_of};
+use crate::{Row, some_of};
 
 const FUSED_NOTE: &str = "fused: a trace has no time for it";
 const ABSENT_NOTE: &str = "the trace shows no kernel or copy of it";
@@ -34,8 +35,8 @@ pub(super) struct Details {
     pub op: OpId,
     /// How many sets of kernels and grids it ran with.
     pub sizes: usize,
-    pub kernels: Vec<KernelLaunch>,
-    pub copies: Vec<MemoryCopy>,
+    /// Of one execution.
+    pub launches: Vec<Work>,
     /// What the trace calls it.
     pub spelling: Option<String>,
     pub scope: Option<String>,
@@ -99,8 +100,8 @@ impl<'s> Owners<'s> {
                 Owner::Named(name) => make_up(name, collective(name)),
                 Owner::Kernel(name, _) => make_up(name, None),
             };
-            let (kernels, copies, notes) = Default::default();
-            Details { op: OpId(at as u32), sizes: 0, kernels, copies, spelling: None, scope: None, notes }
+            let (sizes, launches, spelling, scope, notes) = Default::default();
+            Details { op: OpId(at as u32), sizes, launches, spelling, scope, notes }
         })
     }
 
@@ -109,8 +110,7 @@ impl<'s> Owners<'s> {
         let note = |row: &mut Row, note: &str| row.add_note(&note.replace(Row::NOTE_SEPARATOR, ", "));
         for (owner, details) in &self.seen {
             let Some(row) = groups[details.op.index()].first_mut() else { continue };
-            (row.kernel_details, row.memory_copies) =
-                (Some(details.kernels.clone()), Some(details.copies.clone()));
+            row.set_launches(&details.launches);
             row.alias =
                 row.alias.take().or(details.spelling.clone().filter(|spelling| *spelling != row.name));
             row.scope = row.scope.take().or(details.scope.clone());

@@ -1,7 +1,8 @@
 //! What a module's HLO says about the kernels that it may launch, and about their order.
 
 use hlo_parser::{Computation, Instruction, Module, OpClass};
-use hloprof_instrument::{Op, Options, Timing, stamp};
+use hloprof_instrument::{Options, stamp};
+use hloprof_model::{Op, Timing};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MOST_PLACES: usize = 1_000_000;
@@ -86,15 +87,14 @@ fn only_moves(op: Instruction) -> bool {
 fn shows(op: Instruction, likenesses: &mut FxHashMap<String, usize>) -> Shows {
     let wrapped = op.callees().next().filter(|_| op.opcode() == "async-start").map_or(op, Computation::root);
     let body = || wrapped.fused_computation().into_iter().flat_map(Computation::instructions);
-    let config = wrapped.attribute("backend_config").unwrap_or_default();
     if let Some(kind) = collective(wrapped.opcode()) {
         return Shows::Collective(kind);
     }
     match op.class() {
         OpClass::ControlFlow => Shows::Control,
         OpClass::AsyncDone | OpClass::AsyncUpdate => Shows::Nothing,
-        _ if is_library(wrapped) || body().any(is_library) || config.contains("__cudnn$fusion") => {
-            let target = wrapped.text_attribute("custom_call_target").unwrap_or_default();
+        _ if is_library(wrapped) || body().any(is_library) || wrapped.is_cudnn_graph() => {
+            let target = wrapped.custom_call_target().unwrap_or_default();
             Shows::Library {
                 always: wrapped.opcode() != "custom-call"
                     || LIBRARIES.iter().any(|name| target.contains(name)),

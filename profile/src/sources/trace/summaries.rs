@@ -1,7 +1,7 @@
 //! From statistics of kernels to figures of ops. They have no order, so only names can tell whose they are.
 
 use super::TracedRun;
-use super::events::Summary;
+use super::events::{Summary, Work};
 use super::owners::{Owner, listed};
 use super::schedule::{Schedule, Shows, is_collective_kernel};
 use crate::{Estimate, KernelLaunch, rounded};
@@ -93,7 +93,11 @@ impl TracedRun<'_> {
                 launches,
                 Estimate { median_us: nanos / 1e3, error_us },
             );
-            details.kernels.push(KernelLaunch::parse(&summary.kernel, rounded(nanos / 1e3), ""));
+            details.launches.push(Work::Kernel(KernelLaunch::parse(
+                &summary.kernel,
+                rounded(nanos / 1e3),
+                "",
+            )));
             (details.spelling, details.scope) = (summary.labels.op.clone(), summary.labels.scope.clone());
             let of_time = summary.note.or(is_mean.then_some(MEAN_NOTE));
             details.notes.extend(note.into_iter().chain(of_time.map(str::to_owned)));
