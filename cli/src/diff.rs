@@ -58,7 +58,7 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
             .fold("the profiles have no program in common".to_owned(), |text, more| text + "; " + more);
         return Err(Error::Failed(cause));
     }
-    let verdict = call.fail_above.map_or(Ok(()), |limit| gate(&changes, limit));
+    let verdict = call.fail_above.map_or(Ok(()), |limit| fail_above(&changes, limit));
     let is_json = call.output.extension().is_some_and(|ending| ending == "json");
     let text = match call.format.unwrap_or(if is_json { Format::Json } else { Format::Table }) {
         Format::Table => {
@@ -78,7 +78,7 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
     verdict
 }
 
-fn gate(changes: &Changes, limit: f64) -> Result<(), Error> {
+fn fail_above(changes: &Changes, limit: f64) -> Result<(), Error> {
     let judged = changes.programs.iter().filter_map(|program| Some((&program.module, program.slowdown()?)));
     let Some((module, slowdown)) = judged.max_by(|a, b| a.1.total_cmp(&b.1)) else {
         return Err(Error::Failed(

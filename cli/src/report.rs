@@ -29,7 +29,7 @@ pub struct Report {
     /// With `--by scope`: how many levels to tell apart
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     depth: Option<usize>,
-    /// share: all executions in a step. time: one execution. self: the dearest fused op
+    /// share: all executions in a step. time: one execution. self: the most expensive fused op
     #[arg(long, value_parser = one_of::<Sort>(), default_value_t)]
     sort: Sort,
     /// List only the first N kernels, or lines of a roll-up. On a terminal it is 20

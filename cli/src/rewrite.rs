@@ -66,14 +66,12 @@ fn rewrite(call: &Instrument, module: &hlo_parser::Module) -> Result<Rewrite, hl
 
 /// The top-level ops that did not get what the mode promises, by the note that says why.
 fn left_alone(map: &SiteMap) -> BTreeMap<&str, Vec<&str>> {
-    let mut has_pieces = vec![false; map.ops.len()];
+    let mut is_split = vec![false; map.ops.len()];
     for fusion in map.ops.iter().filter(|op| op.timing == Timing::Alone).filter_map(|op| op.fusion) {
-        has_pieces[fusion.index()] = true;
+        is_split[fusion.index()] = true;
     }
     let mut by_note = BTreeMap::<_, Vec<_>>::new();
-    for (op, _) in
-        map.ops.iter().zip(has_pieces).filter(|(op, has_pieces)| op.fusion.is_none() && !has_pieces)
-    {
+    for (op, _) in map.ops.iter().zip(is_split).filter(|(op, is_split)| op.fusion.is_none() && !is_split) {
         if let Some(note) = op.own_note() {
             by_note.entry(note).or_default().push(op.name.as_str());
         }

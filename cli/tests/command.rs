@@ -102,7 +102,7 @@ fn with_gpt2() -> TempDir {
     for (name, file) in [
         ("a.hloprof", "v4.hloprof"),
         ("again", "h100/gpt2.again.hloprof.gz"),
-        ("dearer", "h100/gpt2.tan.hloprof.gz"),
+        ("slower", "h100/gpt2.tan.hloprof.gz"),
     ] {
         fs::copy(format!("{FIXTURES}/{file}"), folder.path().join(name)).unwrap();
     }
@@ -114,15 +114,15 @@ fn diff_fails_only_above_its_limit() {
     let folder = with_gpt2();
     for (arguments, status) in [
         ("a.hloprof again --fail-above 0%", 0),
-        ("a.hloprof dearer", 0),
-        ("a.hloprof dearer --fail-above 5%", 1),
-        ("a.hloprof dearer --fail-above 5 --format json --top 1", 1),
-        ("a.hloprof dearer --fail-above 20%", 0),
-        ("dearer a.hloprof --fail-above 5%", 0),
+        ("a.hloprof slower", 0),
+        ("a.hloprof slower --fail-above 5%", 1),
+        ("a.hloprof slower --fail-above 5 --format json --top 1", 1),
+        ("a.hloprof slower --fail-above 20%", 0),
+        ("slower a.hloprof --fail-above 5%", 0),
     ] {
         let outcome = hloprof(&folder, &format!("diff {arguments}"));
         assert_eq!((outcome.status, outcome.stderr.contains("slower")), (status, status == 1), "{arguments}");
-        assert_eq!(outcome.stdout.contains("tan."), arguments.contains("dearer"));
+        assert_eq!(outcome.stdout.contains("tan."), arguments.contains("slower"));
     }
 }
 
@@ -148,7 +148,7 @@ fn a_folder_gets_the_files_that_its_tool_looks_for() {
 fn a_files_ending_tells_its_format() {
     let folder = with_gpt2();
     for (arguments, file, key) in
-        [("report a.hloprof", "trace.json", "traceEvents"), ("diff a.hloprof dearer", "d.json", "programs")]
+        [("report a.hloprof", "trace.json", "traceEvents"), ("diff a.hloprof slower", "d.json", "programs")]
     {
         hloprof(&folder, &format!("{arguments} -o {file}"));
         let json: serde_json::Value =

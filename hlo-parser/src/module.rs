@@ -70,9 +70,9 @@ impl Module {
         self.tree.entry.is_some()
     }
 
-    /// Whether the text is one instruction, whose operands stand for parameters.
+    /// Whether the text is a single instruction, whose operands stand for parameters.
     pub fn is_lone_instruction(&self) -> bool {
-        self.tree.is_lone_instruction
+        self.tree.is_single_instruction
     }
 
     pub fn attributes(&self) -> impl Iterator<Item = Attribute<'_>> {

@@ -121,7 +121,7 @@ pub(crate) struct Tree {
     pub computation_ids: Pool<ComputationId>,
     pub entry: Option<ComputationId>,
     /// The text is one instruction, with no computation around it.
-    pub is_lone_instruction: bool,
+    pub is_single_instruction: bool,
 }
 
 #[derive(Clone, Debug)]

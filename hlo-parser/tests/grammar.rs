@@ -216,7 +216,7 @@ fn a_negative_zero_keeps_its_sign_for_xla() {
 }
 
 #[test]
-fn a_lone_instruction_implies_its_parameters() {
+fn a_single_instruction_implies_its_parameters() {
     for text in ["x = f32[4] clamp(f32[4] a, f32[], f32[4] %a)", "f32[4] clamp(f32[4] a, f32[], a), k=1"] {
         let module = parse(text);
         let root = module.entry().root();

@@ -26,7 +26,7 @@ pub(crate) struct AsyncOps {
     from_host: FxHashSet<InstructionId>,
     /// For each op of a run that XLA will make synchronous, but the first: that first one.
     merged: FxHashMap<InstructionId, InstructionId>,
-    leaders: FxHashSet<InstructionId>,
+    firsts: FxHashSet<InstructionId>,
 }
 
 impl AsyncOps {
@@ -85,7 +85,7 @@ impl AsyncOps {
                     last = last.max(done_of(at));
                     at += 1;
                 }
-                self.leaders.extend((last > first).then(|| chain[first].id()));
+                self.firsts.extend((last > first).then(|| chain[first].id()));
                 self.merged.extend(chain[first + 1..=last].iter().map(|op| (op.id(), chain[first].id())));
             }
         }
@@ -102,6 +102,6 @@ impl AsyncOps {
 
     /// As [`timing`], for an op that has stamps of its own.
     pub fn timing(&self, op: Instruction, complete: bool) -> Timing {
-        if self.leaders.contains(&op.id()) { Timing::OutsideGraph } else { timing(op, complete) }
+        if self.firsts.contains(&op.id()) { Timing::OutsideGraph } else { timing(op, complete) }
     }
 }

@@ -67,7 +67,7 @@ struct Reach {
     /// A pattern names an op that runs it.
     selected: bool,
     /// Why no stamp can go into it.
-    sealed: Option<&'static str>,
+    unstamped: Option<&'static str>,
 }
 
 pub(crate) fn working(computation: Computation<'_>) -> impl Iterator<Item = Instruction<'_>> {
@@ -93,12 +93,12 @@ pub(crate) fn op_by_op(module: &Module) -> Vec<bool> {
 }
 
 /// A copy that a replay puts before an op that would write into one of its inputs.
-fn is_scaffold(op: Instruction) -> bool {
+fn is_auxiliary(op: Instruction) -> bool {
     op.opcode() == "copy" && op.name().starts_with(ADDED)
 }
 
 /// Why the ops that `op` runs cannot be stamped.
-fn seal(op: Instruction) -> Option<&'static str> {
+fn why_unstamped(op: Instruction) -> Option<&'static str> {
     match op.class() {
         OpClass::AsyncStart => Some(ASYNC_NOTE),
         _ if op.frontend_attribute("xla_cpu_small_call").is_some() => Some(ONE_KERNEL_NOTE),
@@ -123,8 +123,8 @@ pub(crate) fn timing(op: Instruction, complete: bool) -> Timing {
         libraries.iter().any(|library| target.starts_with(library))
     };
     match op.class() {
-        _ if is_scaffold(op) => Timing::Scaffold,
-        OpClass::ControlFlow if seal(op).is_none() => Timing::ControlFlow { complete },
+        _ if is_auxiliary(op) => Timing::Scaffold,
+        OpClass::ControlFlow if why_unstamped(op).is_none() => Timing::ControlFlow { complete },
         OpClass::AsyncStart => Timing::AsyncStart,
         OpClass::AsyncDone => Timing::AsyncDone { start: None },
         OpClass::Other if op.opcode() == "fft" || calls(&STREAM_LIBRARIES) => Timing::Gated,
@@ -142,11 +142,11 @@ impl Catalog {
         let mut catalog =
             Self { ops: Vec::with_capacity(ids.len()), ids, stamped: Stamped::default(), probes: Vec::new() };
         let mut reached = FxHashMap::<ComputationId, Reach>::default();
-        reached.insert(module.entry().id(), Reach { parent: None, selected: false, sealed: None });
+        reached.insert(module.entry().id(), Reach { parent: None, selected: false, unstamped: None });
         // Callers first, so that every way into a computation is known before it is listed.
         for computation in module.computations().rev() {
             let Some(&reach) = reached.get(&computation.id()) else { continue };
-            let wanted = |op| is_wanted(op, selection, &coverage) || is_scaffold(op);
+            let wanted = |op| is_wanted(op, selection, &coverage) || is_auxiliary(op);
             let on_gpu = options.target == Target::Gpu;
             let async_ops = if on_gpu { AsyncOps::of(computation) } else { AsyncOps::default() };
             // An async op is timed from its start to its done, so either selects both.
@@ -164,15 +164,15 @@ impl Catalog {
             {
                 let selected = reach.selected || selection.contains(op.name());
                 let complete = selected || bodies(op).all(|body| coverage[body.id().index()].all);
-                let sealed = reach.sealed.or((is_async(&op) && !on_gpu).then_some(CPU_ASYNC_NOTE));
-                let id = catalog.list(op, Reach { sealed, ..reach }, complete, &async_ops);
+                let unstamped = reach.unstamped.or((is_async(&op) && !on_gpu).then_some(CPU_ASYNC_NOTE));
+                let id = catalog.list(op, Reach { unstamped, ..reach }, complete, &async_ops);
                 listed.extend([op].into_iter().chain(op.fused_computation().into_iter().flat_map(working)));
                 for body in bodies(op) {
-                    let sealed = reach.sealed.or_else(|| seal(op));
+                    let unstamped = reach.unstamped.or_else(|| why_unstamped(op));
                     let known =
-                        reached.entry(body.id()).or_insert(Reach { parent: Some(id), selected, sealed });
+                        reached.entry(body.id()).or_insert(Reach { parent: Some(id), selected, unstamped });
                     known.selected |= selected;
-                    known.sealed = known.sealed.or(sealed);
+                    known.unstamped = known.unstamped.or(unstamped);
                 }
             }
         }
@@ -214,25 +214,25 @@ impl Catalog {
 
     /// Lists a top-level op and the ops fused into it.
     fn list(&mut self, op: Instruction, reach: Reach, complete: bool, async_ops: &AsyncOps) -> OpId {
-        let leader = async_ops.timed_with(op).and_then(|leader| self.ids[leader.index()]);
+        let first = async_ops.timed_with(op).and_then(|first| self.ids[first.index()]);
         let timing = match async_ops.timing(op, complete) {
-            _ if reach.sealed.is_some() || leader.is_some() => Timing::Untimed,
+            _ if reach.unstamped.is_some() || first.is_some() => Timing::Untimed,
             Timing::AsyncDone { .. } => {
                 Timing::AsyncDone { start: start_of(op).and_then(|start| self.id(start)) }
             }
             other => other,
         };
         let from_host = async_ops.is_launched_by_host(op).then_some(Op::HOST_WAIT_NOTE);
-        let id = self.push(op, None, reach.parent, timing, reach.sealed.or(from_host));
-        match (reach.sealed, leader) {
+        let id = self.push(op, None, reach.parent, timing, reach.unstamped.or(from_host));
+        match (reach.unstamped, first) {
             (None, None) => self.stamped.insert(op, op.name().to_owned(), id),
-            (None, Some(leader)) => {
-                self.set(id, timing, Some(format!("{MERGED_NOTE} {}", self.ops[leader.index()].name)));
+            (None, Some(first)) => {
+                self.set(id, timing, Some(format!("{MERGED_NOTE} {}", self.ops[first.index()].name)));
             }
             (Some(_), _) => {}
         }
         for inner in op.fused_computation().into_iter().flat_map(working) {
-            self.push(inner, Some(id), reach.parent, Timing::Untimed, reach.sealed.or(Some(FUSED_NOTE)));
+            self.push(inner, Some(id), reach.parent, Timing::Untimed, reach.unstamped.or(Some(FUSED_NOTE)));
         }
         id
     }

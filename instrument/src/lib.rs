@@ -46,19 +46,19 @@
 //!      ENTRY main { x = f32[4] parameter(0)  ROOT y = f32[4] fusion(x), kind=kLoop, calls=fused }",
 //! )?;
 //! let options = Options { ops: Selection::new(&["add.*"])?, ..Options::default() };
-//! let pieces = split(&module, &options)?.module()?;
-//! let kernels = pieces.entry().instructions().filter(|op| op.opcode() == "fusion");
+//! let unfused = split(&module, &options)?.module()?;
+//! let kernels = unfused.entry().instructions().filter(|op| op.opcode() == "fusion");
 //! assert!(kernels.map(|op| op.name()).eq(["t", "add.3"]));
-//! assert!(matches!(split(&pieces, &options), Err(Error::AlreadyInstrumented)));
+//! assert!(matches!(split(&unfused, &options), Err(Error::AlreadyInstrumented)));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod as_compiled;
 mod asynchronous;
+mod body;
 mod catalog;
 mod describe;
 mod error;
-mod fusion;
 mod graph;
 mod listing;
 mod origin;
@@ -99,7 +99,7 @@ pub struct Options {
     pub ops: Selection,
     /// Written into every stamp, to tell modules apart that run in one process.
     pub module_id: u32,
-    /// For [`split`]: also run each fusion whole, just before its pieces, and discard that result.
+    /// For [`split`]: also run each fusion whole, just before its ops, and discard that result.
     /// The fusion then has a time of its own.
     pub also_run_whole: bool,
     /// Leaves `shape`, `scope`, `source` and `work` out of the map's ops. Only a profile needs them,
@@ -136,7 +136,7 @@ pub fn split(module: &Module, options: &Options) -> Result<Rewrite, Error> {
     Mode::Split.rewrite(module, options)
 }
 
-/// Puts altered copies of the dearest selected fusions just before them, then stamps.
+/// Puts altered copies of the most expensive selected fusions just before them, then stamps.
 ///
 /// The user's ops have the same ids as in [`stamp`]'s map. The copies disturb the cache, so take
 /// the times of those ops from that rewrite.

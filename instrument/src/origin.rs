@@ -39,7 +39,8 @@ pub fn user_line(op: Instruction) -> Option<SourceLine> {
     op.stack().find(|call| !is_library(&call.file)).or_else(|| op.source_line())
 }
 
-/// XLA leaves some fusions without metadata, and the last op in them that has any stands in.
+/// `op`, then the ops fused into it, the last first: where to look for its metadata, as XLA leaves
+/// some fusions without any.
 pub fn with_stand_ins(op: Instruction<'_>) -> impl Iterator<Item = Instruction<'_>> {
     let fused = op.fused_computation().into_iter().flat_map(|body| body.instructions().rev());
     [op].into_iter().chain(fused)

@@ -4,7 +4,7 @@ use hlo_parser::{Computation, Effort, Instruction, InstructionId, OpClass, Shape
 use rustc_hash::FxHashMap;
 
 use crate::Work;
-use crate::fusion::{destinations, outputs, owner};
+use crate::body::{destinations, outputs, owner};
 
 pub(crate) fn work_of(op: Instruction) -> Option<Work> {
     match (op.fused_computation(), op.class()) {

@@ -59,7 +59,7 @@ fn identical_code_that_takes_another_time_gets_a_probe_of_its_own_while_the_budg
 }
 
 #[test]
-fn the_budget_goes_to_the_dearest_and_a_selection_lifts_it() {
+fn the_budget_goes_to_the_most_expensive_and_a_selection_lifts_it() {
     let small = plan(Budget { copies: 6, ..usual() }, &[]);
     assert_eq!(probed(&small), ["bac"]);
     assert!(note(&small, "d").contains("outside the budget") && note(&small, "op.d").contains("--op"));
@@ -94,10 +94,10 @@ fn a_rejected_copy_costs_only_the_figures_that_need_it() {
     assert_eq!(probed(&no_exact_copy), ["bac"]);
     assert!(note(&no_exact_copy, "d").contains("XLA would not compile"));
 
-    let no_stand_in = without(1);
-    let op = &no_stand_in.probes[1].ops[0];
-    assert!(op.own.is_none() && note(&no_stand_in, "op.d").contains("XLA would not compile"));
-    assert_eq!(no_stand_in.probes[1].copies.len(), copies.len() - 1);
+    let no_substitute = without(1);
+    let op = &no_substitute.probes[1].ops[0];
+    assert!(op.own.is_none() && note(&no_substitute, "op.d").contains("XLA would not compile"));
+    assert_eq!(no_substitute.probes[1].copies.len(), copies.len() - 1);
 }
 
 #[test]

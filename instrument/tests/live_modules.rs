@@ -11,9 +11,9 @@ const SHARDED: &str = "HloModule m, is_scheduled=true, num_partitions=2
       x = f32[4096] parameter(0)
       y = f32[16] parameter(1)
       total = f32[4096] all-reduce(x), replica_groups={}, to_apply=sum
-      dear = f32[4096] fusion(total), kind=kLoop, calls=wide
+      expensive = f32[4096] fusion(total), kind=kLoop, calls=wide
       cheap = f32[16] fusion(y), kind=kLoop, calls=slim
-      ROOT both = (f32[4096], f32[16]) tuple(dear, cheap)
+      ROOT both = (f32[4096], f32[16]) tuple(expensive, cheap)
     }";
 
 fn note<'r>(rewrite: &'r Rewrite, name: &str) -> &'r str {
@@ -28,7 +28,10 @@ fn an_op_that_xla_adds_drops_or_moves_is_named() {
     let cheap = "cheap = f32[16] fusion(y), kind=kLoop, calls=slim";
     let early = SHARDED.replace(cheap, "").replace("total =", &format!("{cheap}\ntotal ="));
     assert_eq!(changed(SHARDED.replace("both", "renamed")), None);
-    assert_eq!(changed(SHARDED.replace("dear", "dear.remat")).unwrap(), "added dear.remat; dropped dear");
+    assert_eq!(
+        changed(SHARDED.replace("expensive", "expensive.remat")).unwrap(),
+        "added expensive.remat; dropped expensive"
+    );
     assert_eq!(changed(early).unwrap(), "moved cheap");
 }
 
@@ -39,8 +42,8 @@ fn probes_apart_have_no_collective_and_keep_the_ids_of_the_programs_ops() {
     assert!(apart.module().unwrap().instructions().all(|op| op.opcode() != "all-reduce"));
     assert!(stamped.map.ops.iter().zip(&apart.map.ops).all(|(a, b)| a.name == b.name));
     let probed: Vec<_> = apart.map.probes.iter().map(|it| &apart.map.op(it.fusions[0]).name).collect();
-    assert_eq!(probed, ["dear", "cheap"]);
-    assert_eq!(note(&apart, "dear"), "probed apart from its program, on generated operands");
+    assert_eq!(probed, ["expensive", "cheap"]);
+    assert_eq!(note(&apart, "expensive"), "probed apart from its program, on generated operands");
 }
 
 #[test]
@@ -57,5 +60,5 @@ fn a_fusion_whose_operands_no_longer_fit_is_not_cut_out() {
 fn a_fused_op_that_lacks_an_operand_is_not_probed() {
     let module = Module::parse(SHARDED.replace("tan(sine)", "gather(sine)")).unwrap();
     let rewrite = probe(&module, &Options::default()).unwrap();
-    assert!(note(&rewrite, "dear").contains("its `gather` has the wrong number of operands"));
+    assert!(note(&rewrite, "expensive").contains("its `gather` has the wrong number of operands"));
 }

@@ -81,7 +81,7 @@ fn every_kernel_of_the_samples_can_be_cut_out() {
 }
 
 #[test]
-fn collectives_are_not_cut_out_and_twins_share_a_code() {
+fn collectives_are_not_cut_out_and_like_kernels_share_a_code() {
     let kernels = sample("collectives.4gpu").kernels(&Selection::default()).unwrap();
     assert_eq!(kernels.iter().filter(|it| it.obstacle == Some("it needs other devices")).count(), 6);
     let three =

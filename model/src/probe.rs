@@ -82,7 +82,7 @@ pub struct Probe {
     pub fusions: Vec<OpId>,
     /// The first is exact.
     pub copies: Vec<FusionCopy>,
-    /// The runs that each makes in a row.
+    /// The runs that each makes back to back.
     pub burst: &'static [Cache],
     pub ops: Vec<ProbedOp>,
     /// What all its ops cost together.

@@ -1,8 +1,8 @@
 //! The grammar of a module: header, stack-frame tables and computations.
 
 mod instruction;
-mod lone;
 pub(crate) mod shape;
+mod single_instruction;
 mod token;
 pub(crate) mod value;
 
@@ -110,8 +110,8 @@ impl<'a> Builder<'a> {
 
     fn module(&mut self, input: &'a str, tail: Tail) -> Parsed<'a, ()> {
         let mut rest = skip_trivia(input);
-        if lone::starts(rest) {
-            return self.lone_instruction(rest);
+        if single_instruction::starts(rest) {
+            return self.single_instruction(rest);
         }
         if let Ok((after, _)) = keyword("HloModule")(rest) {
             let (after, module_name) = expect("the module's name", name)(after)?;

@@ -42,7 +42,7 @@ pub(super) fn module<'m>(
 }
 
 /// A copy of `value` that the profile leaves out: its name, and its line.
-pub(super) fn scaffold_copy(
+pub(super) fn auxiliary_copy(
     value: &str,
     shape: &impl std::fmt::Display,
     names: &mut Names,

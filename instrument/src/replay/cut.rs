@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use hlo_parser::{Instruction, InstructionId, Module, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::assemble::{self, scaffold_copy};
+use super::assemble::{self, auxiliary_copy};
 use crate::Error;
+use crate::body::{owner, written_operands};
 use crate::catalog::Catalog;
-use crate::fusion::{owner, written_operands};
 use crate::text::{Names, attributes, control_predecessors, copy_of, list, metadata, require_shape};
 
 /// How a value of the dump comes to be in the new module.
@@ -23,9 +23,9 @@ enum Role {
 /// A parameter for each result of an op that was left out could take many times the program's memory.
 /// So of large arrays of one shape, only a few are parameters. The rest are copies, made when needed.
 #[derive(Default)]
-struct StandIns(FxHashMap<String, VecDeque<String>>);
+struct SharedInputs(FxHashMap<String, VecDeque<String>>);
 
-impl StandIns {
+impl SharedInputs {
     const LARGE_BYTES: u64 = 1 << 20;
     /// So that the operands of one kernel seldom hold the same values.
     const OF_ONE_SHAPE: usize = 4;
@@ -55,7 +55,7 @@ pub(super) fn out(module: &Module, catalog: &Catalog, kernels: &FxHashSet<&str>)
     let (mut names, mut taken) = (Names::new(module), kernels.clone());
     let mut values = FxHashMap::<InstructionId, String>::default();
     let (mut lines, mut parameters, mut last) = (Vec::new(), 0, None);
-    let mut stand_ins = StandIns::default();
+    let mut shared_inputs = SharedInputs::default();
     for (op, role) in ops() {
         if let (Role::Brought, "fusion-done", Some(start)) = (role, op.opcode(), op.operands().next()) {
             values.insert(op.id(), values[&start.instruction.id()].clone());
@@ -68,8 +68,8 @@ pub(super) fn out(module: &Module, catalog: &Catalog, kernels: &FxHashSet<&str>)
         };
         if role == Role::Parameter {
             let shape = require_shape(op.shape(), op)?;
-            if let Some(source) = stand_ins.source_for(op, &shape, &name) {
-                let (copy, line) = scaffold_copy(&source, &shape, &mut names);
+            if let Some(source) = shared_inputs.source_for(op, &shape, &name) {
+                let (copy, line) = auxiliary_copy(&source, &shape, &mut names);
                 lines.push(line);
                 values.insert(op.id(), copy);
                 continue;
@@ -85,7 +85,7 @@ pub(super) fn out(module: &Module, catalog: &Catalog, kernels: &FxHashSet<&str>)
                     && roles.get(&owner(operand.instruction).id()) != Some(&Role::Kernel)
                 {
                     let (copy, line) =
-                        scaffold_copy(&value, &require_shape(operand.shape(), op)?, &mut names);
+                        auxiliary_copy(&value, &require_shape(operand.shape(), op)?, &mut names);
                     lines.push(line);
                     value = copy;
                 }

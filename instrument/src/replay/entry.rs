@@ -6,7 +6,7 @@
 use hlo_parser::{Instruction, Module, Shape};
 use rustc_hash::FxHashMap;
 
-use super::assemble::{self, scaffold_copy};
+use super::assemble::{self, auxiliary_copy};
 use super::needs::{self, Need};
 use crate::Error;
 use crate::text::{Names, list, require_shape};
@@ -180,7 +180,7 @@ impl Writer<'_> {
         let passed = input.array.in_memory_order(shape);
         let mut value = self.define(name, "passed", &format!("{passed} {parameter}"));
         if needs_copy {
-            let (copy, line) = scaffold_copy(&value, &passed, &mut self.names);
+            let (copy, line) = auxiliary_copy(&value, &passed, &mut self.names);
             self.lines.push((copy.clone(), line));
             value = copy;
         }

@@ -5,13 +5,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::replay::Dump;
 use crate::text::added;
-use crate::{Budget, Error, Op, OpId, Options, Probe, Rewrite, Selection, Site, SiteMap, Timing};
-use crate::{Observed, not_probed_notes};
+use crate::{
+    Budget, Error, Observed, Op, OpId, Options, Probe, Rewrite, Selection, Site, SiteMap, Timing,
+    not_probed_notes,
+};
 
 /// Of operands, which the host has to make and send.
 const MOST_BYTES: u64 = 8 << 30;
 const PROBED_APART: &str = "probed apart from its program, on generated operands";
-const NO_ROOM: &str = "its operands do not fit beside those of dearer fusions (choose it with `--op`)";
+const NO_ROOM: &str =
+    "its operands do not fit beside those of more expensive fusions (choose it with `--op`)";
 
 /// Chooses fusions as [`crate::probe`] does, cuts them out, and probes them there.
 ///
@@ -20,10 +23,10 @@ const NO_ROOM: &str = "its operands do not fit beside those of dearer fusions (c
 pub fn probe_apart(module: &Module, options: &Options) -> Result<Rewrite, Error> {
     let SiteMap { ops, probes: chosen, .. } = crate::probe(module, options)?.map;
     let mut map = SiteMap { ops, ..SiteMap::default() };
-    let leaders = that_fit(module, &map, &chosen, &options.budget);
+    let names = that_fit(module, &map, &chosen, &options.budget);
     let mut text = String::new();
-    if !leaders.is_empty() {
-        let cut_out = Dump::new(module)?.cut_out(&leaders)?;
+    if !names.is_empty() {
+        let cut_out = Dump::new(module)?.cut_out(&names)?;
         let rewrite = crate::probe(cut_out.module(), &for_one_run_of_each(options)?)?;
         adopt(&mut map, &chosen, rewrite.map);
         text = rewrite.text;
@@ -44,7 +47,7 @@ pub fn probe_apart(module: &Module, options: &Options) -> Result<Rewrite, Error>
     Ok(Rewrite { text, map })
 }
 
-/// The names of the probes' fusions, dearest first. All their operands exist at once.
+/// The names of the probes' fusions, the most expensive first. All their operands exist at once.
 fn that_fit(module: &Module, map: &SiteMap, probes: &[Probe], budget: &Budget) -> Vec<String> {
     let fusions = module.instructions().filter(|op| op.opcode() == "fusion");
     let by_name: FxHashMap<_, _> = fusions.map(|op| (op.name(), op)).collect();

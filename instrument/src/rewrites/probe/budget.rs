@@ -1,10 +1,9 @@
 //! Groups identical fusions, and decides which groups are worth their copies.
 
-use hlo_parser::{Computation, Instruction};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Cache, CopyKey, are_alike};
-use crate::{OpId, Work};
+use crate::body::Fusion;
+use crate::{Cache, CopyKey, Work, are_alike};
 
 /// A copy of a larger fusion counts as several.
 const OPS_IN_A_COPY: usize = 100;
@@ -65,9 +64,7 @@ impl Default for Budget {
 
 #[derive(Clone, Copy)]
 pub(super) struct Candidate<'m> {
-    pub fusion: Instruction<'m>,
-    pub computation: Computation<'m>,
-    pub id: OpId,
+    pub fusion: Fusion<'m>,
     pub observed: Option<Observed>,
     pub work: Option<Work>,
     /// Equal for identical fusions.
@@ -99,7 +96,7 @@ impl Candidate<'_> {
     }
 }
 
-/// Identical fusions of alike time: the dearest group first, each led by its most typical member.
+/// Identical fusions of alike time: the most expensive group first, and in each its most typical member.
 pub(super) fn groups(mut rest: Vec<Candidate>) -> Vec<Vec<Candidate>> {
     rest.sort_by(|a, b| a.code.cmp(&b.code).then(a.time_us().total_cmp(&b.time_us())));
     let (mut rest, mut groups) = (rest.as_slice(), Vec::<Vec<Candidate>>::new());
@@ -119,14 +116,14 @@ pub(super) fn groups(mut rest: Vec<Candidate>) -> Vec<Vec<Candidate>> {
 }
 
 /// What is left of a budget.
-pub(super) struct Purse {
+pub(super) struct Remaining {
     copies: Option<usize>,
     us: f64,
     runs: f64,
     ops: usize,
 }
 
-impl Purse {
+impl Remaining {
     pub fn new(budget: &Budget, is_lifted: bool) -> Self {
         let us = if is_lifted { f64::INFINITY } else { MOST_US };
         Self { copies: (!is_lifted).then_some(budget.copies), us, runs: MOST_RUNS, ops: MOST_OPS }
@@ -135,15 +132,15 @@ impl Purse {
     /// Pays for `copies` copies of `ops` instructions each, or says why it cannot.
     pub fn spend(
         &mut self,
-        leader: &Candidate,
+        representative: &Candidate,
         burst: &[Cache],
         copies: usize,
         ops: usize,
     ) -> Result<(), &'static str> {
-        let bursts = copies as f64 * leader.runs_in_a_step();
+        let bursts = copies as f64 * representative.runs_in_a_step();
         let flushes = bursts * burst.iter().filter(|&&cache| cache == Cache::Cold).count() as f64;
         let (price, runs) = (copies * ops.div_ceil(OPS_IN_A_COPY), bursts * burst.len() as f64 + flushes);
-        let us = (runs - flushes) * leader.time_us() + flushes * FLUSH_US;
+        let us = (runs - flushes) * representative.time_us() + flushes * FLUSH_US;
         if copies * ops > self.ops {
             Err("its copies would be too large to compile")
         } else if runs > self.runs {

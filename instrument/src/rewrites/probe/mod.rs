@@ -1,52 +1,35 @@
 //! The `probe` rewrite: altered copies of a fusion run just before it, and their results are dropped.
+//!
+//! `questions` says which `alterations` are needed, `budget` which fusions get them, and `place` writes
+//! the copies into the module.
 
+mod alterations;
 mod apart;
-mod body;
 mod budget;
-mod experiment;
-mod floor;
-mod flow;
+mod obstacle;
 mod place;
-mod remove;
-mod repeat;
+mod questions;
 mod trial;
-mod types;
 
-use hlo_parser::{Computation, Editor, FusionKind, Instruction, Module, OpClass, Signature};
+use hlo_parser::{Computation, Instruction, Module};
 use rustc_hash::FxHashMap;
 
-pub use apart::probe_apart;
-pub use budget::{Budget, Observed};
-pub use trial::trial_module;
-
-use self::body::Body;
-use self::budget::{Candidate, Purse};
-use self::experiment::{Alteration, Experiment, Weights};
-use self::flow::{Emitter, Flow};
+pub use self::apart::probe_apart;
+pub use self::budget::{Budget, Observed};
+use self::budget::{Candidate, Remaining};
 use self::place::Placer;
+use self::questions::{CopyNumbers, Questions};
+pub use self::trial::trial_module;
 use super::Rewriter;
+use crate::body::{Body, Draft, Emitter, Flow, Fusion};
 use crate::catalog::{Catalog, working};
-use crate::fusion::{obstacle_in_fusion, obstacle_in_op};
-use crate::text::Names;
 use crate::work::work_of;
-use crate::{
-    Contrast, Error, FusionCopy, ModuleGraph, OpId, Options, Probe, ProbedOp, SiteMap, Target, Timing,
-    not_probed_notes,
-};
-
-/// Custom emitters that compile whatever body they are given.
-const EMITTERS: [&str; 2] = ["__triton", "__triton_nested_gemm_fusion"];
-/// Planning the copies takes time with the square of a fusion's size.
-const MOST_FUSED_OPS: usize = 5_000;
-const REJECTED: &str = "XLA would not compile the copy that measures it";
-const NO_DIFFERENCE: &str = "no copy differs from another by this op alone: its time is in the base";
+use crate::{Error, FusionCopy, ModuleGraph, Options, Probe, SiteMap, not_probed_notes};
 
 struct Prober<'a, 'm> {
-    editor: Editor<'m>,
-    names: Names,
-    catalog: &'a mut Catalog,
+    draft: Draft<'a, 'm>,
     options: &'a Options,
-    purse: Purse,
+    remaining: Remaining,
 }
 
 enum Outcome {
@@ -73,9 +56,8 @@ impl Rewriter for Probes {
         catalog: &mut Catalog,
         options: &Options,
     ) -> Result<Option<Module>, Error> {
-        let purse = Purse::new(&options.budget, !options.ops.is_everything());
-        let mut prober =
-            Prober { editor: Editor::new(module), names: Names::new(module), catalog, options, purse };
+        let remaining = Remaining::new(&options.budget, !options.ops.is_everything());
+        let mut prober = Prober { draft: Draft::new(module, catalog), options, remaining };
         let (mut probes, mut by_code) = (Vec::<Probe>::new(), FxHashMap::default());
         for group in budget::groups(prober.candidates(module)?) {
             match (prober.probe(&group)?, by_code.get(&group[0].code)) {
@@ -89,45 +71,9 @@ impl Rewriter for Probes {
                 (Outcome::NothingToMeasure, _) => {}
             }
         }
-        prober.catalog.probes = probes;
-        Ok(Some(prober.editor.finish()?))
+        prober.draft.catalog.probes = probes;
+        Ok(Some(prober.draft.editor.finish()?))
     }
-}
-
-fn obstacle<'m>(
-    fusion: Instruction<'m>,
-    body: Computation<'m>,
-    graph: &ModuleGraph<'m>,
-    target: Target,
-) -> Option<String> {
-    if working(body).nth(MOST_FUSED_OPS).is_some() {
-        return Some(format!("it has over {MOST_FUSED_OPS} ops"));
-    }
-    let in_op = |op: Instruction<'m>| match obstacle_in_op(op, graph) {
-        None if op.class() == OpClass::Matmul
-            && fusion.fusion_kind() != Some(FusionKind::Custom)
-            && target == Target::Cpu =>
-        {
-            Some("XLA:CPU has a special emitter for its matmul".to_owned())
-        }
-        None if op
-            .callees()
-            .flat_map(Computation::instructions)
-            .any(|inner| inner.callees().next().is_some()) =>
-        {
-            Some("it has a reducer that calls another computation".to_owned())
-        }
-        None if Signature::of(op.opcode())
-            .is_some_and(|it| !it.operands().contains(&op.operands().len())) =>
-        {
-            Some(format!("its `{}` has the wrong number of operands", op.opcode()))
-        }
-        None if op.shape().is_some_and(|shape| shape.element_count() == Some(0)) => {
-            Some("it has an empty array".to_owned())
-        }
-        found => found,
-    };
-    obstacle_in_fusion(fusion, &EMITTERS).map(str::to_owned).or_else(|| body.instructions().find_map(in_op))
 }
 
 impl<'m> Prober<'_, 'm> {
@@ -135,32 +81,26 @@ impl<'m> Prober<'_, 'm> {
     fn candidates(&mut self, module: &'m Module) -> Result<Vec<Candidate<'m>>, Error> {
         let graph = ModuleGraph::new(module);
         let (mut candidates, mut codes) = (Vec::new(), FxHashMap::default());
-        for fusion in module.instructions() {
-            let (Some(computation), Some(id)) =
-                (fusion.fused_computation(), self.catalog.stamped.get(fusion))
-            else {
-                continue;
-            };
-            let name = &self.catalog.ops[id.index()].name;
+        for fusion in Fusion::all(module, self.draft.catalog) {
+            let name = &self.draft.catalog.ops[fusion.id.index()].name;
             let seen = self.options.budget.observed.as_ref().map(|all| all.get(name).copied());
-            let candidate = Candidate {
-                fusion,
-                computation,
-                id,
-                observed: seen.flatten(),
-                work: work_of(fusion),
-                code: 0,
-            };
-            if let Some(reason) = obstacle(fusion, computation, &graph, self.options.target) {
-                self.leave_alone(&[candidate], &reason);
+            if let Some(reason) = obstacle::find(fusion.op, fusion.body, &graph, self.options.target) {
+                self.draft.leave_alone(fusion, not_probed_notes(&reason));
             } else if seen == Some(None) {
-                self.leave_alone(&[candidate], "it had not run when the probes were chosen");
+                self.draft
+                    .leave_alone(fusion, not_probed_notes("it had not run when the probes were chosen"));
             } else {
-                let (body, next) = (Body::of(computation)?, codes.len());
+                let (body, next) = (Body::of(fusion.body)?, codes.len());
                 // Dead ops are not in the code, but they shift the positions of the others.
                 let code =
-                    (place::key(fusion, &body), positions(computation, &body), working(computation).count());
-                candidates.push(Candidate { code: *codes.entry(code).or_insert(next), ..candidate });
+                    (place::key(fusion.op, &body), positions(fusion.body, &body), fusion.fused_ids().len());
+                let code = *codes.entry(code).or_insert(next);
+                candidates.push(Candidate {
+                    fusion,
+                    observed: seen.flatten(),
+                    work: work_of(fusion.op),
+                    code,
+                });
             }
         }
         Ok(candidates)
@@ -168,56 +108,51 @@ impl<'m> Prober<'_, 'm> {
 
     fn join(&mut self, probe: &mut Probe, group: &[Candidate]) {
         for member in group {
-            probe.fusions.push(member.id);
-            for position in 0..working(member.computation).count() {
-                let note = self.catalog.ops[SiteMap::fused(probe.fusions[0], position).index()].note.clone();
-                self.note(member.id, position, note.as_deref());
+            probe.fusions.push(member.fusion.id);
+            for (position, fused) in member.fusion.fused_ids().enumerate() {
+                let note =
+                    self.draft.catalog.ops[SiteMap::fused(probe.fusions[0], position).index()].note.clone();
+                self.draft.note(fused, note.as_deref());
             }
         }
     }
 
     fn leave_alone(&mut self, group: &[Candidate], reason: &str) {
-        let (on_fusion, on_ops) = not_probed_notes(reason);
-        for member in group {
-            self.catalog.ops[member.id.index()].note = Some(on_fusion.clone().into());
-            self.note_all(member, &on_ops);
-        }
+        group.iter().for_each(|member| self.draft.leave_alone(member.fusion, not_probed_notes(reason)));
     }
 
-    fn note_all(&mut self, member: &Candidate, note: &str) {
-        for position in 0..working(member.computation).count() {
-            self.note(member.id, position, Some(note));
-        }
-    }
-
-    fn note(&mut self, fusion: OpId, position: usize, note: Option<&str>) {
-        self.catalog.set(SiteMap::fused(fusion, position), Timing::Untimed, note.map(str::to_owned));
-    }
-
+    /// The copies stand beside the group's first member.
     fn probe(&mut self, group: &[Candidate<'m>]) -> Result<Outcome, Error> {
-        let (leader, computation) = (&group[0], group[0].computation);
-        let body = Body::of(computation)?;
-        let flow = Flow::of(&body, Emitter::of(leader.fusion));
-        let (experiment, positions) = (Experiment::of(&flow), positions(computation, &body));
-        let mut notes: Vec<_> =
-            experiment.questions.iter().map(|question| question.own.as_ref().err().copied()).collect();
-
-        let outcome = if !experiment.is_worth_running() {
-            Outcome::NothingToMeasure
-        } else if let Err(reason) = self.afford(leader, &body, experiment.alterations().len()) {
+        let (first, body) = (&group[0], Body::of(group[0].fusion.body)?);
+        let flow = Flow::of(&body, Emitter::of(first.fusion.op));
+        let (questions, positions) = (Questions::about(&flow), positions(first.fusion.body, &body));
+        let (outcome, notes) = if !questions.are_worth_asking() {
+            (Outcome::NothingToMeasure, questions.obstacles())
+        } else if let Err(reason) = self.afford(first, &body, questions.alterations().len()) {
             return Ok(Outcome::Refused(reason));
         } else {
-            Outcome::Probed(self.run(group, &flow, &experiment, &positions, &mut notes))
+            let (copies, numbers) = self.place_copies(first, &flow, &questions);
+            let (ops, notes) = questions.of_ops(&positions, &numbers);
+            let fusions = group.iter().map(|member| member.fusion.id).collect();
+            let (burst, total) = (first.burst(&self.options.budget), questions.total(&numbers));
+            (Outcome::Probed(Probe { fusions, copies, burst, ops, total }), notes)
         };
-        for member in group {
-            self.note_all(member, "no output needs it");
-            positions.iter().zip(&notes).for_each(|(&position, &note)| self.note(member.id, position, note));
+        for Candidate { fusion, .. } in group {
+            fusion.fused_ids().for_each(|fused| self.draft.note(fused, Some("no output needs it")));
+            for (&position, &note) in positions.iter().zip(&notes) {
+                self.draft.note(SiteMap::fused(fusion.id, position), note);
+            }
         }
         Ok(outcome)
     }
 
-    fn afford(&mut self, leader: &Candidate<'m>, body: &Body<'m>, copies: usize) -> Result<(), &'static str> {
-        let (fusion, budget) = (leader.fusion, &self.options.budget);
+    fn afford(
+        &mut self,
+        candidate: &Candidate<'m>,
+        body: &Body<'m>,
+        copies: usize,
+    ) -> Result<(), &'static str> {
+        let (fusion, budget) = (candidate.fusion.op, &self.options.budget);
         let scratch = place::written(body)
             .into_iter()
             .filter_map(|written| fusion.operands().nth(written.operand)?.shape());
@@ -231,32 +166,26 @@ impl<'m> Prober<'_, 'm> {
         {
             Err("the device has too little free memory for its copies")
         } else {
-            self.purse.spend(leader, leader.burst(budget), copies, body.nodes.len())
+            self.remaining.spend(candidate, candidate.burst(budget), copies, body.nodes.len())
         }
     }
 
-    /// Places the copies. An op whose copies cannot run gets a note in `notes`.
-    fn run(
+    fn place_copies<'q>(
         &mut self,
-        group: &[Candidate<'m>],
+        candidate: &Candidate<'m>,
         flow: &Flow<'_, 'm>,
-        experiment: &Experiment,
-        positions: &[usize],
-        notes: &mut [Option<&'static str>],
-    ) -> Probe {
-        let (Candidate { fusion, id, .. }, burst) = (group[0], group[0].burst(&self.options.budget));
-        let flush_bytes = self.options.budget.flush_bytes().unwrap_or_default();
-        let written = place::written(flow.body);
-        let mut placer =
-            Placer::new((fusion, id), written.clone(), &mut self.editor, &mut self.names, self.catalog);
+        questions: &'q Questions,
+    ) -> (Vec<FusionCopy>, CopyNumbers<'q>) {
+        let (budget, written) = (&self.options.budget, place::written(flow.body));
+        let (burst, flush_bytes) = (candidate.burst(budget), budget.flush_bytes().unwrap_or_default());
+        let mut placer = Placer::new(candidate.fusion, written.clone(), &mut self.draft);
         placer.warm_up(flow.body);
-        let (mut copies, mut numbers) =
-            (Vec::<FusionCopy>::new(), FxHashMap::<&Alteration, usize>::default());
-        for alteration in experiment.alterations() {
+        let (mut copies, mut numbers) = (Vec::<FusionCopy>::new(), CopyNumbers::default());
+        for alteration in questions.alterations() {
             let altered = alteration.apply(flow);
-            let key = place::key(fusion, &altered);
+            let key = place::key(candidate.fusion.op, &altered);
             // A copy that came to write into another operand would write over live data.
-            if self.options.budget.rejected.contains(&key) || place::written(&altered) != written {
+            if budget.rejected.contains(&key) || place::written(&altered) != written {
                 continue;
             }
             let number = copies.iter().position(|copy| copy.key == key).unwrap_or(copies.len());
@@ -265,19 +194,7 @@ impl<'m> Prober<'_, 'm> {
             }
             numbers.insert(alteration, number);
         }
-
-        let questions = &experiment.questions;
-        let ops = questions.iter().zip(positions).zip(notes).map(|((question, &position), note)| {
-            let own = question.own.as_ref().ok().and_then(|(method, weights)| {
-                Some((*method, contrast(weights, &numbers).map_err(|reason| *note = Some(reason)).ok()?))
-            });
-            let dominator =
-                question.dominator.and_then(|node| questions.binary_search_by_key(&node, |q| q.node).ok());
-            let loads = question.loads.as_ref().and_then(|weights| contrast(weights, &numbers).ok());
-            ProbedOp { position, dominator, own, loads }
-        });
-        let (ops, total) = (ops.collect(), contrast(&experiment.total, &numbers).ok());
-        Probe { fusions: group.iter().map(|member| member.id).collect(), copies, burst, ops, total }
+        (copies, numbers)
     }
 }
 
@@ -285,14 +202,4 @@ impl<'m> Prober<'_, 'm> {
 fn positions(computation: Computation, body: &Body) -> Vec<usize> {
     let all: FxHashMap<_, _> = working(computation).map(Instruction::id).zip(0..).collect();
     body.nodes.iter().filter_map(|node| all.get(&node.origin?.id()).copied()).collect()
-}
-
-/// A copy compared with itself would give a zero that nobody measured, so that is refused too.
-fn contrast(weights: &Weights, numbers: &FxHashMap<&Alteration, usize>) -> Result<Contrast, &'static str> {
-    let mut terms = std::collections::BTreeMap::<usize, f64>::new();
-    for (alteration, weight) in weights {
-        *terms.entry(*numbers.get(alteration).ok_or(REJECTED)?).or_default() += weight;
-    }
-    terms.retain(|_, weight| *weight != 0.0);
-    if terms.is_empty() { Err(NO_DIFFERENCE) } else { Ok(Contrast(terms.into_iter().collect())) }
 }

@@ -5,13 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use hlo_parser::{Computation, Editor, Instruction, OpClass};
 use rustc_hash::FxHashMap;
 
-use super::body::{Body, Input, NodeId, bare_lines, code_attributes};
 use super::trial::TRIAL_ANCHOR;
-use super::types::Type;
+use crate::body::{Body, Draft, Fusion, Input, NodeId, Type, bare_lines, code_attributes};
 use crate::catalog::Catalog;
 use crate::text::{Names, added, control_predecessors, list};
-use crate::{Cache, CopyKey, FusionCopy};
-use crate::{OpId, STAMP_TARGET, Timing};
+use crate::{Cache, CopyKey, FusionCopy, OpId, STAMP_TARGET, Timing};
 
 pub(super) fn key(fusion: Instruction, body: &Body) -> CopyKey {
     let mut hasher = DefaultHasher::new();
@@ -66,13 +64,8 @@ pub(super) struct Placer<'a, 'm> {
 
 impl<'a, 'm> Placer<'a, 'm> {
     /// Gives the copies a buffer of their own for each operand that the fusion writes into.
-    pub fn new(
-        (fusion, id): (Instruction<'m>, OpId),
-        written: Vec<Written<'m>>,
-        editor: &'a mut Editor<'m>,
-        names: &'a mut Names,
-        catalog: &'a mut Catalog,
-    ) -> Self {
+    pub fn new(fusion: Fusion<'m>, written: Vec<Written<'m>>, draft: &'a mut Draft<'_, 'm>) -> Self {
+        let (Fusion { op: fusion, id, .. }, Draft { editor, names, catalog }) = (fusion, draft);
         let operands = fusion.operands().enumerate();
         let values =
             operands.map(|(number, operand)| (Input::Operand(number), operand.to_string())).collect();

@@ -1,9 +1,9 @@
-//! Which of XLA's emitters gets a piece.
+//! Which of XLA's emitters gets the kernel of one op.
 
 use hlo_parser::{FusionKind, Instruction, OpClass};
 
 use crate::Target;
-use crate::fusion::is_kind;
+use crate::body::is_kind;
 
 // XLA:GPU's reduction emitter aborts the process on a reduction that one block of threads cannot
 // finish (`ReductionIsRaceFree`). Triton and loop fusions can hold longer ones.
@@ -11,7 +11,7 @@ const LONGEST_ROW: u64 = 16_384;
 const MOST_ROWS_SUMMED: u64 = 8;
 const LONGEST_COLUMN: u64 = 4_096;
 
-/// The piece's `kind`, and its `backend_config` with a leading comma. `None` if no emitter is safe.
+/// The kernel's `kind`, and its `backend_config` with a leading comma. `None` if no emitter is safe.
 pub(super) fn choose(op: Instruction, fusion: Instruction, target: Target) -> Option<(&'static str, String)> {
     match (target, op.opcode()) {
         (Target::Cpu, _) => Some(("kLoop", cpu_threads(op, fusion).unwrap_or_default())),
@@ -21,10 +21,10 @@ pub(super) fn choose(op: Instruction, fusion: Instruction, target: Target) -> Op
     }
 }
 
-/// A piece as large as its fusion is spread over as many threads.
+/// An op as large as its fusion is spread over as many threads.
 fn cpu_threads(op: Instruction, fusion: Instruction) -> Option<String> {
-    let (piece, whole) = (op.shape()?, fusion.shape()?);
-    let alike = piece.sizes()? == whole.sizes()? && piece.minor_to_major() == whole.minor_to_major();
+    let (part, whole) = (op.shape()?, fusion.shape()?);
+    let alike = part.sizes()? == whole.sizes()? && part.minor_to_major() == whole.minor_to_major();
     let config =
         fusion.attribute("backend_config").filter(|_| fusion.fusion_kind() == Some(FusionKind::Loop))?;
     (alike && op.class() != OpClass::InPlace).then(|| format!(", backend_config={config}"))

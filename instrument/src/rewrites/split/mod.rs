@@ -1,16 +1,17 @@
-//! The `split` rewrite: each fused op becomes a fusion of its own, here called a piece.
+//! The `split` rewrite: each fused op becomes a fusion of its own.
 
 mod emitter;
+mod kernels;
 mod obstacle;
 mod order;
-mod pieces;
 
-use hlo_parser::{Editor, Module};
+use hlo_parser::Module;
 
+use self::kernels::Splitter;
 use super::Rewriter;
-use crate::catalog::{Catalog, working};
-use crate::text::Names;
-use crate::{Error, ModuleGraph, Options, SiteMap, Timing};
+use crate::body::{Draft, Fusion};
+use crate::catalog::Catalog;
+use crate::{Error, ModuleGraph, Options, Timing};
 
 pub(super) struct Split;
 
@@ -23,7 +24,7 @@ impl Rewriter for Split {
         true
     }
 
-    /// Splits the catalog's fusions, and moves their stamps in it to the pieces.
+    /// Splits the catalog's fusions, and moves their stamps in it to the new kernels.
     fn edit(
         &self,
         module: &Module,
@@ -31,26 +32,17 @@ impl Rewriter for Split {
         options: &Options,
     ) -> Result<Option<Module>, Error> {
         let graph = ModuleGraph::new(module);
-        let (mut editor, mut names) = (Editor::new(module), Names::new(module));
-        for fusion in module.instructions() {
-            let (Some(body), Some(id)) = (fusion.fused_computation(), catalog.stamped.get(fusion)) else {
-                continue;
-            };
-            let fused: Vec<_> =
-                (0..working(body).count()).map(|position| SiteMap::fused(id, position)).collect();
-            if fused.len() <= 1 && fusion.opcode() == "fusion" {
-                fused.into_iter().for_each(|only| catalog.set(only, Timing::AsItsFusion, None));
-            } else if let Some(reason) = obstacle::find(fusion, body, &graph, options.target) {
-                catalog.ops[id.index()].note = Some(format!("not split: {reason}").into());
-                for op in fused {
-                    catalog.set(op, Timing::Untimed, Some(format!("its fusion was not split: {reason}")));
-                }
+        let mut draft = Draft::new(module, catalog);
+        for fusion in Fusion::all(module, draft.catalog) {
+            if fusion.fused_ids().len() <= 1 && fusion.op.opcode() == "fusion" {
+                fusion.fused_ids().for_each(|only| draft.catalog.set(only, Timing::AsItsFusion, None));
+            } else if let Some(reason) = obstacle::find(fusion.op, fusion.body, &graph, options.target) {
+                let notes = (format!("not split: {reason}"), format!("its fusion was not split: {reason}"));
+                draft.leave_alone(fusion, notes);
             } else {
-                let splitter =
-                    pieces::Splitter::new(fusion, id, body, options, &mut editor, &mut names, catalog);
-                splitter.run(&graph)?;
+                Splitter::new(fusion, options, &mut draft).run(&graph)?;
             }
         }
-        Ok(Some(editor.finish()?))
+        Ok(Some(draft.editor.finish()?))
     }
 }

@@ -3,7 +3,7 @@
 use hlo_parser::{Computation, Instruction, OpClass};
 
 use super::emitter;
-use crate::fusion::{is_parameter, obstacle_in_fusion, obstacle_in_op, outputs, owner};
+use crate::body::{is_parameter, obstacle_in_fusion, obstacle_in_op, outputs, owner};
 use crate::{ModuleGraph, Target};
 
 /// Custom emitters whose fusions hold ordinary ops, which any other emitter computes alike.

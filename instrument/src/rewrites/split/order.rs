@@ -1,4 +1,4 @@
-//! The order of a fusion's pieces, and the copies that keep them from writing over live data.
+//! The order of a split fusion's kernels, and the copies that keep them from writing over live data.
 //!
 //! XLA removed copies on the promise that the fusion is one kernel: an output may have the buffer of
 //! an operand, as a donated argument or a loop's state has. It inserts none after our rewrite.
@@ -7,7 +7,7 @@ use hlo_parser::{Computation, Instruction, InstructionId, OpClass, Operand};
 use rustc_hash::FxHashSet;
 
 use crate::ModuleGraph;
-use crate::fusion::{destinations, gathers, is_parameter, outputs, owner};
+use crate::body::{destinations, gathers, is_parameter, outputs, owner};
 
 pub(super) struct Order<'m> {
     /// The body, without the tuple that gathers its outputs.
@@ -19,13 +19,13 @@ pub(super) struct Order<'m> {
 
 pub(super) struct Output<'m> {
     pub value: Operand<'m>,
-    /// It is made in a buffer of its own, and copied once every piece has run.
+    /// It is made in a buffer of its own, and copied once every kernel has run.
     pub staged: bool,
 }
 
 impl<'m> Order<'m> {
     pub fn of(body: Computation<'m>, graph: &ModuleGraph<'m>) -> Self {
-        // These go last, so that every other piece reads the operand before it changes.
+        // These go last, so that every other kernel reads the operand before it changes.
         let writes_operand = |op: Instruction<'m>| {
             let mut written = op.operands().take(destinations(op)).peekable();
             written.peek().is_some()

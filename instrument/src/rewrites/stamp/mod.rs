@@ -43,8 +43,9 @@ impl Rewriter for Stamps {
 enum Launch {
     InGraph,
     OnStream,
-    /// On the stream, where it waits until the host has launched the next stamp.
-    Gated,
+    /// A host-wait stamp: on the stream, where it waits until the host has launched the next stamp.
+    /// Its attribute for that is `gated`.
+    HostWait,
 }
 
 struct Stamper<'m> {
@@ -134,11 +135,11 @@ impl Stamper<'_> {
         let name = self.names.fresh("hloprof.stamp", id);
         let call = if site == Site::StepBegin { self.call() } else { String::new() };
         let target = if launch == Launch::InGraph { STAMP_TARGET } else { STREAM_STAMP_TARGET };
-        let gated = if launch == Launch::Gated { ", gated = 1 : i64" } else { "" };
+        let waits = if launch == Launch::HostWait { ", gated = 1 : i64" } else { "" };
         let text = format!(
             "%{name} = {shape} custom-call({operands}), custom_call_target=\"{target}\", \
              custom_call_has_side_effect=true, api_version=API_VERSION_TYPED_FFI{call}, \
-             backend_config={{module = {} : i64, site = {id} : i64{gated}}}",
+             backend_config={{module = {} : i64, site = {id} : i64{waits}}}",
             self.options.module_id
         );
         Stamp { name, text }

@@ -12,8 +12,8 @@ const NOTHING: Site = Site::Between { closes: None, opens: None };
 impl<'m> Stamper<'m> {
     pub(super) fn on_stream(&mut self, computation: Computation<'m>, is_entry: bool) {
         let (mut closes, mut last) = (None, None);
-        // A graph that starts in the midst of a step may be slow at first, and so needs a late baseline.
-        let mut is_midst = !is_entry;
+        // A graph that starts in the middle of a step may be slow at first, and so needs a late baseline.
+        let mut is_mid_step = !is_entry;
         let async_ops = AsyncOps::of(computation);
         for op in working(computation) {
             if async_ops.timed_with(op).is_some() {
@@ -27,9 +27,9 @@ impl<'m> Stamper<'m> {
                 None => timing(op, false).ends_graph() || async_ops.is_launched_by_host(op),
             };
             let sites = match opens {
-                Some(opens) => self.opening(closes, opens, begins_step, is_midst && leaves_graph),
+                Some(opens) => self.opening(closes, opens, begins_step, is_mid_step && leaves_graph),
                 None if begins_step => vec![(Site::StepBegin, Launch::InGraph)],
-                None => self.closing(closes, is_midst),
+                None => self.closing(closes, is_mid_step),
             };
             for (site, launch) in sites {
                 let stamp = self.stamp(site, launch, "token[]", "").text;
@@ -37,11 +37,11 @@ impl<'m> Stamper<'m> {
             }
             (closes, last) = (opens, Some(op));
             // A row of stamps that starts after an op with none is not the start of a graph.
-            is_midst = leaves_graph || (is_midst && opens.is_some());
+            is_mid_step = leaves_graph || (is_mid_step && opens.is_some());
         }
         let Some(last) = last else { return };
         let end = is_entry.then_some((Site::StepEnd, self.launch_after(closes)));
-        for (site, launch) in self.closing(closes, is_midst).into_iter().chain(end) {
+        for (site, launch) in self.closing(closes, is_mid_step).into_iter().chain(end) {
             let stamp = self.stamp(site, launch, "token[]", "").text;
             self.editor.insert_after(last, &stamp);
         }
@@ -62,7 +62,7 @@ impl<'m> Stamper<'m> {
         begins_step: bool,
         wants_baseline: bool,
     ) -> Vec<(Site, Launch)> {
-        let launch = if self.is_gated(opens) { Launch::Gated } else { Launch::InGraph };
+        let launch = if self.follows_host_wait(opens) { Launch::HostWait } else { Launch::InGraph };
         // A stamp between two async ops is a graph of its own, and no kernel would use its baseline.
         if closes.is_some_and(|previous| self.is_async(previous))
             && self.is_async(opens)
@@ -89,14 +89,14 @@ impl<'m> Stamper<'m> {
     }
 
     fn launch_after(&self, op: Option<OpId>) -> Launch {
-        if op.is_some_and(|op| self.is_gated(op)) { Launch::OnStream } else { Launch::InGraph }
+        if op.is_some_and(|op| self.follows_host_wait(op)) { Launch::OnStream } else { Launch::InGraph }
     }
 
     fn is_async(&self, op: OpId) -> bool {
         matches!(self.catalog.ops[op.index()].timing, Timing::AsyncStart | Timing::AsyncDone { .. })
     }
 
-    fn is_gated(&self, op: OpId) -> bool {
+    fn follows_host_wait(&self, op: OpId) -> bool {
         self.catalog.ops[op.index()].timing == Timing::Gated
     }
 

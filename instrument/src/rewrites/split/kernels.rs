@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 
 use super::emitter;
 use super::order::Order;
+use crate::body::{Draft, Fusion, destinations, written_operands};
 use crate::catalog::Catalog;
-use crate::fusion::{destinations, written_operands};
 use crate::text::{
     Names, Parameters, added, control_predecessors, copy_of, list, metadata, require_shape, root_mark,
 };
@@ -28,15 +28,8 @@ pub(super) struct Splitter<'a, 'm> {
 }
 
 impl<'a, 'm> Splitter<'a, 'm> {
-    pub fn new(
-        fusion: Instruction<'m>,
-        id: OpId,
-        body: Computation<'m>,
-        options: &'a Options,
-        editor: &'a mut Editor<'m>,
-        names: &'a mut Names,
-        catalog: &'a mut Catalog,
-    ) -> Self {
+    pub fn new(fusion: Fusion<'m>, options: &'a Options, draft: &'a mut Draft<'_, 'm>) -> Self {
+        let (Fusion { op: fusion, body, id }, Draft { editor, names, catalog }) = (fusion, draft);
         let bound = body.parameters().into_iter().zip(fusion.operands());
         let values = bound.map(|(parameter, operand)| (parameter.id(), operand.to_string())).collect();
         let control = control_predecessors(fusion.control_predecessors().map(Instruction::name));
@@ -62,7 +55,7 @@ impl<'a, 'm> Splitter<'a, 'm> {
             match (op.class(), op.opcode()) {
                 (_, "parameter" | "constant") => {}
                 (OpClass::Free, _) => self.hoist(op)?,
-                _ => self.piece(op, order.in_place.contains(&op.id()))?,
+                _ => self.kernel(op, order.in_place.contains(&op.id()))?,
             }
         }
         let mut outputs = Vec::new();
@@ -90,7 +83,7 @@ impl<'a, 'm> Splitter<'a, 'm> {
         Ok(name)
     }
 
-    /// The name of `op`'s stand-in. It is `op`'s own once the body is gone.
+    /// The name that `op` gets outside the body. It is `op`'s own once the body is gone.
     fn outer_name(&mut self, op: Instruction) -> String {
         let is_free = !self.options.also_run_whole && self.names.is_unique(op);
         if is_free { op.name().to_owned() } else { self.names.fresh(op.name(), "alone") }
@@ -109,7 +102,7 @@ impl<'a, 'm> Splitter<'a, 'm> {
     }
 
     fn value(&mut self, operand: Operand<'m>) -> Result<String, Error> {
-        // Only a constant can be missing: it stays inside the pieces until a buffer of it is needed.
+        // Only a constant can be missing: it stays inside the kernels until a buffer of it is needed.
         if !self.values.contains_key(&operand.instruction.id()) {
             self.hoist(operand.instruction)?;
         }
@@ -124,7 +117,7 @@ impl<'a, 'm> Splitter<'a, 'm> {
         format!("%{name}")
     }
 
-    fn piece(&mut self, op: Instruction<'m>, in_place: bool) -> Result<(), Error> {
+    fn kernel(&mut self, op: Instruction<'m>, in_place: bool) -> Result<(), Error> {
         let (mut parameters, mut constants, mut arguments) = (Parameters::default(), Vec::new(), Vec::new());
         for (index, operand) in op.operands().enumerate() {
             let (source, is_written) = (operand.instruction, index < destinations(op));

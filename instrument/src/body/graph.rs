@@ -10,11 +10,11 @@ use crate::Error;
 use crate::text::{list, require_shape, root_mark};
 
 /// A position in [`Body::nodes`].
-pub(super) type NodeId = usize;
+pub(crate) type NodeId = usize;
 
 /// What a copy is passed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Input<'m> {
+pub(crate) enum Input<'m> {
     /// The real fusion's operand of this number.
     Operand(usize),
     /// The same, read as an array of another shape.
@@ -24,7 +24,7 @@ pub(super) enum Input<'m> {
 }
 
 #[derive(Clone)]
-pub(super) struct Node<'m> {
+pub(crate) struct Node<'m> {
     pub kind: Type<'m>,
     pub opcode: &'m str,
     pub operands: Vec<NodeId>,
@@ -50,19 +50,19 @@ impl<'m> Node<'m> {
 
 /// Operands come before their users, and the root is last.
 #[derive(Clone)]
-pub(super) struct Body<'m> {
+pub(crate) struct Body<'m> {
     pub nodes: Vec<Node<'m>>,
 }
 
 /// The attributes that shape the code, each with its leading comma.
-pub(super) fn code_attributes(op: Instruction) -> String {
+pub(crate) fn code_attributes(op: Instruction) -> String {
     let names_or_places =
         ["metadata", "control-predecessors", "to_apply", "calls", "origin", "sharding", "statistics"];
     crate::text::attributes(op.attributes(), |key| !names_or_places.contains(&key))
 }
 
 /// A reducer's instructions, with numbers for names and no metadata.
-pub(super) fn bare_lines(reducer: Computation) -> Vec<String> {
+pub(crate) fn bare_lines(reducer: Computation) -> Vec<String> {
     let numbers: FxHashMap<_, _> = reducer.instructions().map(Instruction::id).zip(0..).collect();
     let line = |op: Instruction| {
         let operands = list(op.operands().map(|operand| format!("%r{}", numbers[&operand.instruction.id()])));
@@ -122,7 +122,7 @@ impl<'m> Body<'m> {
     /// The leading operands, which an in-place op writes into.
     pub fn destinations(&self, id: NodeId) -> &[NodeId] {
         let node = &self.nodes[id];
-        &node.operands[..crate::fusion::destination_count(node.opcode, node.operands.len())]
+        &node.operands[..super::destination_count(node.opcode, node.operands.len())]
     }
 
     /// A new body, in which `change` stands in for each node. It gets the node with its new operands.
@@ -167,7 +167,7 @@ impl<'m> Body<'m> {
 }
 
 #[derive(Default)]
-pub(super) struct Builder<'m> {
+pub(crate) struct Builder<'m> {
     nodes: Vec<Node<'m>>,
     opaque: FxHashMap<(Type<'m>, usize), NodeId>,
 }

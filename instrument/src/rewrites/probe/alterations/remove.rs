@@ -1,16 +1,14 @@
-//! Takes a dear op out of a body, and keeps its operands alive.
+//! Takes an expensive op out of a body, and keeps its operands alive.
 
 use std::collections::BTreeSet;
 
 use hlo_parser::{Effort, OpClass};
 
-use super::body::{Body, Builder, Input, Node, NodeId};
-use super::flow::{Emitter, Flow, downstream};
-use super::types::{Family, Type};
+use crate::body::{Body, Builder, Emitter, Family, Flow, Input, Node, NodeId, Type, downstream};
 use crate::text::list;
 
 /// Whether a copy can do without the op, and would do measurably less.
-pub(super) fn is_possible(flow: &Flow, id: NodeId) -> bool {
+pub(crate) fn is_possible(flow: &Flow, id: NodeId) -> bool {
     let node = flow.node(id);
     let operand_kinds = || node.operands.iter().map(|&operand| &flow.node(operand).kind);
     !flow.is_constant[id]
@@ -38,7 +36,7 @@ pub(super) fn is_possible(flow: &Flow, id: NodeId) -> bool {
 }
 
 /// The ops that must go before `id` can, so that what it saves is its own. `None` if one cannot.
-pub(super) fn context(flow: &Flow, id: NodeId) -> Option<BTreeSet<NodeId>> {
+pub(crate) fn context(flow: &Flow, id: NodeId) -> Option<BTreeSet<NodeId>> {
     let is_gone = |at| at == id || shares_work(flow, id, at);
     let after = downstream(flow.body, |at, _| is_gone(at));
     let is_changed = |at: NodeId| after[at] || is_gone(at);
@@ -58,9 +56,9 @@ pub(super) fn context(flow: &Flow, id: NodeId) -> Option<BTreeSet<NodeId>> {
 
 /// Whether `other` would keep alive most of the code of `id`, which is then charged to `id`.
 fn shares_work(flow: &Flow, id: NodeId, other: NodeId) -> bool {
-    let (node, twin) = (flow.node(id), flow.node(other));
-    node.operands == twin.operands
-        && match (node.opcode, twin.opcode) {
+    let (node, sibling) = (flow.node(id), flow.node(other));
+    node.operands == sibling.operands
+        && match (node.opcode, sibling.opcode) {
             ("divide", "remainder") => node.kind.family() == Family::Integer,
             ("sine", "cosine") | ("cosine", "sine") => id < other,
             (a, b) => a == b && id < other && node.class() == OpClass::Elementwise,
@@ -68,15 +66,13 @@ fn shares_work(flow: &Flow, id: NodeId, other: NodeId) -> bool {
 }
 
 pub(super) fn from<'m>(flow: &Flow<'_, 'm>, gone: &BTreeSet<NodeId>) -> Body<'m> {
-    flow.body.rebuilt(
-        |builder, id, node| {
-            if gone.contains(&id) { stand_in(flow, builder, id, node) } else { builder.push(node) }
-        },
-    )
+    flow.body.rebuilt(|builder, id, node| {
+        if gone.contains(&id) { substitute(flow, builder, id, node) } else { builder.push(node) }
+    })
 }
 
 /// The cheapest op that has the type of `node` and needs the same operands.
-pub(super) fn stand_in<'m>(flow: &Flow, builder: &mut Builder<'m>, id: NodeId, node: Node<'m>) -> NodeId {
+pub(super) fn substitute<'m>(flow: &Flow, builder: &mut Builder<'m>, id: NodeId, node: Node<'m>) -> NodeId {
     match node.opcode {
         "gather" => {
             let zeros = builder.with_opaque("and", node.operands[1], 0);
@@ -114,7 +110,7 @@ fn in_memory_order<'m>(builder: &mut Builder<'m>, array: NodeId, kind: Type<'m>,
     let (Some(Input::Operand(number) | Input::Reshaped(number, _)), Some(view)) =
         (&source.input, kind.stacked_to(&source.kind))
     else {
-        // The floor has put an opaque value in place of the parameter.
+        // The memory-only copy has put an opaque value in place of the parameter.
         return builder.opaque(&kind, 3);
     };
     let input = Some(Input::Reshaped(*number, view.clone()));

@@ -17,7 +17,7 @@ pub(super) fn starts(input: &str) -> bool {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn lone_instruction(&mut self, input: &'a str) -> Parsed<'a, ()> {
+    pub(super) fn single_instruction(&mut self, input: &'a str) -> Parsed<'a, ()> {
         let mut body = Body { implies_parameters: true, ..Body::default() };
         let (rest, id) = if is_named(input) {
             self.instruction(input, &mut body)?
@@ -29,7 +29,7 @@ impl<'a> Builder<'a> {
             return Err(fatal(rest, "only a single instruction can stand outside a computation"));
         }
         self.close(body, consumed(input, rest), id);
-        self.tree.is_lone_instruction = true;
+        self.tree.is_single_instruction = true;
         Ok((rest, ()))
     }
 

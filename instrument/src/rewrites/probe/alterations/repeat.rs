@@ -1,21 +1,19 @@
 //! Repeats ops that cannot be taken out, and leaves every value as it was.
 //!
-//! An `add` has no cheaper stand-in that needs both operands. Between repeats the value is stirred,
-//! or the compiler would merge them. A control that only stirs shows what that costs.
+//! An `add` has no cheaper substitute that needs both operands. Between repeats the value is perturbed,
+//! or the compiler would merge them. A control that only perturbs shows what that costs.
 
 use hlo_parser::{Effort, OpClass};
 
-use super::body::{Body, Builder, Node, NodeId};
-use super::flow::{Emitter, Flow};
-use super::types::{Family, Type};
+use crate::body::{Body, Builder, Emitter, Family, Flow, Node, NodeId, Type};
 
 /// One round of a repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Round<'m> {
-    /// Float arithmetic with an opaque 0 or 1, which the compiler may not merge: it needs no stir.
+pub(crate) enum Round<'m> {
+    /// Float arithmetic with an opaque 0 or 1, which the compiler may not merge: it needs no perturbation.
     Identity,
     /// The op itself.
-    Stirred,
+    Perturbed,
     /// A compare and a select, as neither can be repeated without the other.
     Choice,
     /// A convert to this narrower type, and one back.
@@ -24,7 +22,7 @@ pub(super) enum Round<'m> {
 
 /// How an op is repeated. Ops with equal recipes cost the same, and are measured together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Recipe<'m> {
+pub(crate) struct Recipe<'m> {
     opcode: &'m str,
     kind: Type<'m>,
     pub round: Round<'m>,
@@ -55,7 +53,7 @@ impl<'m> Recipe<'m> {
             ("convert", _) if breadth(from) > breadth(to) => (Round::ThereAndBack(to.element), Some(0)),
             ("convert", _) => (Round::ThereAndBack(from.element), None),
             ("bitcast-convert" | "map" | "stochastic-convert", _) => return None,
-            _ if from.element == to.element && !Effort::is_routine(node.opcode) => (Round::Stirred, None),
+            _ if from.element == to.element && !Effort::is_routine(node.opcode) => (Round::Perturbed, None),
             _ => return None,
         };
         let kind = if operand.is_some() { from } else { to };
@@ -115,7 +113,7 @@ impl<'m> Chain<'m> {
 
     fn round(&self, builder: &mut Builder<'m>, value: NodeId) -> NodeId {
         let (op, kind) = (&self.op, builder.node(value).kind.clone());
-        // It has no stir, so its control is the exact copy.
+        // It has no perturbation, so its control is the exact copy.
         if self.round == Round::Identity {
             return match op.opcode {
                 "fma" => {
@@ -125,33 +123,33 @@ impl<'m> Chain<'m> {
                 opcode => builder.with_opaque(opcode, value, usize::from(opcode == "multiply")),
             };
         }
-        let stirred = self.stir(builder, value);
+        let perturbed = self.perturb(builder, value);
         match self.round {
-            _ if self.is_control => stirred,
+            _ if self.is_control => perturbed,
             Round::Choice => {
                 let limit = builder.opaque(&kind, 0);
                 let test =
-                    Node::new(kind.with_element("pred"), "compare", &[stirred, limit], ", direction=LT");
+                    Node::new(kind.with_element("pred"), "compare", &[perturbed, limit], ", direction=LT");
                 let test = builder.push(test);
-                builder.apply("select", &[test, value, stirred])
+                builder.apply("select", &[test, value, perturbed])
             }
             Round::ThereAndBack(narrow) => {
-                let there = builder.push(Node::new(kind.with_element(narrow), "convert", &[stirred], ""));
+                let there = builder.push(Node::new(kind.with_element(narrow), "convert", &[perturbed], ""));
                 builder.push(Node::new(kind, "convert", &[there], ""))
             }
             _ => {
                 let operands = match op.operands[..] {
-                    [low, _, high] => vec![low, stirred, high],
-                    [_, amount] if op.opcode.starts_with("shift") => vec![stirred, amount],
-                    [_, _] => vec![stirred, value],
-                    _ => vec![stirred],
+                    [low, _, high] => vec![low, perturbed, high],
+                    [_, amount] if op.opcode.starts_with("shift") => vec![perturbed, amount],
+                    [_, _] => vec![perturbed, value],
+                    _ => vec![perturbed],
                 };
                 builder.push(Node { operands, ..op.clone() })
             }
         }
     }
 
-    fn stir(&self, builder: &mut Builder<'m>, mut value: NodeId) -> NodeId {
+    fn perturb(&self, builder: &mut Builder<'m>, mut value: NodeId) -> NodeId {
         if builder.node(value).kind.family() == Family::Integer {
             value = builder.apply("multiply", &[value, value]);
             // Without it only the low bits would matter, and the compiler would drop the converts.
@@ -176,7 +174,7 @@ fn keeping_alive(builder: &mut Builder, value: NodeId, other: NodeId) -> NodeId 
 }
 
 /// Whether a second reduction can run beside this one, in the same kind of kernel.
-pub(super) fn can_double(flow: &Flow, id: NodeId) -> bool {
+pub(crate) fn can_double(flow: &Flow, id: NodeId) -> bool {
     let node = flow.node(id);
     let is_simple = |&at: &NodeId| !matches!(flow.node(at).kind.family(), Family::Complex | Family::Other);
     node.class() == OpClass::Reduction
@@ -190,30 +188,30 @@ pub(super) fn can_double(flow: &Flow, id: NodeId) -> bool {
 
 /// Runs each of `reductions` twice, the second time on an altered input.
 pub(super) fn reductions<'m>(flow: &Flow<'_, 'm>, reductions: &[NodeId]) -> Body<'m> {
-    let (mut twins, mut more_outputs) = (rustc_hash::FxHashMap::default(), Vec::new());
+    let (mut duplicates, mut more_outputs) = (rustc_hash::FxHashMap::default(), Vec::new());
     flow.body.rebuilt(|builder, id, node| {
         let mut result = builder.push(node.clone());
         if reductions.contains(&id) {
-            let mut twin = node.clone();
-            twin.operands[0] = match builder.node(node.operands[0]).kind.family() {
+            let mut duplicate = node.clone();
+            duplicate.operands[0] = match builder.node(node.operands[0]).kind.family() {
                 Family::Float => builder.apply("negate", &node.operands[..1]),
                 _ => builder.with_opaque("xor", node.operands[0], 0),
             };
-            let twin = builder.push(twin);
+            let duplicate = builder.push(duplicate);
             if flow.emitter == Emitter::Input {
                 // Whole: behind a `get-tuple-element`, XLA would not see that it is a reduction.
-                more_outputs.push(twin);
+                more_outputs.push(duplicate);
             } else if node.operands.len() == 2 {
-                result = keeping_alive(builder, result, twin);
+                result = keeping_alive(builder, result, duplicate);
             } else if id == flow.body.root() {
-                let pairs = results(builder, result).into_iter().zip(results(builder, twin));
+                let pairs = results(builder, result).into_iter().zip(results(builder, duplicate));
                 let parts: Vec<_> = pairs.map(|(part, other)| keeping_alive(builder, part, other)).collect();
                 result = builder.push(Node::new(node.kind.clone(), "tuple", &parts, ""));
             } else {
-                twins.insert(result, twin);
+                duplicates.insert(result, duplicate);
             }
-        } else if let Some(&twin) = node.operands.first().and_then(|tuple| twins.get(tuple)) {
-            let part = builder.push(Node { operands: vec![twin], ..node.clone() });
+        } else if let Some(&duplicate) = node.operands.first().and_then(|tuple| duplicates.get(tuple)) {
+            let part = builder.push(Node { operands: vec![duplicate], ..node.clone() });
             result = keeping_alive(builder, result, part);
         }
         if id == flow.body.root() && !more_outputs.is_empty() {

@@ -1,12 +1,11 @@
-//! The floor of a fusion: its loads, reductions and stores, with the least work that needs them.
+//! The memory-only copy of a fusion: its loads, reductions and stores, with the least work that needs them.
 
 use std::collections::BTreeSet;
 
 use hlo_parser::OpClass;
 
-use super::body::{Body, Builder, Node, NodeId};
-use super::flow::Flow;
 use super::{remove, repeat};
+use crate::body::{Body, Builder, Flow, Node, NodeId};
 
 /// `keeping` is an op that stays although it could go. The parameters in `unread` are not loaded.
 pub(super) fn of<'m>(flow: &Flow<'_, 'm>, keeping: Option<NodeId>, unread: &[NodeId]) -> Body<'m> {
@@ -20,7 +19,7 @@ pub(super) fn of<'m>(flow: &Flow<'_, 'm>, keeping: Option<NodeId>, unread: &[Nod
         } else if node.class() == OpClass::Elementwise && !flow.is_epilogue[id] {
             least_for(flow, &sources, builder, id, node)
         } else if remove::is_possible(flow, id) {
-            remove::stand_in(flow, builder, id, node)
+            remove::substitute(flow, builder, id, node)
         } else {
             builder.push(node)
         }
@@ -78,10 +77,10 @@ fn least_for<'m>(
     }
 }
 
-/// A floor with twice the work that is left in it, which shows what that work costs.
-pub(super) fn doubled<'m>(floor: &Flow<'_, 'm>) -> Body<'m> {
-    let padded = floor.body.rebuilt(|builder, id, mut node| {
-        let has_work = repeat::Recipe::of(floor, id).is_some() && !matches!(node.opcode, "negate" | "not");
+/// A memory-only copy with twice the work that is left in it, which shows what that work costs.
+pub(super) fn doubled<'m>(copy: &Flow<'_, 'm>) -> Body<'m> {
+    let padded = copy.body.rebuilt(|builder, id, mut node| {
+        let has_work = repeat::Recipe::of(copy, id).is_some() && !matches!(node.opcode, "negate" | "not");
         let wide = node.operands.iter().position(|&at| {
             let kind = &builder.node(at).kind;
             kind.has_arithmetic() && (kind.bits() > node.kind.bits() || !node.kind.has_arithmetic())
@@ -92,7 +91,7 @@ pub(super) fn doubled<'m>(floor: &Flow<'_, 'm>) -> Body<'m> {
         let result = builder.push(node);
         if has_work && wide.is_none() { builder.with_opaque("add", result, 0) } else { result }
     });
-    let flow = Flow::of(&padded, floor.emitter);
+    let flow = Flow::of(&padded, copy.emitter);
     let reductions: Vec<_> = (0..padded.nodes.len()).filter(|&id| repeat::can_double(&flow, id)).collect();
     repeat::reductions(&flow, &reductions)
 }

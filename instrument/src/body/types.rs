@@ -7,7 +7,7 @@ use hlo_parser::{Shape, bits};
 use crate::text::list;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Type<'m> {
+pub(crate) struct Type<'m> {
     /// Empty for a tuple.
     pub element: &'m str,
     /// The rest of the shape's text.
@@ -15,7 +15,7 @@ pub(super) struct Type<'m> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Family {
+pub(crate) enum Family {
     Float,
     Complex,
     Integer,

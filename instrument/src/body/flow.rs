@@ -1,12 +1,14 @@
 //! How values flow through a body: who uses what, and what must stay as it is.
 
 use hlo_parser::{FusionKind, Instruction, OpClass};
+use petgraph::algo::dominators;
+use petgraph::graph::DiGraph;
 
-use super::body::{Body, Node, NodeId};
+use super::graph::{Body, Node, NodeId};
 
 /// What generates a fusion's code, as far as it limits the copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Emitter {
+pub(crate) enum Emitter {
     Loop,
     /// XLA:GPU's emitters for reductions, transposes and the like, which it picks by the body.
     Input,
@@ -24,7 +26,7 @@ impl Emitter {
 }
 
 /// Each list is indexed by node.
-pub(super) struct Flow<'b, 'm> {
+pub(crate) struct Flow<'b, 'm> {
     pub body: &'b Body<'m>,
     pub emitter: Emitter,
     pub users: Vec<Vec<NodeId>>,
@@ -96,23 +98,18 @@ impl<'b, 'm> Flow<'b, 'm> {
 
     /// For each node, the nearest one through which all its paths to the root pass.
     pub fn post_dominators(&self) -> Vec<Option<NodeId>> {
-        let mut parents = vec![None; self.users.len()];
-        for id in (0..self.body.root()).rev() {
-            // A post-dominator comes later than its node, so the earlier of two is the one to climb.
-            let meet = |mut a: NodeId, mut b: NodeId| {
-                while a != b {
-                    (a, b) = (parents[a.min(b)].unwrap_or(self.body.root()), a.max(b));
-                }
-                a
-            };
-            parents[id] = self.users[id].iter().copied().reduce(meet);
-        }
-        parents
+        let edges = self.body.nodes.iter().enumerate();
+        let edges = edges.flat_map(|(id, node)| node.operands.iter().map(move |&operand| (id, operand)));
+        let mut reversed = DiGraph::<(), (), usize>::from_edges(edges);
+        // A body of one node has no edge to bring that node in.
+        reversed.add_node(());
+        let found = dominators::simple_fast(&reversed, self.body.root().into());
+        (0..self.users.len()).map(|id| Some(found.immediate_dominator(id.into())?.index())).collect()
     }
 }
 
 /// For each node, whether one of its operands is a source or depends on one.
-pub(super) fn downstream(body: &Body, is_source: impl Fn(NodeId, &Node) -> bool) -> Vec<bool> {
+pub(crate) fn downstream(body: &Body, is_source: impl Fn(NodeId, &Node) -> bool) -> Vec<bool> {
     let mut found: Vec<bool> = Vec::with_capacity(body.nodes.len());
     for node in &body.nodes {
         found.push(node.operands.iter().any(|&at| found[at] || is_source(at, &body.nodes[at])));
