@@ -9,17 +9,18 @@ command -v cargo >/dev/null || fail "cargo was not found. Install Rust 1.88 or n
 "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
     fail "$python is not Python 3.11 or newer. Set PYTHON to one that is"
 
-jax=$("$python" -I python/hloprof/_cuda_choice.py)
-
 [ -x .venv/bin/pip ] || "$python" -m venv .venv
 pip() { .venv/bin/python -m pip --disable-pip-version-check install --quiet "$@"; }
-if [ "$jax" = 'jax[cuda12]' ]; then
-    # JAX would go on loading those of an earlier install.
-    .venv/bin/python -m pip uninstall -qqy jax-cuda13-plugin jax-cuda13-pjrt
-fi
-echo "Installing $jax into .venv" >&2
-pip "$jax>=0.10.2" 'maturin>=1.9,<2' "$@"
+pip 'maturin>=1.9,<2' wrapt
 echo "Building hloprof" >&2
 rm -rf target/wheels
 .venv/bin/maturin build --quiet --release --locked --interpreter .venv/bin/python
 pip --force-reinstall --no-deps target/wheels/*.whl
+
+jax=$(.venv/bin/python -I -c 'from hloprof import _native; print(_native.jax_package())')
+if [[ $jax == 'jax[cuda12]'* ]]; then
+    # JAX would go on loading those of an earlier install.
+    .venv/bin/python -m pip uninstall -qqy jax-cuda13-plugin jax-cuda13-pjrt
+fi
+echo "Installing $jax into .venv" >&2
+pip "$jax" "$@"

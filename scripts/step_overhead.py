@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-
-from hloprof._native import DEFAULT_BUDGET
 from hloprof._options import Options
 from hloprof._probing import Schedule
-from hloprof._recording import Recording
 from hloprof._window import Window
+
+from hloprof._native import DEFAULT_BUDGET
+from hloprof._recording import Recording
 
 EVERY = 20
 """A round is a multiple of this many steps, so that each holds as many recorded ones."""

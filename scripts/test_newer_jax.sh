@@ -15,7 +15,7 @@ install_into() {
     shift
     [ -x "$venv/bin/pip" ] || "${PYTHON:-python3.12}" -m venv "$venv"
     pip() { "$venv/bin/python" -m pip --disable-pip-version-check install --quiet --no-compile "$@"; }
-    pip --upgrade "$@" flax optax 'pytest>=8' pytest-xdist
+    pip --upgrade "$@" wrapt flax optax 'pytest>=8' pytest-xdist
     pip --force-reinstall --no-deps target/wheels/*.whl
 }
 

@@ -7,7 +7,9 @@ from pathlib import Path
 import jax
 from jax.experimental import topologies
 
-from hloprof import _hook, _scope
+from hloprof import _hook, _recording
+from hloprof._host import Host
+from hloprof._jax_private.text import final_text
 
 DUMPS = Path(__file__).parent.parent / "samples" / "dumps"
 NEWER_FIELDS = r"(mem_clock_ghz|reserved_shared_\w+|max_blocks_per_\w+|collective_memory_\w+):.*"
@@ -16,7 +18,7 @@ NEWER_FIELDS = r"(mem_clock_ghz|reserved_shared_\w+|max_blocks_per_\w+|collectiv
 @functools.cache
 def h100s(count):
     jax.devices()
-    _scope.intercept()
+    _recording.intercept()
     _hook._register("cuda")
     config = (DUMPS / "h100.target_config.txtpb").read_text()
     if jax.__version_info__ < (0, 11):
@@ -26,3 +28,35 @@ def h100s(count):
     return list(
         topologies.get_topology_desc(platform="cuda", target_config=config, topology=shape).devices
     )
+
+
+class CompilingHost(Host):
+    """Keeps the final text of each build, and runs nothing."""
+
+    def __init__(self):
+        super().__init__()
+        self.texts = []
+
+    def compile(self, request, text):
+        build = Host.compile(request, text)
+        self.texts.append(final_text(build))
+        return build
+
+    def standalone(self, signature, beside):
+        request, standalone = super().standalone(signature, beside)
+        standalone.load = lambda _: []
+        return request, standalone
+
+    def start(self):
+        return "cuda", 8
+
+    def launch(self, *_):
+        return []
+
+    def open_devices(self, _):
+        pass
+
+    def memory(self, _):
+        pass
+
+    encode = staticmethod(_hook.text_to_proto)

@@ -23,22 +23,31 @@ def _hook_ahead_of_hloprofs():
 
 
 @pytest.fixture
-def stub_of_case():
-    """Gives a jitted function that compiles to a module in CASES, which JAX might never produce."""
+def stub_of_text():
+    """Gives a jitted function that compiles to a given module, which JAX might never produce."""
 
+    def make(text, expected, **options):
+        _stand_in["proto"] = text_to_proto(text)
+
+        def stub(*arguments):
+            return jax.tree.map(lambda _: sum(arguments) + 1, expected)
+
+        return jax.jit(stub, **options)
+
+    yield make
+    _stand_in.clear()
+
+
+@pytest.fixture
+def stub_of_case(stub_of_text):
     def make(case, expected):
         donates = case.startswith("donated")
         if donates and jax.__version_info__ < (0, 11):
             pytest.skip("JAX 0.10 loses donation in a rewrite")
-        _stand_in["proto"] = text_to_proto((CASES / f"{case}.hlo").read_text())
+        text = (CASES / f"{case}.hlo").read_text()
+        return stub_of_text(text, expected, donate_argnums=0 if donates else ())
 
-        def stub(x):
-            return jax.tree.map(lambda _: x + 1, expected)
-
-        return jax.jit(stub, donate_argnums=0 if donates else ())
-
-    yield make
-    _stand_in.clear()
+    return make
 
 
 @pytest.fixture

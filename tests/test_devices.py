@@ -59,8 +59,9 @@ ONE_DIES = f"""{JOIN}
 """
 ONE_STALLS = f"""{JOIN}
     import pathlib, time, jax.numpy as jnp, numpy as np
-    from hloprof._probing_apart import ProbesApart
-    ProbesApart._patience_s = 0.5
+    from hloprof._host import Host
+    wait = Host.wait
+    Host.wait = lambda host, results, limit: wait(host, results, limit and min(limit, 0.5))
     mesh = jax.sharding.Mesh(np.array(jax.devices()), "d")
     x = jax.jit(lambda: jnp.ones((512, 512)), out_shardings=jax.NamedSharding(mesh, jax.P("d")))()
     step, went_on = jax.jit(lambda x: jnp.tanh(x @ x) / jnp.sin(x).sum()), pathlib.Path("went_on")

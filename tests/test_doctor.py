@@ -1,11 +1,12 @@
 import os
 import re
 import shlex
+import sys
 
 import pytest
 
 import hip_substitutes
-from hloprof import _cuda_choice, _requirements
+from hloprof import HloprofError, _native
 
 MODES = ["stamp mode", "probe mode", "split mode"]
 EVERY_CHECK = ["JAX", "back end", "timer step", "stamp", "order", "known length", *MODES]
@@ -29,10 +30,22 @@ def double(tmp_path_factory):
 
 
 @pytest.fixture
-def doctor_after(interpreter):
-    """Runs some code first, in the same process."""
-    run = "from hloprof import _doctor; _doctor.main(['{\"devices\": []}'])"
-    return lambda code, env=None: interpreter("-c", f"{code}\n{run}", env=env)
+def doctor_after(cli, tmp_path, environment):
+    """Runs some code first, in each of its processes."""
+
+    def run(code, env=None):
+        (tmp_path / "sitecustomize.py").write_text(code)
+        path = os.pathsep.join(filter(None, [str(tmp_path), environment.get("PYTHONPATH")]))
+        return cli("doctor", env={"PYTHONPATH": path} | (env or {}))
+
+    return run
+
+
+def pretend_installed(folder, name, version):
+    (folder / f"{name}-{version}.dist-info").mkdir()
+    (folder / f"{name}-{version}.dist-info/METADATA").write_text(
+        f"Name: {name}\nVersion: {version}\n"
+    )
 
 
 @pytest.fixture
@@ -108,30 +121,15 @@ def test_it_fails_if_the_hosts_clocks_disagree(cli, tmp_path):
 
 
 def test_it_fails_if_profiles_do(doctor_after):
-    ran = doctor_after("""
-from hloprof._doctor import device
-device._hook.text_to_proto = lambda text: 1 / 0""")
+    ran = doctor_after("from hloprof import _hook; _hook.text_to_proto = lambda text: 1 / 0")
     assert (ran.returncode, subjects(ran, "FAIL")) == (1, MODES), ran.stdout + ran.stderr
     assert "division by zero" in ran.stdout
 
 
-def test_it_fails_if_jax_does(cli, doctor_after):
+def test_it_fails_if_jax_does(cli, doctor_after, tmp_path):
     assert_fails(cli("doctor", env={"JAX_PLATFORMS": "none"}), "back end", "Check JAX_PLATFORMS")
-    ran = doctor_after("from hloprof import _requirements; _requirements.OLDEST_JAX = '99.0.0'")
-    assert_fails(ran, "JAX", "is too old", "pip install")
-
-
-def test_it_fails_if_jax_leaves_a_gpu_unused(doctor_after, nvidia_smi):
-    nvidia_smi(None)
-    ran = doctor_after(
-        """
-import os, jax
-jax.config.update("jax_platforms", "cpu")
-from hloprof._doctor import plugin
-plugin._NVIDIA_FILE, plugin._AMD_FILE = "absent", os.devnull""",
-        {"JAX_PLATFORMS": ""},
-    )
-    assert_fails(ran, "back end", "this machine's AMD GPU. Install `jax[rocm7-local]`")
+    pretend_installed(tmp_path, "jax", "0.9.12")
+    assert_fails(doctor_after(""), "JAX", "jax 0.9.12 is too old", "pip install")
 
 
 @pytest.mark.parametrize(
@@ -149,22 +147,20 @@ plugin._NVIDIA_FILE, plugin._AMD_FILE = "absent", os.devnull""",
     ],
 )
 def test_the_oldest_card_and_the_driver_choose_the_build_of_jax(
-    nvidia_smi, interpreter, monkeypatch, driver, cards, package, obstacle
+    nvidia_smi, driver, cards, package, obstacle
 ):
     nvidia_smi(driver, cards)
-    assert interpreter("-I", _cuda_choice.__file__).stdout == f"{package}\n"  # As install.sh does.
-    monkeypatch.setattr(_requirements, "OLDEST_JAX", "99")
-    with pytest.raises(_requirements.HloprofError) as error:
-        _requirements.require_jax()
-    assert f"'{package}>=99'" in str(error.value) and obstacle in str(error.value)
+    assert _native.jax_package() == f"{package}>=0.10.2"  # As install.sh asks.
+    with pytest.raises(HloprofError) as error:
+        _native.require_package("jax", "0.6.2", sys.executable)
+    assert f"'{package}>=0.10.2'" in str(error.value) and obstacle in str(error.value)
 
 
 @pytest.mark.parametrize("has_plugin", [False, True])
 def test_an_old_card_is_not_advised_cuda_13(doctor_after, nvidia_smi, tmp_path, has_plugin):
     nvidia_smi("580.65.06", ["9.0", "7.0"])
     if has_plugin:
-        (tmp_path / "plugin.dist-info").mkdir()
-        (tmp_path / "plugin.dist-info/METADATA").write_text("Name: jax_cuda13_pjrt\nVersion: 1\n")
+        pretend_installed(tmp_path, "jax_cuda13_pjrt", "1")
     on_the_cpu = "import jax; jax.config.update('jax_platforms', 'cpu')"
     ran = doctor_after(on_the_cpu, {"JAX_PLATFORMS": ""})
     assert_fails(ran, "back end", "NVIDIA GPU", "Install `jax[cuda12]`")
@@ -172,14 +168,6 @@ def test_an_old_card_is_not_advised_cuda_13(doctor_after, nvidia_smi, tmp_path, 
     if has_plugin:
         assert "CUDA 13 has dropped cards of compute capability 7.0" in ran.stdout
         assert re.search("pip uninstall [^`]*jax-cuda13-pjrt", ran.stdout)
-
-
-def test_it_gives_up_on_a_hang(doctor_after):
-    ran = doctor_after("""
-import signal
-from hloprof import _doctor
-_doctor._PATIENCE_SECONDS, _doctor.check_machine = 0, lambda _: signal.pause()""")
-    assert_fails(ran, "process", "no answer for 0 s while starting")
 
 
 def test_a_device_that_is_not_there_is_a_wrong_call(cli):

@@ -1,15 +1,14 @@
 """The real XLA:GPU compiler, with no GPU, compiles each rewrite of the sample dumps."""
 
-import math
 import re
 from pathlib import Path
 
+import jax
 import pytest
 
-from absent_gpus import DUMPS, h100s
+from absent_gpus import DUMPS, CompilingHost, h100s
 from awkward import CASES
-from hloprof import _hook, _native
-from hloprof._replay.program import Program
+from hloprof import _native
 from recorded import path_of
 from schedules import schedule
 
@@ -22,11 +21,14 @@ NEEDS_A_DEVICE = "xla.gpu.ext.cub_sort_pairs"
 
 
 @pytest.fixture
-def compile_for_h100():
+def compile_for_h100(monkeypatch):
+    devices = h100s(4)
+    monkeypatch.setattr(jax, "local_devices", lambda: devices)
+
     def compile_text(text):
-        dump = _native.Dump(text.replace(NEEDS_A_DEVICE, _native.STAMP_TARGET))
-        program = Program(dump, h100s(math.prod(dump.replicas_and_partitions)))
-        return _hook.compile_text(program.request, program.text).hlo_modules()[0].to_string()
+        host = CompilingHost()
+        _native.perform(host, {"Try": text.replace(NEEDS_A_DEVICE, _native.STAMP_TARGET)})
+        return host.texts[0]
 
     return compile_text
 

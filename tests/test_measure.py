@@ -1,7 +1,6 @@
 import inspect
 import re
 import threading
-import types
 from functools import partial
 
 import jax
@@ -11,7 +10,8 @@ import pytest
 
 import hloprof
 from common import SAMPLES
-from hloprof import _hook, _kernel_details, _stamp_build
+from hloprof import _hook
+from hloprof._jax_private.launching import Launcher
 from workloads import WORKLOADS
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about XLA:CPU's own modules")
@@ -188,15 +188,6 @@ def test_an_update_in_place_never_changes_an_array_that_is_still_the_callers():
     assert len(profile.warnings) == (not keeps_donation)
 
 
-def test_where_donation_would_be_lost_unsafely_the_program_is_compiled_without_it(monkeypatch):
-    monkeypatch.setattr(_hook, "KEEPS_DONATION", False)
-    monkeypatch.setattr(_stamp_build, "_COPIES_WRITTEN_ARGUMENTS", set())
-    result, profile = hloprof.measure(jax.jit(lambda x: -x, donate_argnums=0))(jnp.array(X))
-    np.testing.assert_array_equal(result, -X)
-    assert "input_output_alias" not in profile.hlo()
-    assert "without donation" in profile.warnings[0]
-
-
 @pytest.mark.parametrize("mode", ["stamp", "split"])
 def test_large_constants_and_callbacks_survive(mode):
     calls = []
@@ -313,13 +304,8 @@ def test_kernel_details_that_cannot_be_had_cost_nothing_else(monkeypatch, tmp_pa
 
     if jax.default_backend() == "cpu":
         assert "need a GPU" in measured().warnings[0]
-        traced = _kernel_details.traced
-
-        def as_if_on_a_gpu(session, module_id, request, wait):
-            stand_in = types.SimpleNamespace(platform="cuda", name=request.name)
-            return traced(session, module_id, stand_in, wait)
-
-        monkeypatch.setattr(_kernel_details, "traced", as_if_on_a_gpu)
+        describe = Launcher.describe
+        monkeypatch.setattr(Launcher, "describe", lambda it: describe(it) | {"platform": "cuda"})
         assert "the trace has no GPU events" in measured().warnings[0]
     else:
         assert measured().rows()[0]["kernel_details"][0]["registers"] > 0

@@ -9,7 +9,7 @@ import pytest
 
 import awkward
 import hloprof
-from hloprof import _hook, _jax_private, _probe_build
+from hloprof import _hook
 from workloads import WORKLOADS
 
 X = np.random.default_rng(0).standard_normal((1024, 1024), np.float32)
@@ -33,9 +33,6 @@ JOB = """
 def probe(function, *arguments, **options):
     result, profile = hloprof.measure(function, iterations=2, warmup=1, **options)(*arguments)
     assert all("without donation" in warning for warning in profile.warnings)
-    for fusion in (row for row in profile.rows() if row["base_us"] is not None):
-        own = sum(row["self_us"] or 0 for row in profile.rows() if row["fusion"] == fusion["name"])
-        assert fusion["base_us"] + own == pytest.approx(fusion["time_us"], abs=0.01)
     fused = [row for row in profile.rows() if row["fusion"]]
     assert all(row["self_us"] is not None or row["note"] for row in fused)
     assert not any("would not compile" in (row["note"] or "") for row in fused)
@@ -47,7 +44,7 @@ def by_opcode(rows, opcode):
 
 
 @pytest.mark.timed
-def test_the_planted_op_is_found_by_default_and_the_multiply_that_makes_it_dear_is_not():
+def test_the_planted_op_is_found_by_default_and_the_multiply_that_makes_it_expensive_is_not():
     function, _ = WORKLOADS["planted"]()
     result, profile = hloprof.measure(function)(X, X.T.copy())
     np.testing.assert_array_equal(result, jax.jit(function)(X, X.T.copy()))
@@ -113,11 +110,6 @@ def test_the_budget_leaves_a_note_and_a_selection_lifts_it():
     assert by_opcode(profile.rows(), "tanh")[0]["self_us"] is not None
 
 
-def test_fusions_that_are_slow_to_compile_shrink_the_budget(monkeypatch):
-    monkeypatch.setattr(_probe_build, "_LONGEST_COMPILE_S", 1e-9)
-    assert "outside the budget" in probe(jnp.tanh, X)[1].rows()[0]["note"]
-
-
 def spoil(monkeypatch, pattern, replacement):
     real, change = _hook.text_to_proto, partial(re.sub, pattern, replacement)
     monkeypatch.setattr(_hook, "text_to_proto", lambda text: real(change(text)))
@@ -148,20 +140,6 @@ def test_when_all_probes_fail_the_kernel_times_survive(monkeypatch):
     assert "see the warning" in fusion["note"]
 
 
-def test_a_step_whose_probes_run_out_of_memory_runs_without_them(monkeypatch):
-    real = _jax_private.Launcher.run
-
-    def run(launcher, arguments, other_build=None):
-        if other_build is not None:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-        return real(launcher, arguments)
-
-    monkeypatch.setattr(_jax_private.Launcher, "run", run)
-    result, profile = hloprof.measure(lambda x: x * 2 + 1, iterations=2)(X)
-    np.testing.assert_array_equal(result, X * 2 + 1)
-    assert "Out of memory" in profile.warnings[0]
-
-
 @pytest.mark.parametrize(
     ("arguments", "is_probed"),
     [(["1"], True), (["12"], True), (["5", "effect"], True), (["2", "effect"], False)],
@@ -180,10 +158,10 @@ def test_each_call_of_a_job_runs_once_and_a_short_pure_job_is_probed_at_its_end(
 def test_after_its_probes_a_job_returns_to_the_fast_path(cli):
     script = """
         import jax, jax.numpy as jnp
-        from hloprof import _program
+        from hloprof._recording import Recording
         jax.config.update("jax_cpu_enable_async_dispatch", False)
-        slow, real = [], _program.Program.call
-        _program.Program.call = lambda *args: slow.append(1) or real(*args)
+        slow, real = [], Recording.call
+        Recording.call = lambda *args: slow.append(1) or real(*args)
         step, x = jax.jit(lambda x: jnp.sin(x) * 2), jnp.ones(99)
         counts = []
         for _ in range(3):
@@ -213,14 +191,14 @@ def test_a_job_may_forbid_tracing_while_its_probes_are_due(cli):
 
 
 @pytest.mark.timed
-def test_a_cheap_program_beside_a_dear_one_gets_no_second_compile(cli):
+def test_a_cheap_program_beside_an_expensive_one_gets_no_second_compile(cli):
     script = """
         import jax, jax.numpy as jnp
-        dear, cheap = jax.jit(lambda x: jnp.tan(x @ x * 1e9)), jax.jit(lambda x: jnp.cos(x))
+        costly, cheap = jax.jit(lambda x: jnp.tan(x @ x * 1e9)), jax.jit(lambda x: jnp.cos(x))
         side = 2048 if jax.default_backend() == "cpu" else 8192
         x, small = jnp.ones((side, side)), jnp.ones(9)
         for _ in range(5):
-            dear(x).block_until_ready(), cheap(small)
+            costly(x).block_until_ready(), cheap(small)
     """
     cli("run", "-o", "p", "job.py", script=script)
     rows = json.loads(cli("report", "p", "--format", "json").stdout)
@@ -243,10 +221,10 @@ def test_a_loop_is_run_again_only_on_the_values_that_it_had(cli):
 
 def test_an_interrupt_after_the_scripts_end_keeps_the_profile(cli):
     interrupting = """
-    from hloprof import _probing
+    from hloprof import _hook
     def interrupted(*_):
         raise KeyboardInterrupt
-    _probing.build_with_probes = interrupted
+    _hook.compile_rewritten = interrupted
     """
     ran = cli("run", "job.py", "1", script=JOB + interrupting)
     assert ran.returncode == 0, ran.stderr

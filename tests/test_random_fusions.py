@@ -2,13 +2,10 @@
 
 import random
 
-import jax
 import numpy as np
 import pytest
 
-from hloprof import _hook
-from hloprof._native import Dump, Session
-from hloprof._replay.program import Program
+import hloprof
 
 SIDE = 8
 SQUARE, ROW = f"f32[{SIDE},{SIDE}]{{1,0}}", f"f32[{SIDE}]{{0}}"
@@ -68,23 +65,23 @@ def random_fusion(rng):
         total = emit(SQUARE, f"add({total}, {value})")
     body, operands = "\n".join(lines), ", ".join(f"x{n}" for n in range(count))
     parameters = "\n".join(f"x{n} = {SQUARE} parameter({n})" for n in range(count))
-    return f"""HloModule random, is_scheduled=true
+    return (
+        count,
+        f"""HloModule random, is_scheduled=true
         sum {{ a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] add(a, b) }}
         fused {{ {body} }}
         ENTRY main {{ {parameters}
-          ROOT y = {SQUARE} fusion({operands}), kind=kLoop, calls=fused }}"""
+          ROOT y = {SQUARE} fusion({operands}), kind=kLoop, calls=fused }}""",
+    )
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_a_split_fusion_computes_the_same(seed):
-    program = Program(Dump(random_fusion(random.Random(seed))), jax.local_devices()[:1])
-    request, session = program.request, Session("split", [], 0)
-    _hook.set_up(request.local_devices)
-    _, split = session.rewrite((program.text, program.text), request.platform, "split")
-    program.load(lambda given: given.generate(seed))
-    (expected,), (found,) = (
-        program.fetch(program.run(_hook.compile_text(request, text)))
-        for text in (program.text, split)
-    )
+def test_a_split_fusion_computes_the_same(seed, stub_of_text):
+    count, text = random_fusion(random.Random(seed))
+    arguments = np.random.default_rng(seed).standard_normal((count, SIDE, SIDE), np.float32)
+    function = stub_of_text(text, arguments[0])
+    expected = function(*arguments)
+    found, profile = hloprof.measure(function, "split", iterations=1, warmup=1)(*arguments)
     np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
-    assert all(row["alone_us"] is not None for row in session.finish().rows() if row["fusion"])
+    fused = [row["alone_us"] for row in profile.rows() if row["fusion"] == "y"]
+    assert len(fused) > 2 and None not in fused

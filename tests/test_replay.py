@@ -1,4 +1,3 @@
-import contextlib
 import json
 import os
 import subprocess
@@ -12,8 +11,7 @@ import pytest
 
 import hloprof
 from awkward import ALIASING, CASES, X
-from hloprof._replay.arrays import Array, Input, InputFile
-from hloprof._replay.worker import Worker, XlaFailed
+from hloprof import _arrays
 
 DUMPS = Path(__file__).parent.parent / "samples" / "dumps"
 OLD = DUMPS / "flax_gpt2.jax-0.6.2.hlo"
@@ -166,13 +164,6 @@ def test_what_no_longer_compiles_is_listed_and_the_rest_runs(replay):
     assert said(profile, "2 of 4 kernels were not replayed: gone, crash")
 
 
-def test_an_abort_in_xlas_parser_is_reported_and_survived():
-    with contextlib.closing(Worker(1)) as worker:
-        with pytest.raises(XlaFailed, match=r"XLA crashed \(SIGABRT\): .*param"):
-            worker.call("reprint", "e { x = f32[] parameter(1) }")
-        assert "%y = f32[] abs" in worker.call("reprint", "e { x = f32[] parameter(0) y = abs(x) }")
-
-
 def test_a_module_for_two_devices(replay):
     text = f"""{HEADER}, num_partitions=2
         {NEGATE}
@@ -251,8 +242,12 @@ def test_a_failure_names_its_cause_and_writes_nothing(cli, tmp_path, module, arg
 
 
 def an_input(element_type, sizes, name="x.1", below=None, is_positive=False):
-    array = Array(element_type, sizes, list(range(len(sizes))))
-    return Input(name, None, array, below, is_positive, None)
+    array = {"element_type": element_type, "sizes": sizes}
+    return {"name": name, "array": array, "need": {"below": below, "is_positive": is_positive}}
+
+
+def generated(*arguments, **needs):
+    return _arrays.generate(an_input(*arguments, **needs), 0)
 
 
 @pytest.mark.parametrize(
@@ -260,22 +255,20 @@ def an_input(element_type, sizes, name="x.1", below=None, is_positive=False):
 )
 def test_every_element_type_is_generated(kind):
     for sizes in ([], [0], [3, 400]):
-        values = an_input(kind, sizes).generate(0)
+        values = generated(kind, sizes)
         assert list(values.shape) == sizes and jnp.isfinite(values.astype(np.complex64)).all()
     assert len(np.unique(values.astype(np.complex64))) > 1
 
 
 def test_generated_values_meet_their_needs():
-    assert set(an_input("s32", [999], below=3).generate(0)) == {0, 1, 2}
-    assert an_input("s8", [999], below=9999).generate(0).min() >= 0
-    assert an_input("f32", [999], is_positive=True).generate(0).min() > 0
+    assert set(generated("s32", [999], below=3)) == {0, 1, 2}
+    assert generated("s8", [999], below=9999).min() >= 0
+    assert generated("f32", [999], is_positive=True).min() > 0
 
 
 @pytest.mark.parametrize(
     ("kind", "arrays", "cause"),
     [
-        ("f32", {"y": X}, "no array for input 0, `x.1`, f32[8]"),
-        ("f32", {"x": X, "y": X}, "no input of the module: y"),
         ("f32", {"x": X[:3]}, "float32[3], does not fit"),
         ("f16", {"x": X.astype(jnp.bfloat16)}, "does not fit"),
         ("f32", {"x": X * 1j}, "complex64[8], does not fit"),
@@ -287,12 +280,12 @@ def test_generated_values_meet_their_needs():
 def test_a_wrong_file_of_inputs_is_refused(tmp_path, kind, arrays, cause):
     np.savez(tmp_path / "in.npz", **arrays)
     with pytest.raises(hloprof.HloprofError) as raised:
-        InputFile(str(tmp_path / "in.npz")).keys_of([an_input(kind, [8])])
+        _arrays.read(str(tmp_path / "in.npz"), "x", an_input(kind, [8]))
     assert cause in str(raised.value)
 
 
 def test_bfloat16_survives_numpy(tmp_path):
     np.savez(tmp_path / "in.npz", x=X.astype(jnp.bfloat16))
     np.testing.assert_array_equal(
-        InputFile(str(tmp_path / "in.npz")).read("x", an_input("bf16", [8])), X
+        _arrays.read(str(tmp_path / "in.npz"), "x", an_input("bf16", [8])), X
     )

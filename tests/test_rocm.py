@@ -59,12 +59,13 @@ def test_a_build_for_rocm_tunes_alone_and_asks_for_no_graphs(monkeypatch):
     arguments = {
         "backend": backend,
         "executable_devices": [SimpleNamespace(process_index=index) for index in (0, 1)],
-        "compile_options": (options := SimpleNamespace(env_option_overrides=[])),
+        "compile_options": SimpleNamespace(env_option_overrides=[]),
     }
-    request = compiling.CompileRequest(defaultdict(list, arguments), lambda: None)
+    monkeypatch.setattr(compiling, "name_of", str)
     monkeypatch.setattr(
-        compiling.compiler, "backend_compile_and_load", lambda *_: options.env_option_overrides
+        compiling.compiler, "backend_compile_and_load", lambda *it: it[3].env_option_overrides
     )
+    request = compiling.CompileRequest(defaultdict(list, arguments))
     assert request.platform == "rocm"
     assert request.bypassing_the_cache() == [("xla_gpu_shard_autotuning", False)]
 

@@ -32,7 +32,7 @@ OPEN = """
 import ctypes, sys
 from hloprof import _native
 for path in sys.argv[1:]: ctypes.CDLL(path)
-try: _native.describe_device("rocm", 0)
+try: _native.open_device("rocm", 0, 0, "", None)
 except _native.HloprofError as error: print(error)
 """
 

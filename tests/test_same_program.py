@@ -8,17 +8,18 @@ import functools
 import itertools
 import os
 import re
+import types
 
 import numpy as np
 import pytest
 from jax.sharding import Mesh
 
-from absent_gpus import h100s
+from absent_gpus import CompilingHost, h100s
 from gpu_programs import AXIS, PROGRAMS, SIGNS
-from hloprof import _hook, _memory, _native, _stamp_build
-from hloprof._jax_private import Optimized, Source, final_text
-from hloprof._probe_build import build_with_probes
-from hloprof._probing_apart import build_apart
+from hloprof import HloprofError
+from hloprof._jax_private.sources import FinalModule, Source
+from hloprof._jax_private.text import final_text
+from hloprof._native import Options, Program, Session
 from schedules import schedule
 
 pytest.importorskip("jax_cuda13_plugin", reason="see scripts/test_newer_jax.sh")
@@ -51,20 +52,25 @@ def untimed(text):
 @functools.lru_cache(1)
 def plain_build(name, devices):
     lowered = PROGRAMS[name](Mesh(np.array(h100s(devices)), AXIS))
-    return Source(lowered._lowering), Optimized.of(lowered.compile().runtime_executable())
+    return Source(lowered._lowering), lowered.compile().runtime_executable()
 
 
-@pytest.fixture(autouse=True)
-def _devices_have_room(monkeypatch):
-    monkeypatch.setattr(_memory, "_needed_and_free", lambda *_: None)
-
-
-def _compile_without_donation(source, plain, mode):
-    """JAX 0.10 loses it, so no code may count on it."""
-    first = _stamp_build.with_stamps(_native.Session(mode, [], 12), source, plain)
-    built = final_text(first.executable)
-    assert "input_output_alias=" not in first.text + built
-    assert (first.mode, list(untimed(built))) == (mode, [])
+def builds(source, plain, mode, ops=None, **facts):
+    """The final text of each build that `measure` makes."""
+    described = {
+        **dict(name="step", platform="cuda", devices=source.device_count, has_source=True),
+        **dict.fromkeys(["spans_processes", "is_library_function", "has_effects"], False),
+        **dict(donates=source.donates, can_wait_on_fast_path=True, **facts),
+    }
+    executable = types.SimpleNamespace(
+        describe=lambda: described, final_module=lambda: FinalModule(source, plain)
+    )
+    host, program = CompilingHost(), Program()
+    session = Session(host, Options.for_measure((mode, ops, 12, False), 1, 1))
+    with pytest.raises(HloprofError, match="did not run"):
+        session.benchmark(lambda _: session.call(program, executable, ()))
+    session.close()
+    return host.texts
 
 
 @pytest.mark.parametrize(("name", "devices", "mode"), CASES)
@@ -72,36 +78,34 @@ def test_a_build_has_the_plain_ops_in_their_order_and_times_each(
     name, devices, mode, capfd, monkeypatch
 ):
     source, plain = plain_build(name, devices)
-    assert [sign for sign in SIGNS[name] if not re.search(sign, plain.text)] == []
-    if source.donates and not _hook.KEEPS_DONATION:
-        _compile_without_donation(source, plain, mode)
+    text = final_text(plain)
+    assert [sign for sign in SIGNS[name] if not re.search(sign, text)] == []
+    if source.donates and not CompilingHost().keeps_donation():
+        # JAX 0.10 loses it, so no code may count on it.
+        built = builds(source, plain, mode)[0]
+        assert ("input_output_alias=" in built, list(untimed(built))) == (False, [])
         return
-    if "__cudnn$" not in plain.text:
+    if "__cudnn$" not in text:
         monkeypatch.delattr(Source, "request")  # XLA must not optimize the program again.
     capfd.readouterr()
-    session = _native.Session(mode, [], 12)
-    first = _stamp_build.with_stamps(session, source, plain)
-    expected, built = without_ours(plain.text), final_text(first.executable)
+    expected, (built, *probed) = without_ours(text), builds(source, plain, mode)
     if mode == "split":
         whole = {op for ops in expected.values() for op, opcode in ops if opcode != "fusion"}
-        assert without_ours(built, whole) == without_ours(plain.text, whole)
+        assert without_ours(built, whole) == without_ours(text, whole)
     else:
         assert without_ours(built) == expected
     assert list(untimed(built)) == []
+    assert list(map(without_ours, probed)) == [expected] * (mode == "probe")
     if mode == "probe":
-        probed = final_text(build_with_probes(session, first))
-        assert without_ours(probed) == expected
-        apart = final_text(build_apart(session, first)[1])
+        _, apart = builds(source, plain, mode, spans_processes=True)
         assert " fusion(" in apart and "replica_groups" not in apart
-    assert (
-        first.mode,
-        re.findall(r"hloprof: warning.*|^[WE]\d+ .*", capfd.readouterr().err, re.M),
-    ) == (mode, [])
+    assert re.findall(r"hloprof: warning.*|^[WE]\d+ .*", capfd.readouterr().err, re.M) == []
 
 
 def test_the_op_in_an_async_start_selects_its_start_and_its_done():
     source, plain = plain_build("collectives_beside_work", 4)
-    session = _native.Session("stamp", [plain.wrapped_ops["all-to-all-start"]], 0)
-    built = final_text(_stamp_build.with_stamps(session, source, plain).executable)
+    ops = (op for it in plain.hlo_modules()[0].computations() for op in it.instructions())
+    wrapped = next(op for op in ops if op.name == "all-to-all-start").async_wrapped_root()
+    (built,) = builds(source, plain, "stamp", wrapped.name)
     timed = {op for ops in without_ours(built).values() for op, _ in ops} - set(untimed(built))
     assert {op for op in timed if "fusion" not in op} == {"all-to-all-start", "all-to-all-done"}

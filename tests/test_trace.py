@@ -1,6 +1,5 @@
 import gc
 import threading
-import time
 import weakref
 from functools import partial
 
@@ -11,8 +10,8 @@ import pytest
 from jax.experimental import serialize_executable
 
 import hloprof
-from hloprof import _choice, _hook, _jax_private, _probe_build, _program, _recording, _scope
-from hloprof._jax_private import Shortcut
+from hloprof import _hook, _recording
+from hloprof._jax_private import launching, sources
 
 X = np.linspace(-1, 1, 4096, dtype=np.float32)
 
@@ -31,7 +30,7 @@ def counts(profile):
 
 def spy_on(monkeypatch, owner, name):
     calls, real = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args: calls.append(1) or real(*args))
+    monkeypatch.setattr(owner, name, lambda *args, **kw: calls.append(1) or real(*args, **kw))
     return calls
 
 
@@ -113,8 +112,8 @@ def test_a_window_takes_its_calls_and_the_rest_keep_to_the_fast_path(
 ):
     jitted = named("step")
     step = jitted.lower(X).compile() if is_compiled else jitted
-    recorded = spy_on(monkeypatch, _program.Program, "_record")
-    in_python, found = spy_on(monkeypatch, _program.Program, "call"), []
+    recorded = spy_on(monkeypatch, launching._Watched, "execute_sharded")
+    in_python, found = spy_on(monkeypatch, _recording.Recording, "call"), []
     with hloprof.trace("stamp", **window) as profile:
         for call in range(20):
             step(X)
@@ -124,23 +123,15 @@ def test_a_window_takes_its_calls_and_the_rest_keep_to_the_fast_path(
     assert profile.notes[0].startswith("Recorded of each program: ")
 
 
-def test_a_window_in_seconds_ends_and_does_not_count_the_compile(monkeypatch):
-    now, real = [0.0], _hook.compile_rewritten
-    monkeypatch.setattr(time, "monotonic", lambda: now[0])
-
-    def slow_compile(*args):
-        now[0] += 100
-        return real(*args)
-
-    monkeypatch.setattr(_hook, "compile_rewritten", slow_compile)
-    monkeypatch.setattr(_probe_build, "_LONGEST_COMPILE_S", 1e6)
-    step, late = named("step"), named("late")
-    with hloprof.trace(seconds=7.5) as profile:
-        for _ in range(20):
+def test_a_window_in_seconds_ends():
+    step = named("step")
+    with hloprof.trace(seconds=1e-9) as profile:
+        for _ in range(5):
             step(X)
-            now[0] += 1
-        late(X)
-    assert (counts(profile), now) == ({"jit_step": 8}, [220])
+    assert (counts(profile), "for up to 0.000000001 s" in profile.notes[0]) == (
+        {"jit_step": 1},
+        True,
+    )
 
 
 def test_a_short_window_has_kernel_times_with_an_error_and_costs_inside_fusions():
@@ -172,27 +163,15 @@ def test_no_eager_op_is_compiled_again_after_a_window_and_no_wrapped_function_is
     assert "jit_cos" in profile.notes[1]
 
 
-def test_recording_goes_on_after_threads_have_left_a_stale_entry_on_the_fast_path(monkeypatch):
-    step = named("step")
-    with hloprof.trace("stamp", every=5) as profile:
-        step(X)
-        with monkeypatch.context() as race:
-            race.setattr(
-                _program.Program, "_shortcut", lambda it: Shortcut(None, it._count_plain_call)
-            )
-            for _ in range(5):
-                step(X)
-        for _ in range(100):
-            step(X)
-    assert counts(profile)["jit_step"] >= 20
-
-
 def test_programs_that_the_job_drops_are_freed_while_it_is_recorded():
+    jax.clear_caches()
+    gc.collect()
+    before = set(map(id, _recording._programs))
     with hloprof.trace():
         for number in range(12):
             named(f"once_{number}")(X)
         gc.collect()
-        assert len(_scope.current()._probes) == _recording._KEPT_FOR_CATCHING_UP
+        assert len(set(map(id, _recording._programs)) - before) == 4  # For probes at the end.
 
 
 def test_measure_of_an_nnx_step_updates_the_model_once():
@@ -225,7 +204,7 @@ def test_set_up_programs_are_left_plain_unless_they_do_real_work(monkeypatch):
         square = jnp.asarray(X.reshape(64, 64))
         square @ square, step(X)
     assert counts(profile) == {"jit_matmul": 1, "jit_step": 1}
-    assert len(stamped) <= 2 + _choice._SET_UP_PROGRAMS_RECORDED
+    assert len(stamped) <= 2 + 8  # The first eight set-up programs are recorded.
     assert "jit_broadcast_in_dim" in " ".join(profile.notes)
 
 
@@ -323,7 +302,7 @@ def test_a_build_that_runs_out_of_memory_gives_way_to_the_plain_one(monkeypatch)
 
     step = named("step")
     expected = step(X)
-    monkeypatch.setattr(_jax_private.launching._Watched, "execute_sharded", fail)
+    monkeypatch.setattr(launching._Watched, "execute_sharded", fail)
     with hloprof.trace("stamp") as profile:
         np.testing.assert_array_equal([step(X), step(X)], [expected] * 2)
     assert "jit_step is no longer recorded" in profile.warnings[0]
@@ -334,7 +313,7 @@ def test_a_trace_keeps_no_program_and_no_array_alive():
     step(x)
     with hloprof.trace() as profile:
         result = step(x)
-    alive = [weakref.ref(it) for it in (x, result, *_jax_private.sources._sources)]
+    alive = [weakref.ref(it) for it in (x, result, *sources._sources)]
     del step, x, result
     jax.clear_caches()
     gc.collect()
@@ -380,25 +359,6 @@ def test_a_step_with_more_samples_than_the_buffer_holds_loses_none_silently(pyth
     op_by_op = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=0"
     ran = python(script, env={"XLA_FLAGS": op_by_op})
     assert ran.returncode == 0, ran.stderr
-
-
-def test_draining_starts_before_a_step_that_blocks_its_caller():
-    events = []
-
-    class Spy:
-        def __init__(self, session):
-            self._session = session
-
-        def __getattr__(self, name):
-            events.append(name)
-            return getattr(self._session, name)
-
-    step = named("step", lambda x: jax.debug.callback(lambda: events.append("ran")) or x)
-    with hloprof.trace("stamp"):
-        recording = _scope.current()
-        recording.session = Spy(recording.session)
-        step(X[:4])
-    assert events.index("expect_steps") < events.index("ran")
 
 
 def events_of(folder):

@@ -10,8 +10,10 @@ import pytest
 
 import hloprof
 from common import faults
-from hloprof import _hook, _program
-from hloprof._jax_private import Source, launching, text
+from hloprof import _hook
+from hloprof._host import Host
+from hloprof._jax_private import launching, sources
+from hloprof._jax_private.sources import Source
 
 MODES = ["stamp", "probe", "split"]
 X = np.linspace(-1, 1, 4096, dtype=np.float32)
@@ -84,7 +86,7 @@ def test_constants_keep_every_bit(mode):
 def test_a_large_constant_never_becomes_text(mode, monkeypatch):
     table, lengths, parse = np.sin(np.arange(1 << 20, dtype=np.float32)), [], _hook.text_to_proto
     monkeypatch.setattr(_hook, "text_to_proto", lambda it: lengths.append(len(it)) or parse(it))
-    monkeypatch.setattr(text, "_LARGEST_PROTO_IN_MEMORY", table.size)
+    monkeypatch.setattr(sources, "_LARGEST_PROTO_IN_MEMORY", table.size)
     step = jax.jit(lambda x: jnp.tanh(table * x) + 1)
     results, profile = traced(step, 3.0, mode=mode)
     np.testing.assert_allclose(np.array(results), [step(3.0)] * 7, atol=1e-6)
@@ -201,14 +203,15 @@ def test_a_step_that_fails_after_its_launch_is_taken_again_only_if_nothing_could
             jax.debug.callback(lambda: calls.append(1))
         return jnp.sin(x) * 2
 
-    def has_ended(results, _):
+    def wait(_, results, patience):
         jax.block_until_ready(results)
         if errors:
             raise errors.pop()
+        return True
 
-    if kind == "donation" and not _hook.KEEPS_DONATION:
+    if kind == "donation" and not Host().keeps_donation():
         pytest.skip("JAX 0.10 loses donation in a rewrite")
-    monkeypatch.setattr(_program, "has_ended", has_ended)
+    monkeypatch.setattr(Host, "wait", wait)
     step = jax.jit(step, donate_argnums=0 if kind == "donation" else ())
     _, profile = traced(lambda: step(jax.device_put(X)), calls=3)
     jax.effects_barrier()

@@ -1,9 +1,15 @@
 """The `hloprof` command."""
 
+import signal
 import sys
 
 from hloprof import _native
-from hloprof._interrupt import let_ctrl_c_kill
+
+
+def let_ctrl_c_kill() -> None:
+    """Python's own handler would not run until the native code returned."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def main() -> None:

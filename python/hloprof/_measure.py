@@ -5,10 +5,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from hloprof._native import DEFAULT_BUDGET, DEFAULT_MODE, Profile
-from hloprof._options import Options, Patterns, as_list
+from hloprof._native import DEFAULT_BUDGET, DEFAULT_MODE, Options, Profile
 from hloprof._requirements import require_jax
-from hloprof._window import require_count
+from hloprof._trace import Patterns
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,15 +40,12 @@ def measure(
     """
     if not callable(f):
         raise TypeError(f"measure takes a function, not {type(f).__name__}: measure(f)(*args)")
-    require_count("iterations", iterations, 1)
-    require_count("warmup", warmup, 1)
-    options = Options(mode, as_list(ops), budget, kernel_details=kernel_details)
+    options = Options.for_measure((mode, ops, budget, kernel_details), warmup, iterations)
     require_jax()
 
     import jax
 
-    from hloprof._probing import Schedule
-    from hloprof._recording import Recording
+    from hloprof import _recording, _scope
 
     is_jitted = hasattr(f, "lower") or isinstance(f, jax.stages.Compiled)
     jitted: Any = f if is_jitted else jax.jit(f)
@@ -59,31 +55,20 @@ def measure(
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, kwargs))):
             raise TypeError("measure needs real arrays: call it outside jit, grad and vmap")
         fresh_arguments = _argument_source(jitted, args, kwargs)
-        schedule = Schedule.after_timed_runs(warmup, iterations)
-        recording = Recording(options, schedule, "the function ran no JAX program")
+        recording = _recording.Recording(options)
         result: Any = None
 
-        def run(run_args: Any, run_kwargs: Any) -> None:
+        def step(is_last: bool) -> None:
             nonlocal result
-            result = None  # Two results at once might not fit on the device.
-            with recording.on_this_thread():
-                result = jitted(*run_args, **run_kwargs)
-            recording.wait()
-            jax.block_until_ready(result)  # A failed step raises here.
+            # The last one takes the caller's own arguments, as one plain call would.
+            step_args, step_kwargs = (args, kwargs) if is_last else fresh_arguments()
+            with _scope.on_this_thread(recording):
+                given = jax.block_until_ready(jitted(*step_args, **step_kwargs))
+            result = given if is_last else None  # Two results at once might not fit on the device.
 
-        with contextlib.closing(recording):
-            for _ in range(warmup):
-                run(*fresh_arguments())
-            result = None
-            probe_runs = schedule.steps if recording.prepare_probes() else 0
-            if probe_runs:
-                run(*fresh_arguments())  # After a compile, XLA runs a step outside its GPU graphs.
-            recording.session.end_warm_up()
-            for _ in range(iterations + probe_runs - 1):
-                run(*fresh_arguments())
-            run(args, kwargs)  # The caller's own arguments, as one plain call would take them.
-            recording.catch_up()
-            return result, recording.session.finish()
+        with contextlib.closing(recording.session) as session:
+            profile = session.benchmark(step)
+        return result, profile
 
     return measured
 

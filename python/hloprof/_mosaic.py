@@ -4,33 +4,33 @@ It adds up every kernel on the GPU, and raises if they differ between its iterat
 """
 
 import functools
-import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
-from hloprof._after_import import after_import
+import wrapt
 
-_PROFILER = "jax.experimental.mosaic.gpu.profiler"
+from hloprof import _native, _scope
+
+_WARNING = (
+    "some calls ran plain and were not recorded, as Mosaic's `profiler.measure` would count "
+    "stamps as theirs"
+)
 
 
-@functools.cache
-def give_way(running_plain: Callable[[str], AbstractContextManager[None]]) -> None:
-    def wrap_its_measure() -> None:
-        if (cupti := getattr(sys.modules[_PROFILER], "Cupti", None)) is None:
-            return
-        original = cupti.measure
+def _without_stamps(measured: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """No kernel of hloprof's runs meanwhile, unless another thread is recording."""
+    if (recording := _scope.current()) is not None:
+        recording.session.warn(_WARNING)
+        recording.host.wait_for_builds()
+    with _scope.on_this_thread(None):
+        return _native.without_gpu_drains(lambda: measured(*args, **kwargs))
 
-        @functools.wraps(original)
-        def measure(*args: Any, **kwargs: Any) -> Any:
-            measured = original(*args, **kwargs)
 
-            def without_stamps(*args: Any, **kwargs: Any) -> Any:
-                with running_plain("Mosaic's `profiler.measure` would count stamps as theirs"):
-                    return measured(*args, **kwargs)
+def give_way() -> None:
+    def measure(original: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        return functools.partial(_without_stamps, original(*args, **kwargs))
 
-            return without_stamps
+    def wrap(profiler: Any) -> None:
+        if hasattr(profiler, "Cupti"):
+            wrapt.wrap_function_wrapper(profiler.Cupti, "measure", measure)
 
-        cupti.measure = measure
-
-    after_import(_PROFILER, wrap_its_measure)
+    wrapt.register_post_import_hook(wrap, "jax.experimental.mosaic.gpu.profiler")

@@ -1,18 +1,13 @@
 """`hloprof.trace`."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
-from hloprof._native import DEFAULT_BUDGET, DEFAULT_MODE, HloprofError, Profile, say
-from hloprof._options import Options, Patterns, as_list
+from hloprof._native import DEFAULT_BUDGET, DEFAULT_MODE, Options, Profile
 from hloprof._requirements import require_jax
-from hloprof._window import Window
 
-_IDLE = (
-    "no JAX program ran in the block. A trace records the calls of its own thread, and none "
-    "that are only traced, as inside `jit`"
-)
+Patterns = str | Sequence[str] | None
 
 
 def trace(
@@ -40,33 +35,21 @@ def trace(
       seconds: For how long, from the first recorded call. Compiles do not count.
       every: One call in this many is recorded.
     """
-    window = Window(skip, steps, seconds, every)
-    options = Options(mode, as_list(ops), budget, as_list(modules), window, kernel_details)
+    common = (mode, ops, budget, kernel_details)
+    options = Options.for_trace(common, modules, skip, steps, seconds, every)
     require_jax()
     return _recorded(options)
 
 
 @contextlib.contextmanager
 def _recorded(options: Options) -> Iterator[Profile]:
-    from hloprof._probing import Schedule
-    from hloprof._recording import Recording
+    from hloprof import _recording, _scope
 
-    recording = Recording(options, Schedule.in_a_job(options.window.steps), _IDLE)
-    profile, has_ended_well = Profile._pending(), False
-    try:
-        with recording.on_this_thread():
-            yield profile
-        has_ended_well = True
-    finally:
-        with contextlib.closing(recording):
-            try:
-                recording.wait()
-                if has_ended_well:
-                    recording.catch_up()
-            finally:
-                try:
-                    # Plain steps may be running, and nothing says when they end.
-                    profile._fill(recording.session.finish(options.window.is_everything))
-                except HloprofError as error:
-                    say("warning", str(error))
-                    profile._fill(Profile._empty(str(error)))
+    recording, profile, ended_well = _recording.Recording(options), Profile._pending(), False
+    with contextlib.closing(recording.session) as session:
+        try:
+            with _scope.on_this_thread(recording):
+                yield profile
+            ended_well = True
+        finally:
+            session.end_block(profile, ended_well)

@@ -1,39 +1,45 @@
 //! Where a command's or a job's profile goes.
 
 use std::fs::File;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use pyo3::prelude::*;
+use hloprof_profile::Profile;
+use hloprof_session::{Result, Store};
 
-use crate::profile::Profile;
-use crate::{failure, locked};
+use crate::termination;
 
-#[pyclass(frozen)]
-pub struct Destination(pub Arc<Mutex<hloprof_cli::Destination>>);
+pub struct Destination(pub hloprof_cli::Destination);
 
-#[pymethods]
 impl Destination {
-    /// `output` is a path, "-" or "". The table goes to a copy of `descriptor`, which the script
-    /// may close or replace.
-    #[new]
-    #[pyo3(signature = (output, descriptor, all, announces_path=false))]
-    fn new(output: PathBuf, descriptor: u16, all: bool, announces_path: bool) -> Self {
-        // SAFETY: it is only duplicated, which fails if it is not open.
-        let stream = unsafe { BorrowedFd::borrow_raw(RawFd::from(descriptor)) }.try_clone_to_owned();
+    /// `output` is a path, "-" or "". The table goes to a copy of `stream`, which the script may close or
+    /// replace.
+    pub fn new(output: PathBuf, stream: BorrowedFd<'_>, shows_all: bool, announces_path: bool) -> Self {
         let path = Some(output).filter(|path| !path.as_os_str().is_empty());
-        let destination =
-            hloprof_cli::Destination::new(path, stream.ok().map(File::from), all, announces_path);
-        Self(Arc::new(Mutex::new(destination)))
+        let stream = stream.try_clone_to_owned().ok().map(File::from);
+        Self(hloprof_cli::Destination::new(path, stream, shows_all, announces_path))
+    }
+}
+
+impl hloprof_session::Destination for Destination {
+    fn set_process(&mut self, index: u32) {
+        self.0.set_process(index);
     }
 
-    fn set_process(&self, py: Python<'_>, index: u32) {
-        py.detach(|| locked(&self.0).set_process(index));
+    fn can_save_often(&self) -> bool {
+        self.0.can_save_often()
     }
 
-    fn deliver(&self, py: Python<'_>, profile: &Profile) -> PyResult<()> {
-        let profile = profile.content()?;
-        py.detach(|| locked(&self.0).deliver(profile)).map_err(failure)
+    fn save(&mut self, profile: &Profile) -> Result<()> {
+        Ok(self.0.save(profile)?)
+    }
+
+    fn deliver(&mut self, profile: &Profile) -> Result<()> {
+        Ok(self.0.deliver(profile)?)
+    }
+
+    fn save_on_signals(&self, store: Arc<Store>) -> std::io::Result<()> {
+        termination::save_on_signals(store)
     }
 }

@@ -10,19 +10,15 @@ use pyo3::exceptions::{PyImportError, PyKeyError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict};
 
+use crate::errors::{failure, wrong_value};
+use crate::to_python;
 use crate::views::{named, printed, raised, view};
-use crate::{failure, wrong_value};
 
 const KERNELS_IN_A_CELL: usize = 10;
 
 /// What each op cost. Printing it gives the table.
 #[pyclass(frozen, mapping, module = "hloprof")]
 pub struct Profile(OnceLock<hloprof_profile::Profile>);
-
-/// Goes through JSON, so that Python sees exactly what `report --format json` prints.
-pub fn to_python<'py>(py: Python<'py>, value: &impl serde::Serialize) -> PyResult<Bound<'py, PyAny>> {
-    py.import("json")?.call_method1("loads", (serde_json::to_string(value).map_err(failure)?,))
-}
 
 impl From<hloprof_profile::Profile> for Profile {
     fn from(profile: hloprof_profile::Profile) -> Self {
@@ -31,6 +27,10 @@ impl From<hloprof_profile::Profile> for Profile {
 }
 
 impl Profile {
+    pub fn fill(&self, content: hloprof_profile::Profile) {
+        self.0.get_or_init(|| content);
+    }
+
     pub fn content(&self) -> PyResult<&hloprof_profile::Profile> {
         self.0
             .get()
@@ -49,7 +49,7 @@ impl Profile {
 
 #[pymethods]
 impl Profile {
-    /// One dict for each op and device: the dearest kernel first, each followed by its fused ops.
+    /// One dict for each op and device: the most expensive kernel first, each followed by its fused ops.
     /// It takes the options of `table`, and with `by` gives the lines of that roll-up.
     #[pyo3(signature = (**options))]
     fn rows<'py>(
@@ -107,7 +107,7 @@ impl Profile {
         to_python(py, &steps.collect::<Vec<_>>())
     }
 
-    /// The op's row, by its name or its alias. Where several have it, that of the dearest module and
+    /// The op's row, by its name or its alias. Where several have it, that of the most expensive module and
     /// its first device.
     fn __getitem__<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
         to_python(py, self.find(name)?.ok_or_else(|| PyKeyError::new_err(name.to_owned()))?)
@@ -135,7 +135,7 @@ impl Profile {
         to_python(py, &self.content()?.devices)
     }
 
-    /// A module's optimized HLO, before any rewrite. By default, the dearest module's.
+    /// A module's optimized HLO, before any rewrite. By default, the most expensive module's.
     #[pyo3(signature = (module_id=None))]
     fn hlo(&self, module_id: Option<u32>) -> PyResult<&str> {
         let found = self.content()?.modules.iter().find(|module| module_id.is_none_or(|id| id == module.id));
@@ -186,26 +186,10 @@ impl Profile {
             .map_err(|error| failure(format!("cannot write {}: {error}", path.display())))
     }
 
-    /// From the content of a file.
-    #[staticmethod]
-    fn _from_bytes(content: &[u8]) -> PyResult<Self> {
-        hloprof_profile::Profile::from_bytes(content).map(Self::from).map_err(failure)
-    }
-
-    /// One that cannot be read until `_fill` has been called.
+    /// One that cannot be read until a session has filled it.
     #[staticmethod]
     fn _pending() -> Self {
         Self(OnceLock::new())
-    }
-
-    fn _fill(&self, source: &Self) -> PyResult<()> {
-        self.0.set(source.content()?.clone()).map_err(|_| failure("the profile is already filled"))
-    }
-
-    /// One with no rows.
-    #[staticmethod]
-    fn _empty(warning: String) -> Self {
-        hloprof_profile::Profile::new(vec![warning]).into()
     }
 
     /// The content of the file that `save` writes.

@@ -1,13 +1,12 @@
 //! Says on standard error that a long compile is going on.
 
 use std::io::{IsTerminal, Write, stderr};
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use hloprof_session::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
-use pyo3::prelude::*;
 
 /// Shorter compiles pass in silence.
 const QUIET: Duration = Duration::from_secs(2);
@@ -15,35 +14,27 @@ const FRAME: Duration = Duration::from_millis(100);
 /// A log gets lines instead of a spinner, and few of them.
 const LOG_EVERY: Duration = Duration::from_secs(20);
 
-/// It draws from a thread of its own, as the compiler blocks Python's.
-#[pyclass(frozen)]
-pub struct Progress(Mutex<Option<(Sender<String>, JoinHandle<()>)>>);
+struct Drawing(Option<(Sender<String>, JoinHandle<()>)>);
 
-#[pymethods]
-impl Progress {
-    #[new]
-    #[pyo3(signature = (module, stage, activity="compiling"))]
-    fn new(module: &str, stage: String, activity: &str) -> Self {
-        let (title, (sender, stages)) =
-            (format!("hloprof: {activity} {}", hloprof_report::inert(module)), mpsc::channel());
-        Self(Mutex::new(Some((sender, thread::spawn(move || show(&title, stage, &stages))))))
-    }
-
-    fn stage(&self, stage: String) {
-        if let Ok(Some((sender, _))) = self.0.lock().as_deref() {
-            let _ = sender.send(stage);
-        }
-    }
-
-    fn close(&self) {
-        if let Ok(Some((sender, thread))) = self.0.lock().map(|mut running| running.take()) {
+impl Drop for Drawing {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.0.take() {
             drop(sender);
             let _ = thread.join();
         }
     }
 }
 
-fn show(title: &str, mut stage: String, stages: &Receiver<String>) {
+/// It draws from a thread of its own, as the compiler blocks the caller's.
+pub fn show(activity: &str, module: &str, stage: &str) -> Progress {
+    let title = format!("hloprof: {activity} {}", hloprof_report::inert(module));
+    let (stage, (sender, stages)) = (stage.to_owned(), mpsc::channel());
+    let thread = thread::Builder::new().spawn(move || draw(&title, stage, &stages));
+    let drawing = Drawing(thread.ok().map(|thread| (sender, thread)));
+    Box::new(move |stage| drawing.0.iter().for_each(|(sender, _)| drop(sender.send(stage.to_owned()))))
+}
+
+fn draw(title: &str, mut stage: String, stages: &Receiver<String>) {
     let (began, mut next, mut spinner) = (Instant::now(), QUIET, None);
     loop {
         match stages.recv_timeout(next.saturating_sub(began.elapsed())) {

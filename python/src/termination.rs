@@ -2,6 +2,9 @@
 //!
 //! A handler in Python would wait for the main thread, which may hang in a collective. This one needs
 //! neither that thread nor the interpreter's lock, and leaves the signal's effect as it was.
+//!
+//! signal-hook cannot do this: it calls the job's handler before its own actions, when the process may be
+//! gone, and it installs its handler once, so a job that sets one later would end the saving.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
@@ -10,9 +13,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
+use hloprof_session::Store;
 use libc::{SIG_DFL, SIG_IGN, sighandler_t};
-
-use crate::keeper::Shared;
+use signal_hook::low_level::{emulate_default_handler, signal_name};
 
 const POLL: Duration = Duration::from_millis(20);
 /// The interrupted thread waits this long for the save, and no longer: it may hold a lock that that needs.
@@ -22,14 +25,13 @@ const LONGEST_SAVE: Duration = Duration::from_secs(10);
 
 struct Signal {
     number: c_int,
-    name: &'static str,
     /// What it would do without us, and whether that handler takes three arguments.
     earlier: AtomicUsize,
     takes_info: AtomicBool,
     is_caught: AtomicBool,
 }
 
-static SIGNALS: [Signal; 2] = [Signal::new(libc::SIGTERM, "SIGTERM"), Signal::new(libc::SIGHUP, "SIGHUP")];
+static SIGNALS: [Signal; 2] = [Signal::new(libc::SIGTERM), Signal::new(libc::SIGHUP)];
 static WATCHING_PROCESS: AtomicI32 = AtomicI32::new(0);
 
 fn action_of(number: c_int) -> libc::sigaction {
@@ -42,21 +44,21 @@ fn action_of(number: c_int) -> libc::sigaction {
 }
 
 impl Signal {
-    const fn new(number: c_int, name: &'static str) -> Self {
+    const fn new(number: c_int) -> Self {
         let (takes_info, is_caught) = (AtomicBool::new(false), AtomicBool::new(false));
-        Self { number, name, earlier: AtomicUsize::new(SIG_DFL), takes_info, is_caught }
+        Self { number, earlier: AtomicUsize::new(SIG_DFL), takes_info, is_caught }
     }
 
     fn is_fatal(&self) -> bool {
         self.earlier.load(SeqCst) == SIG_DFL
     }
 
+    fn name(&self) -> &'static str {
+        signal_name(self.number).unwrap_or_default()
+    }
+
     fn die(&self) {
-        // SAFETY: the calls take plain values, and are allowed in a handler.
-        unsafe {
-            libc::signal(self.number, SIG_DFL);
-            libc::kill(libc::getpid(), self.number);
-        }
+        let _ = emulate_default_handler(self.number);
     }
 
     /// Puts our handler in front of the present one, if `may_precede` allows it.
@@ -105,10 +107,10 @@ extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut
 }
 
 /// Only the first call has an effect.
-pub fn save_on_signals(shared: Arc<Shared>) -> std::io::Result<()> {
+pub fn save_on_signals(store: Arc<Store>) -> std::io::Result<()> {
     if WATCHING_PROCESS.swap(std::process::id() as i32, SeqCst) == 0 {
         SIGNALS.iter().for_each(|signal| signal.catch(|_| true));
-        thread::Builder::new().name("hloprof-signals".to_owned()).spawn(move || watch(&shared))?;
+        thread::Builder::new().name("hloprof-signals".to_owned()).spawn(move || watch(&store))?;
     }
     Ok(())
 }
@@ -118,7 +120,7 @@ pub fn die_if_signalled() {
     SIGNALS.iter().filter(|signal| signal.is_caught.load(SeqCst) && signal.is_fatal()).for_each(Signal::die);
 }
 
-fn watch(shared: &Arc<Shared>) {
+fn watch(store: &Arc<Store>) {
     // All handlers in Python share one in C.
     let pythons = action_of(libc::SIGINT).sa_sigaction;
     for signal in SIGNALS.iter().cycle() {
@@ -127,19 +129,21 @@ fn watch(shared: &Arc<Shared>) {
             // Any other handler that has replaced ours may call it, and the two would never end.
             signal.catch(|handler| handler == SIG_DFL || handler == pythons);
         } else if signal.is_fatal() {
-            let (shared, (done, wait)) = (shared.clone(), mpsc::channel::<()>());
+            let (store, (done, wait)) = (store.clone(), mpsc::channel::<()>());
             let _ = thread::Builder::new().spawn(move || {
-                let warning = format!("the job was ended by {}", signal.name);
-                if let Err(error) = shared.deliver(|| shared.snapshot(&warning)) {
-                    hloprof_cli::say("error", &error);
+                let warning = format!("the job was ended by {}", signal.name());
+                if let Err(error) = store.deliver(|| store.snapshot(&warning)) {
+                    hloprof_cli::say("error", &error.cause);
                 }
                 drop(done);
             });
             let _ = wait.recv_timeout(LONGEST_SAVE);
             signal.die();
         } else {
-            shared
-                .save(&format!("this was saved when the job got {}, and lacks any later steps", signal.name));
+            store.save(&format!(
+                "this was saved when the job got {}, and lacks any later steps",
+                signal.name()
+            ));
             signal.is_caught.store(false, SeqCst);
         }
     }

@@ -3,15 +3,16 @@
 use std::io::stdout;
 use std::str::FromStr;
 
-use hloprof_instrument::Selection;
 use hloprof_report::{Screen, View};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use strum::VariantNames;
 
-use crate::profile::{Profile, to_python};
-use crate::{failure, wrong_value};
+use crate::errors::{failure, wrong_value};
+use crate::options::{count, patterns};
+use crate::profile::Profile;
+use crate::to_python;
 
 pub fn named<T: FromStr + VariantNames>(what: &str, name: &str) -> PyResult<T> {
     name.parse()
@@ -23,18 +24,6 @@ pub fn raised(error: hloprof_cli::Error) -> PyErr {
         hloprof_cli::Error::WrongCall(cause) => wrong_value(cause),
         other => failure(other),
     }
-}
-
-fn patterns(value: &Bound<'_, PyAny>) -> PyResult<Selection> {
-    let all: Vec<String> = value.extract().map(|one| vec![one]).or_else(|_: PyErr| value.extract())?;
-    Selection::new(&all).map_err(wrong_value)
-}
-
-fn count(key: &str, value: &Bound<'_, PyAny>, least: usize) -> PyResult<Option<usize>> {
-    let found = value.extract().ok().filter(|&count: &usize| count >= least);
-    found
-        .map(Some)
-        .ok_or_else(|| wrong_value(format!("{key} must be a whole number of at least {least}, not {value}")))
 }
 
 /// Python's `print` may go to a terminal, but a string holds no colours and loses no rows.
@@ -49,14 +38,14 @@ pub fn view(options: Option<&Bound<'_, PyDict>>) -> PyResult<View> {
         match key.extract::<String>()?.as_str() {
             "all" => view.all = value.is_truthy()?,
             "by" => view.by = Some(named("by", &value.extract::<String>()?)?),
-            "depth" => view.depth = count("depth", &value, 1)?,
+            "depth" => view.depth = Some(count("depth", &value, 1)?),
             "device" => view.device = Some(value.extract()?),
             "filter" => view.filter = Some(value.extract()?),
             "modules" => view.modules = patterns(&value)?,
             "ops" => view.ops = patterns(&value)?,
             "sort" => view.sort = named("sort", &value.extract::<String>()?)?,
-            "top" => view.top = count("top", &value, 1)?,
-            "width" => view.screen.width = count("width", &value, hloprof_cli::NARROWEST.into())?,
+            "top" => view.top = Some(count("top", &value, 1)?),
+            "width" => view.screen.width = Some(count("width", &value, hloprof_cli::NARROWEST.into())?),
             other => return Err(PyTypeError::new_err(format!("unexpected keyword argument {other:?}"))),
         }
     }

@@ -3,15 +3,18 @@
 //! An array of another layout crosses the boundary with its dimensions in memory order, and a bitcast
 //! gives it its layout. So its bytes lie as they did in the program, whatever layouts JAX can make.
 
-use hlo_parser::{Instruction, Module, Shape};
+use std::fmt;
+
+use hlo_parser::{Instruction, Module, Shape, bits};
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
 use super::assemble::{self, auxiliary_copy};
 use super::needs::{self, Need};
 use crate::Error;
 use crate::text::{Names, list, require_shape};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Array {
     pub element_type: String,
     pub sizes: Vec<u64>,
@@ -19,7 +22,7 @@ pub struct Array {
     pub major_to_minor: Vec<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Input {
     /// The parameter's, with `#1` for an element of a tuple.
     pub name: String,
@@ -29,7 +32,9 @@ pub struct Input {
     pub need: Need,
     /// The output that takes over its buffer.
     pub donated_to: Option<usize>,
+    #[serde(skip)]
     parameter: usize,
+    #[serde(skip)]
     path: Vec<usize>,
 }
 
@@ -45,7 +50,24 @@ fn is_token(shape: &Shape) -> bool {
     matches!(shape, Shape::Array { element_type: "token", .. })
 }
 
+impl fmt::Display for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}[{}]",
+            self.element_type,
+            self.sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+        )
+    }
+}
+
 impl Array {
+    /// As a host holds it, with at least a byte for each element.
+    pub fn bytes(&self) -> u64 {
+        let element = bits(&self.element_type).unwrap_or(1).div_ceil(8);
+        self.sizes.iter().fold(element.into(), |bytes, &size| bytes.saturating_mul(size))
+    }
+
     fn of(shape: &Shape, op: Instruction) -> Result<Self, Error> {
         let order =
             shape.minor_to_major().map(|order| order.into_iter().rev().map(|axis| axis as usize).collect());

@@ -65,6 +65,29 @@ impl Dump {
         (count("replica_count"), count("num_partitions"))
     }
 
+    pub fn device_count(&self) -> u64 {
+        let (replicas, partitions) = self.replicas_and_partitions();
+        u64::from(replicas) * u64::from(partitions)
+    }
+
+    /// Whether its shardings are annotations for Shardy, which passes over those of plain HLO.
+    pub fn uses_shardy(&self) -> bool {
+        let is_shardys = |name: &str| name.starts_with("xla.sdy.");
+        self.module.frontend_attribute("xla.sdy.meshes").is_some()
+            || self.module.instructions().any(|op| {
+                op.frontend_attribute_keys().any(is_shardys)
+                    || op.custom_call_target().is_some_and(|it| is_shardys(&it))
+            })
+    }
+
+    /// Whether it divides any array among devices.
+    pub fn is_sharded(&self) -> bool {
+        let divides = |sharding: &str| sharding.starts_with("{devices") || sharding.starts_with("{mesh['");
+        let meshes = self.module.frontend_attribute("xla.sdy.meshes").unwrap_or_default();
+        meshes.split("sdy.mesh<[").skip(1).any(|axes| !axes.starts_with(']'))
+            || self.module.instructions().filter_map(|op| op.attribute("sharding")).any(divides)
+    }
+
     /// Why it cannot run apart from its program: it has an infeed, or calls back into Python.
     pub fn waits_for_outside(&self) -> Option<String> {
         let op = self.module.instructions().find(|&op| kernels::waits_for_host(op))?;

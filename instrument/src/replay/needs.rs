@@ -2,10 +2,11 @@
 
 use hlo_parser::{Instruction, InstructionId, Module, OpClass};
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
 use crate::ModuleGraph;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Need {
     /// It holds indices, which are in range below this.
     pub below: Option<u64>,

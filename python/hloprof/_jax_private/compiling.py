@@ -1,14 +1,13 @@
 """What JAX hands XLA to compile, and stubs that stand in for it."""
 
 import copy
-import dataclasses
 import importlib
 import io
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from jax._src import compiler
+from jax._src import compiler, distributed
 from jax._src.interpreters import mlir
 from jaxlib import _jax
 from jaxlib.mlir import ir
@@ -23,7 +22,7 @@ _GRAPH_EVERYTHING = ("xla_gpu_graph_min_graph_size", 1)
 _TUNE_ALONE = ("xla_gpu_shard_autotuning", False)
 # They follow the hook, and a final module has been through them.
 _LATE_PASSES = ("gpu-convert-async-collectives-to-sync", "rematerialization")
-_STUB = """module @{name}
+_STUB = """module @hloprof_replay
   attributes {{mhlo.num_replicas = {0} : i32, mhlo.num_partitions = {1} : i32}} {{
   func.func public @main({parameters}) -> ({types}) {{
     {assigned} stablehlo.custom_call @{target}() : () -> ({types})
@@ -59,77 +58,68 @@ def clone_of(module: ir.Module) -> ir.Module:
     return ir.Module.parse(bytecode.getvalue(), module.context)
 
 
-@dataclasses.dataclass(frozen=True)
+def process_index() -> int | None:
+    """None unless `jax.distributed` has joined several processes."""
+    state = distributed.global_state
+    return state.process_id if (state.num_processes or 1) > 1 else None
+
+
 class CompileRequest:
-    """One program that JAX is about to compile."""
+    """A compile of hloprof's own, from the arguments of JAX's `compile_or_get_cached`."""
 
-    _arguments: dict[str, Any]
-    as_usual: Callable[[], Any]
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self._backend, self._module = arguments["backend"], arguments["computation"]
+        self._devices, self._callbacks = (
+            arguments["executable_devices"],
+            arguments["host_callbacks"],
+        )
+        self._options = options = copy.copy(arguments["compile_options"])
+        self.name, self.platform = name_of(self._module), platform_of(self._backend)
+        self.devices = [
+            d for d in self._devices if d.process_index == self._backend.process_index()
+        ]
+        self.constants: Callable[[], bytes] = bytes
+        """Gives the proto that has those which its text only marks."""
+        self.plain: Any = None
+        """The executable that its build takes the place of."""
+        if self.platform != "cpu":
+            ours = [_GRAPH_EVERYTHING] * (self.platform == "cuda")  # ROCm's stamps stay outside.
+            ours += [_TUNE_ALONE] * (len(self.devices) < len(self._devices))
+            options.env_option_overrides = [*dict(ours + options.env_option_overrides).items()]
 
-    @property
-    def name(self) -> str:
-        return name_of(self._arguments["computation"])
-
-    @property
-    def platform(self) -> str:
-        return platform_of(self._arguments["backend"])
-
-    @property
-    def local_devices(self) -> list[Any]:
-        process = self._arguments["backend"].process_index()
-        return [d for d in self._arguments["executable_devices"] if d.process_index == process]
-
-    @property
-    def spans_processes(self) -> bool:
-        return len(self.local_devices) < len(self._arguments["executable_devices"])
-
-    @property
-    def donates(self) -> bool:
-        return donates(self._arguments["computation"])
-
-    def without_donation(self) -> "CompileRequest":
-        clone = clone_of(self._arguments["computation"])
-        with clone.context:
+    def without_donation(self) -> Self:
+        with self._module.context:
             kept: list[ir.Attribute] = [
                 ir.DictAttr.get({a.name: a.attr for a in argument if a.name not in DONATION})
-                for argument in _main_arguments(clone)
+                for argument in _main_arguments(self._module)
             ]
-            ir.SymbolTable(clone.operation)["main"].attributes["arg_attrs"] = ir.ArrayAttr.get(kept)
-        return CompileRequest(self._arguments | {"computation": clone}, self.as_usual)
+            main = ir.SymbolTable(self._module.operation)["main"]
+            main.attributes["arg_attrs"] = ir.ArrayAttr.get(kept)
+        return self
 
-    def _with_own_options(self) -> tuple["CompileRequest", Any]:
-        options = copy.copy(self._arguments["compile_options"])
-        return CompileRequest(
-            self._arguments | {"compile_options": options}, self.as_usual
-        ), options
-
-    def _without_passes(self, *passes: str) -> "CompileRequest":
-        request, options = self._with_own_options()
-        flags = options.executable_build_options.debug_options
-        given = dict(options.env_option_overrides)
+    def _without_passes(self, *passes: str) -> Self:
+        flags = self._options.executable_build_options.debug_options
+        given = dict(self._options.env_option_overrides)
         if not (flags.xla_enable_hlo_passes_only or "xla_enable_hlo_passes_only" in given):
             disabled = given.pop("xla_disable_hlo_passes", flags.xla_disable_hlo_passes)
             flags.xla_disable_hlo_passes = ",".join(filter(None, [disabled, *passes]))
-            options.env_option_overrides = list(given.items())
-        return request
+            self._options.env_option_overrides = list(given.items())
+        return self
 
-    def for_a_final_module(self) -> "CompileRequest":
+    def for_a_final_module(self) -> Self:
         """XLA would otherwise go on rematerializing, as stamps and probes take memory too."""
         return self._without_passes(*_LATE_PASSES)
 
-    def with_given_shardings(self) -> "CompileRequest":
+    def with_given_shardings(self) -> Self:
         """For a module whose `mhlo.sharding` attributes say it all."""
-        request = self._without_passes("sharding-propagation")  # It logs that it is deprecated.
-        build = request._arguments["compile_options"].executable_build_options
+        build = self._options.executable_build_options
         build.use_shardy_partitioner = False
         build.allow_spmd_sharding_propagation_to_parameters = [False]
         build.allow_spmd_sharding_propagation_to_output = [False]
-        return request
+        return self._without_passes("sharding-propagation")  # It logs that it is deprecated.
 
     @classmethod
-    def _of(
-        cls, module: ir.Module, devices: list[Any], counts: tuple[int, int]
-    ) -> "CompileRequest":
+    def _of(cls, module: ir.Module, devices: list[Any], counts: tuple[int, int]) -> Self:
         backend, grid = devices[0].client, np.array(devices, object).reshape(counts)
         arguments = {
             "backend": backend,
@@ -138,20 +128,20 @@ class CompileRequest:
             "compile_options": compiler.get_compile_options(*counts, grid, backend=backend),
             "host_callbacks": [],
         }
-        return cls(arguments, lambda: cls(arguments, lambda: None).bypassing_the_cache())
+        return cls(arguments)
 
     @classmethod
     def of_stub(
         cls,
-        name: str,
         inputs: Sequence[tuple[ArrayType, int | None]],
         outputs: Sequence[ArrayType],
         devices: list[Any],
-        counts: tuple[int, int] = (1, 1),
-    ) -> "CompileRequest":
+        counts: tuple[int, int],
+        beside: "CompileRequest | None",
+    ) -> Self:
         """A signature alone, for the hook to fill. An input may be donated to an output.
 
-        `counts` are replicas and partitions. Each device has all of every array.
+        `counts` are replicas and partitions. It takes the flags and constants of `beside`.
         """
 
         def tensor(array: ArrayType) -> str:
@@ -166,7 +156,6 @@ class CompileRequest:
             results = ", ".join(f"%out{number}" for number in range(len(outputs)))
             text = _STUB.format(
                 *counts,
-                name=name,
                 target=STAMP_TARGET,
                 parameters=", ".join(parameter(n, *given) for n, given in enumerate(inputs)),
                 types=types,
@@ -174,16 +163,16 @@ class CompileRequest:
                 assigned=results and f"{results} =",
                 returned=types and f": {types}",
             )
-            return cls._of(ir.Module.parse(text), devices, counts)
+            request = cls._of(ir.Module.parse(text), devices, counts)
+        if beside is not None:
+            request._options.env_option_overrides = beside._options.env_option_overrides
+            request.constants = beside.constants
+        return request
 
     @classmethod
     def of_unoptimized(
-        cls,
-        text: str,
-        layouts: Sequence[Sequence[int]],
-        devices: list[Any],
-        counts: tuple[int, int],
-    ) -> "CompileRequest":
+        cls, text: str, layouts: Any, devices: list[Any], counts: tuple[int, int], shardy: bool
+    ) -> Self:
         """XLA's optimizer takes StableHLO alone. `layouts` are the inputs', major to minor."""
         with mlir.make_ir_context(), ir.Location.unknown():
             module = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(text_to_proto(text)))
@@ -199,40 +188,14 @@ class CompileRequest:
                 ]
                 main.attributes["arg_attrs"] = ir.ArrayAttr.get(arguments)
             request = cls._of(module, devices, counts)
-        # Shardy reads only its own annotations, and would pass over those of plain HLO.
-        options = request._arguments["compile_options"].executable_build_options
-        options.use_shardy_partitioner = "xla.sdy." in text
-        return request
-
-    def of_empty_program(self, name: str) -> "CompileRequest":
-        """For the same back end. The program takes nothing, and returns a float."""
-        empty = self.of_stub(name, [], [((), np.dtype("float32"))], self.local_devices[:1])
-        return empty.with_flags_of(self)
-
-    def with_flags_of(self, other: "CompileRequest") -> "CompileRequest":
-        request, options = self._with_own_options()
-        options.env_option_overrides = other._arguments["compile_options"].env_option_overrides
+        request._options.executable_build_options.use_shardy_partitioner = shardy
         return request
 
     def bypassing_the_cache(self) -> Any:
         """The persistent cache's key ignores our rewrite, so it may be neither read nor written."""
-        given = self._arguments
-        options = given["compile_options"]
-        overrides = list(options.env_option_overrides)
-        if self.platform in ("cuda", "rocm"):
-            ours = [_GRAPH_EVERYTHING] * (self.platform == "cuda")  # ROCm's stamps stay outside.
-            ours += [_TUNE_ALONE] * self.spans_processes
-            options.env_option_overrides = list((dict(ours) | dict(overrides)).items())
-        try:
-            return compiler.backend_compile_and_load(
-                given["backend"],
-                given["computation"],
-                given["executable_devices"],
-                options,
-                given["host_callbacks"],
-            )
-        finally:
-            options.env_option_overrides = overrides
+        return compiler.backend_compile_and_load(
+            self._backend, self._module, self._devices, self._options, self._callbacks
+        )
 
 
 def load_lapack() -> None:

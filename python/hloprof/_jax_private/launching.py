@@ -1,39 +1,37 @@
-"""Runs compiled programs."""
+"""A program that the job calls, as a session sees it."""
 
+import contextlib
 import copy
 import dataclasses
 import weakref
 from collections.abc import Callable
 from typing import Any
 
+import jax
+import numpy as np
 from jax._src import array
 from jax._src.interpreters import pxla
+from jaxlib.mlir import ir
 
-from hloprof._jax_private.sources import Source, source_of
-from hloprof._jax_private.text import Optimized
+from hloprof._jax_private.compiling import name_of, platform_of, process_index
+from hloprof._jax_private.sources import FinalModule, source_of
 
+_SMALL_ARGUMENT_BYTES = 4096
 _run_executable: Any = pxla.ExecuteReplicated.__call__
-
-OnStart = Callable[[int], None]
-"""Gets a step's number of devices. It comes before the launch, which may last the whole step."""
-OnLaunched = Callable[[Any], None]
-"""Gets what to wait on. With None, that is JAX's effects."""
 
 
 @dataclasses.dataclass(frozen=True)
 class _Watched:
-    """Stands in for an executable."""
+    """Takes an executable's place, and hands over each step's token, or None if it has effects."""
 
-    _executable: Any
-    _on_start: OnStart
-    _on_launched: OnLaunched
+    _build: Any
+    _on_launched: Callable[[Any], None]
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._executable, name)
+        return getattr(self._build, name)
 
     def execute_sharded(self, buffers: Any, with_tokens: bool = False) -> Any:
-        self._on_start(len(self._executable.local_devices()))
-        results = self._executable.execute_sharded(buffers, with_tokens=True)
+        results = self._build.execute_sharded(buffers, with_tokens=True)
         self._on_launched(None if with_tokens else results.consume_token())
         return results
 
@@ -43,51 +41,87 @@ class Launcher:
     """Runs one compiled program on flat arguments, as JAX would."""
 
     identity: Any
-    _watched: _Watched | None = None
 
     @property
-    def name(self) -> str:
-        source = self.source()
-        return source.name if source else str(self.identity.xla_executable.hlo_modules()[0].name)
-
-    @property
-    def has_effects(self) -> bool:
-        plain = self.identity
-        effects = plain.ordered_effects or plain.has_unordered_effects or plain.has_host_callbacks
-        return bool(effects or plain.mut)
-
-    @property
-    def local_devices(self) -> list[Any]:
+    def devices(self) -> list[Any]:
         return list(self.identity._local_devices)
 
-    def source(self) -> Source | None:
+    @property
+    def _source(self) -> Any:
         return source_of(self.identity)
 
-    def optimized(self) -> Optimized:
-        return Optimized.of(self.identity.xla_executable)
+    def describe(self) -> dict[str, Any]:
+        plain, source = self.identity, self._source
+        effects = plain.ordered_effects or plain.has_unordered_effects or plain.has_host_callbacks
+        platform, is_async = platform_of(plain.backend), "jax_cpu_enable_async_dispatch"
+        return {
+            "name": name_of(source.module)
+            if source
+            else plain.xla_executable.hlo_modules()[0].name,
+            "platform": platform,
+            "devices": len(self.devices),
+            "spans_processes": bool(source and source.device_count > len(self.devices)),
+            "process": process_index(),
+            "has_source": bool(source),
+            "is_library_function": bool(source and source.is_library_function),
+            "donates": bool(source and source.donates),
+            "has_effects": bool(effects or plain.mut),
+            "can_wait_on_fast_path": platform != "cpu" or not jax.config.read(is_async),
+        }
 
-    def weakly(self) -> Callable[[], "Launcher | None"]:
-        """Gives it again, for as long as something else keeps the program."""
-        identity, watched = weakref.ref(self.identity), self._watched
-        return lambda: (found := identity()) and Launcher(found, watched)
+    def operations(self) -> list[str]:
+        names = []
 
-    def of_build(self, build: Any, on_start: OnStart, on_launched: OnLaunched) -> "Launcher":
-        return Launcher(self.identity, _Watched(build, on_start, on_launched))
+        def note(op: Any) -> Any:
+            is_call = op.name == "stablehlo.custom_call"
+            names.append(op.attributes["call_target_name"].value if is_call else op.name)
+            return ir.WalkResult.ADVANCE
 
-    def run(self, arguments: tuple[Any, ...], other_build: Any = None) -> Any:
-        if self._watched is None:
-            return _run_executable(self.identity, *arguments)
-        runner = copy.copy(self.identity)
-        runner.xla_executable = self._watched
-        if other_build is not None:
-            runner.xla_executable = dataclasses.replace(self._watched, _executable=other_build)
+        self._source.module.operation.walk(note)
+        return names
+
+    def fingerprint(self) -> int:
+        return hash(self._source.module.operation.get_asm(large_elements_limit=0))
+
+    def final_module(self) -> FinalModule:
+        return FinalModule(self._source, self.identity.xla_executable)
+
+    def launch(self, arguments: tuple[Any, ...], build: Any = None, on_launched: Any = None) -> Any:
+        runner = self.identity
+        if build is not None:
+            runner = copy.copy(runner)
+            runner.xla_executable = _Watched(build, on_launched)
         return _run_executable(runner, *arguments)
 
+    def can_repeat(self, arguments: tuple[Any, ...]) -> bool:
+        return _are_usable(arguments)
 
-def execute(executable: Any, arguments: list[Any]) -> list[list[Any]]:
-    """Gives each result on each device."""
-    results = executable.execute_sharded(arguments).disassemble_into_single_device_arrays()
-    return list(results)
+    def remember(self, arguments: tuple[Any, ...], exactly: bool) -> Callable[[], Any]:
+        program, references = weakref.ref(self.identity), [_weakly(it, exactly) for it in arguments]
+
+        def recall() -> Any:
+            identity, found = program(), tuple(reference() for reference in references)
+            return (Launcher(identity), found) if identity and _are_usable(found) else None
+
+        return recall
+
+
+def _are_usable(arguments: tuple[Any, ...]) -> bool:
+    return not any(
+        it is None or (isinstance(it, jax.Array) and it.is_deleted()) for it in arguments
+    )
+
+
+def _weakly(argument: Any, exactly: bool) -> Callable[[], Any]:
+    """Keeps no large array alive. It gives None for one that is gone, or that may have changed."""
+    is_mutable = isinstance(argument, np.ndarray)
+    if getattr(argument, "nbytes", 0) <= _SMALL_ARGUMENT_BYTES:
+        kept = argument.copy() if is_mutable else argument
+        return lambda: kept
+    if not (is_mutable and exactly):
+        with contextlib.suppress(TypeError):
+            return weakref.ref(argument)
+    return lambda: None
 
 
 def buffers_of(results: Any) -> list[Any]:

@@ -14,9 +14,9 @@ from jax._src import compiler, config, dispatch, pjit, tree_util
 from jax._src.interpreters import pxla
 
 from hloprof._jax_private import cache_size
-from hloprof._jax_private.compiling import CompileRequest
+from hloprof._jax_private.compiling import name_of, platform_of
 from hloprof._jax_private.launching import Launcher
-from hloprof._jax_private.sources import compile_plain, make_executable, time_unless_asking
+from hloprof._jax_private.sources import compile_plain, hand_out_if_asking, time_unless_asking
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ def forget_keys() -> None:
 
 def intercept(
     current: Callable[[], Router | None],
-    turn_of: Callable[[CompileRequest], AbstractContextManager[Any]],
+    turn_of: Callable[[str, str], AbstractContextManager[Any]],
 ) -> None:
     """Sends calls that miss the fast path to the current router. Only the first call counts."""
     if not _is_intercepted.acquire(blocking=False):
@@ -82,14 +82,14 @@ def intercept(
     @functools.wraps(compile_module)
     def compile_in_turn(*args: Any, **kwargs: Any) -> Any:
         arguments = signature.bind(*args, **kwargs).arguments
-        request = CompileRequest(arguments, lambda: compile_module(*args, **kwargs))
-        with turn_of(request):
-            return make_executable(request)
+        hand_out_if_asking(arguments)
+        with turn_of(name_of(arguments["computation"]), platform_of(arguments["backend"])):
+            return compile_module(*args, **kwargs)
 
     def run_executable(runner: Any, *arguments: Any) -> Any:
         if (router := current()) is None or config.no_execution.value:
             _thread.last_call = None
-            return Launcher(runner).run(arguments)
+            return Launcher(runner).launch(arguments)
         results, shortcut = router.call(Launcher(runner), arguments)
         _thread.last_call = (id(runner.xla_executable), shortcut)
         return results

@@ -12,7 +12,7 @@ from hloprof._native import STAMP_TARGET, HloprofError
 DONATION = ("tf.aliasing_output", "jax.buffer_donor")
 LAYOUT = "mhlo.layout_mode"
 _KEPT = (*DONATION, LAYOUT, "mhlo.memory_kind")
-_OF_THE_MODULE = ("sym_name", "mhlo.num_partitions", "mhlo.num_replicas")
+COUNTS = ("mhlo.num_partitions", "mhlo.num_replicas")
 
 
 def _texts(shardings: Any) -> list[str]:
@@ -49,22 +49,24 @@ def _pinned(
     return ir.ArrayAttr.get(pinned)
 
 
-def hollow_of(module: ir.Module, plain: Any) -> ir.Module:
+def stub_of(module: ir.Module, plain: Any) -> ir.Module:
     """A module with no work, and the signature of `plain`, which was compiled from `module`."""
     main: Any = ir.SymbolTable(module.operation)["main"]
     places, known = _placement(plain), main.attributes
     with module.context, ir.Location.unknown():
-        hollow = ir.Module.create()
-        for name in _OF_THE_MODULE:
-            hollow.operation.attributes[name] = module.operation.attributes[name]
-        with ir.InsertionPoint(hollow.body):
-            stub: Any = func.FuncOp("main", main.type)
+        stub = ir.Module.create()
+        for name in ("sym_name", *COUNTS):
+            stub.operation.attributes[name] = module.operation.attributes[name]
+        with ir.InsertionPoint(stub.body):
+            function: Any = func.FuncOp("main", main.type)
         for name, side, types, layouts in [
             ("arg_attrs", "argument", main.type.inputs, plain.get_parameter_layouts),
             ("res_attrs", "result", main.type.results, plain.get_output_layouts),
         ]:
             given = known[name] if name in known else None  # noqa: SIM401
-            stub.attributes[name] = _pinned(given, len(types), places[f"{side} shardings"], layouts)
-        with ir.InsertionPoint(stub.add_entry_block()):
+            function.attributes[name] = _pinned(
+                given, len(types), places[f"{side} shardings"], layouts
+            )
+        with ir.InsertionPoint(function.add_entry_block()):
             func.ReturnOp(stablehlo.CustomCallOp(main.type.results, [], STAMP_TARGET).results)
-    return hollow
+    return stub

@@ -2,20 +2,26 @@
 
 import contextlib
 import copy
+import functools
 import gc
+import math
 import os
 import re
+import tempfile
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import jax
 from jax._src import dispatch
 from jax._src.interpreters import pxla
 
-from hloprof._jax_private.compiling import CompileRequest, clone_of, donates, name_of, platform_of
-from hloprof._jax_private.signature import hollow_of
+from hloprof._jax_private.compiling import CompileRequest, clone_of, donates
+from hloprof._jax_private.signature import COUNTS, require_same_placement, stub_of
+from hloprof._jax_private.text import keeping_denormals
 
+_LARGEST_PROTO_IN_MEMORY = 32 << 20
 # Not all of JAX: `pmap`, `checkify` and the like wrap a function of the user's.
 _LIBRARY_FUNCTION = re.compile(
     f" at {re.escape(os.path.dirname(jax.__file__))}/_src/"
@@ -42,36 +48,27 @@ class Source:
 
     def __init__(self, lowering: Any, *args: Any, **kwargs: Any) -> None:
         self._lowering, self._args, self._kwargs = copy.copy(lowering), args, kwargs
-        self._lowering._executable = None
+        self._lowering._executable, self.module = None, lowering._hlo
 
     @property
-    def name(self) -> str:
-        return name_of(self._lowering._hlo)
-
-    @property
-    def is_jaxs_own(self) -> bool:
-        """As the program of an eager op is."""
+    def is_library_function(self) -> bool:
         described = self._lowering.compile_args.get("all_args_info")
         return bool(described and _LIBRARY_FUNCTION.search(str(described.debug_info.func_src_info)))
 
     @property
     def donates(self) -> bool:
-        return donates(self._lowering._hlo)
+        return donates(self.module)
 
     @property
-    def platform(self) -> str:
-        return platform_of(self._lowering.compile_args["backend"])
-
-    def text(self) -> str:
-        return str(self._lowering._hlo.operation.get_asm(large_elements_limit=0))
+    def device_count(self) -> int:
+        return int(math.prod(self.module.operation.attributes[name].value for name in COUNTS))
 
     def request(self) -> CompileRequest:
         # JAX keeps each executable under its module, and would not ask for that one again.
-        return self._request_for(clone_of(self._lowering._hlo))
+        return self._request_for(clone_of(self.module))
 
-    def hollow_request(self, plain: Any) -> CompileRequest:
-        """Only the signature, for the hook to fill. XLA then has nothing to optimize again."""
-        return self._request_for(hollow_of(self._lowering._hlo, plain)).with_given_shardings()
+    def stub_request(self, plain: Any) -> CompileRequest:
+        return self._request_for(stub_of(self.module, plain)).with_given_shardings()
 
     def _request_for(self, module: Any) -> CompileRequest:
         lowering = copy.copy(self._lowering)
@@ -79,11 +76,44 @@ class Source:
         try:
             _compile_lowering(lowering, *self._args, **self._kwargs)
         except _Asked as asked:
-            request: CompileRequest = asked.args[0]
-            return request
+            return CompileRequest(*asked.args)
         finally:
             _thread.wants_request = False
         raise RuntimeError("JAX compiled it in a way that hloprof does not know")
+
+
+class FinalModule:
+    """The module of a plain executable, after XLA's last pass."""
+
+    def __init__(self, source: Source, plain: Any) -> None:
+        self.source, self._plain = source, plain
+
+    def replaced_by(self, plain: Any) -> "FinalModule":
+        require_same_placement(self._plain, plain)
+        return FinalModule(self.source, plain)
+
+    @keeping_denormals()
+    def contents(self) -> tuple[str, bytes]:
+        (module,) = self._plain.hlo_modules()
+        self._proto = _kept(proto := module.as_serialized_hlo_module_proto())
+        return module.to_string(), proto
+
+    def request(self, is_stub: bool, donates: bool) -> CompileRequest:
+        request = self.source.stub_request(self._plain) if is_stub else self.source.request()
+        request.plain, request.constants = self._plain, self._proto
+        return (request if donates else request.without_donation()).for_a_final_module()
+
+
+def _kept(proto: bytes) -> Callable[[], bytes]:
+    """It is as large as the constants, and XLA takes seconds for each GB to make it again."""
+    if len(proto) <= _LARGEST_PROTO_IN_MEMORY:
+        return lambda: proto
+    with tempfile.TemporaryFile() as file:
+        file.write(proto)
+        descriptor = os.dup(file.fileno())
+    read = functools.partial(os.pread, descriptor, len(proto), 0)
+    weakref.finalize(read, os.close, descriptor).atexit = False
+    return read
 
 
 def _remember(compiled: Any, lowering: Any, *args: Any, **kwargs: Any) -> None:
@@ -112,8 +142,7 @@ def time_unless_asking(*args: Any, **kwargs: Any) -> Any:
     return contextlib.nullcontext() if _thread.wants_request else _time(*args, **kwargs)
 
 
-def make_executable(request: CompileRequest) -> Any:
-    """As usual, unless a `Source` is asking for the request."""
+def hand_out_if_asking(arguments: dict[str, Any]) -> None:
+    """Comes before each of JAX's compiles."""
     if _thread.wants_request:
-        raise _Asked(request)
-    return request.as_usual()
+        raise _Asked(arguments)

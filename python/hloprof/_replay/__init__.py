@@ -1,37 +1,17 @@
-"""The Python side of `hloprof replay`.
+"""The Python side of `hloprof replay`. XLA works in a child process, which it may abort."""
 
-This process decides what to run, and never imports JAX. XLA works in a child, which it may abort.
-"""
-
-import json
 import sys
-from typing import NoReturn
 
-from hloprof._interrupt import let_ctrl_c_kill
-from hloprof._native import Destination, HloprofError, say
+from hloprof.__main__ import let_ctrl_c_kill
+from hloprof._native import HloprofError, replay, say
 from hloprof._requirements import require_jax
 
 
-def main(argv: list[str]) -> NoReturn:
-    """`argv` is the settings as JSON, and the paths of the profile, the inputs and the results.
-
-    A path that was not given is "". The module's text comes on standard input.
-    """
-    settings, output, inputs, results = json.loads(argv[0]), *argv[1:]
-    title, everything = settings.pop("title"), settings.pop("all")
+def main(argv: list[str]) -> None:
     let_ctrl_c_kill()
     try:
         require_jax()
-        from hloprof._replay.plan import replay
-        from hloprof._replay.settings import Settings
-
-        try:
-            text = sys.stdin.buffer.read().decode()
-            profile = replay(text, Settings(**settings, inputs=inputs, results=results))
-        except HloprofError as error:
-            raise HloprofError(f"{title}: {error}") from None
-        Destination(output, 1, everything).deliver(profile)
+        replay(sys.executable, *argv)
     except HloprofError as error:
         say("error", str(error))
         sys.exit(1)
-    sys.exit(0)

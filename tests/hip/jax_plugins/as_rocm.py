@@ -10,12 +10,8 @@ from pathlib import Path
 
 import jax
 
-from hloprof import _native
+from hloprof import _hook, _native
 from hloprof._jax_private import compiling
-
-
-def on_rocm(function):
-    return lambda _, *arguments: function("rocm", *arguments)
 
 
 def with_null_stream(capsule, library):
@@ -32,8 +28,8 @@ def initialize():
     for setting in os.environ.get("HIP_DOUBLE", "").split():
         hip.hip_double_set(*setting.encode().split(b"="))
 
-    for name in ("open_device", "describe_device", "check_clock"):
-        setattr(_native, name, on_rocm(getattr(_native, name)))
+    clock_of = _hook.clock_of
+    _hook.clock_of = lambda device: ("rocm", clock_of(device)[1])
     on_gpu, target = _native.stamp_handlers("rocm"), _native.STAMP_TARGET
     _native.stamp_handlers = lambda platform: (
         {target: with_null_stream(on_gpu[target], ctypes.CDLL(path.with_name("cpu_stream.so")))}

@@ -1,0 +1,54 @@
+//! Between Python's exceptions and a session's errors.
+
+use hloprof_session::{Error, ErrorKind};
+use pyo3::exceptions::{PyAssertionError, PyException, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+
+pyo3::create_exception!(
+    hloprof,
+    HloprofError,
+    PyException,
+    "A failure of the profiler, with its cause and cure."
+);
+
+pub fn failure(cause: impl ToString) -> PyErr {
+    HloprofError::new_err(cause.to_string())
+}
+
+pub fn wrong_value(cause: impl ToString) -> PyErr {
+    PyValueError::new_err(cause.to_string())
+}
+
+/// What began as an exception is raised as that very one.
+pub fn exception(Error { cause, original, .. }: Error) -> PyErr {
+    original.and_then(|original| original.downcast().ok()).map_or_else(|| failure(cause), |raised| *raised)
+}
+
+/// Runs Python on behalf of a session, which holds no interpreter lock.
+pub fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, Error> {
+    Python::attach(|py| {
+        work(py).map_err(|raised| {
+            let text = Some(raised.value(py).to_string()).filter(|text| !text.is_empty());
+            let cause = text.unwrap_or_else(|| raised.to_string());
+            Error { kind: kind_of(py, &raised, &cause), cause, original: Some(Box::new(raised)) }
+        })
+    })
+}
+
+/// XLA raises one class for every status, and for a callback's exception, so only its text tells.
+fn kind_of(py: Python<'_>, raised: &PyErr, cause: &str) -> ErrorKind {
+    // JAX's checks of a launch's results raise the last three.
+    let is_of_a_launch = raised.is_instance_of::<PyRuntimeError>(py)
+        || raised.is_instance_of::<PyValueError>(py)
+        || raised.is_instance_of::<PyTypeError>(py)
+        || raised.is_instance_of::<PyAssertionError>(py);
+    if !raised.is_instance_of::<PyException>(py) {
+        ErrorKind::Interrupt
+    } else if !is_of_a_launch || cause.to_lowercase().contains("callback") {
+        ErrorKind::Other
+    } else if cause.contains("RESOURCE_EXHAUSTED") {
+        ErrorKind::OutOfMemory
+    } else {
+        ErrorKind::Runtime
+    }
+}

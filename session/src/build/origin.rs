@@ -1,0 +1,61 @@
+//! The module that all builds of a program start from.
+
+use hlo_parser::Module;
+use hloprof_instrument::{Target, round_trip};
+use hloprof_model::Platform;
+use hloprof_profile::{HloProto, Sources};
+use rustc_hash::FxHashMap;
+
+use super::parse;
+use crate::{Host, ProgramInfo, Result};
+
+/// Passes follow the compiler hook, and autotuning may choose anew, so XLA optimizes a program only once.
+pub(crate) struct Origin {
+    pub info: ProgramInfo,
+    pub platform: Platform,
+    pub module: Module,
+    pub fusions: usize,
+    pub has_loops: bool,
+    /// Nothing could notice one more step.
+    pub is_pure: bool,
+    /// The rest goes into the profile.
+    pub hlo: String,
+    pub proto: Option<HloProto>,
+    pub sources: Option<Sources>,
+    /// For each async start, the op in it. The text leaves out that name.
+    pub wrapped_ops: FxHashMap<String, String>,
+}
+
+pub(crate) fn target_of(platform: Platform) -> Target {
+    if platform.is_gpu() { Target::Gpu } else { Target::Cpu }
+}
+
+impl Origin {
+    pub fn new(info: ProgramInfo, module: Module, hlo: String, proto: &[u8]) -> Result<Self> {
+        let count = |opcode| module.instructions().filter(|op| op.opcode() == opcode).count();
+        Ok(Self {
+            platform: info.platform.parse()?,
+            fusions: count("fusion"),
+            has_loops: count("while") > 0,
+            is_pure: !(info.has_effects || info.spans_processes || module.has_side_effects()),
+            proto: HloProto::new(proto),
+            sources: None,
+            wrapped_ops: FxHashMap::default(),
+            info,
+            module,
+            hlo,
+        })
+    }
+
+    /// Its large constants stay with the host, and are only marked here.
+    pub fn of_live<H: Host>(host: &H, info: &ProgramInfo, plain: &H::Final) -> Result<Self> {
+        let (hlo, proto) = host.contents(plain)?;
+        let module = round_trip::mark_literals(parse(hlo.clone())?)?;
+        let mut sources = Sources::default();
+        for (file, wanted) in Sources::wanted(&module) {
+            sources.add(&file, &wanted, &host.source_lines(&file)?);
+        }
+        let wrapped_ops = crate::proto::wrapped_ops(&proto);
+        Ok(Self { sources: Some(sources), wrapped_ops, ..Self::new(info.clone(), module, hlo, &proto)? })
+    }
+}

@@ -1,0 +1,108 @@
+//! Compiles the second build of a module, the one with probes, without the copies that XLA rejects.
+
+use std::time::Duration;
+
+use hlo_parser::Module;
+use hloprof_instrument::replay::{Array, Dump};
+use hloprof_instrument::{Budget, CopyKey, FusionCopy, probe_apart, trial_module};
+use rustc_hash::FxHashSet;
+
+use super::{FirstBuild, compile, parse, require_room, spare_bytes, target_of};
+use crate::{Host, Result, Session, Signature};
+
+const LONGEST_COMPILE: Duration = Duration::from_secs(300);
+
+pub(crate) struct ProbeBuild<H: Host> {
+    pub build: H::Build,
+    /// Where it has only the fusions, for each device to run alone.
+    pub standalone: Option<H::Executable>,
+}
+
+impl<H: Host> Session<H> {
+    /// Chooses probes by what the module has recorded so far. `None` if nothing in it can be probed.
+    pub(crate) fn build_probes(&self, first: &FirstBuild<H>) -> Result<Option<ProbeBuild<H>>> {
+        let origin = &first.origin;
+        let progress = self.host.progress(&origin.info.name, "adding probes");
+        self.collect()?;
+        let Some(seen) = self.with_module(first.id, |module| module.observe()) else { return Ok(None) };
+        let (observed, cache_bytes) = seen?;
+        // A copy takes as long to compile as its fusion, and a few fusions take XLA minutes.
+        let affordable = LONGEST_COMPILE.div_duration_f64(first.compile_time) * origin.fusions as f64;
+        let (copies, room) =
+            (self.options.budget.min(affordable as usize), spare_bytes(&self.host, &first.build)?);
+
+        let id = self.devices.recorder.new_module_id();
+        let mut options = self.rewrite_options(origin, id)?;
+        options.budget = Budget { copies, room, cache_bytes, observed, ..Budget::default() };
+        loop {
+            let rewrite = match origin.info.spans_processes {
+                true => probe_apart(&origin.module, &options),
+                false => first.mode.rewrite(&origin.module, &options),
+            }?;
+            let built =
+                (!rewrite.map.probes.is_empty()).then(|| self.compile_probes(first, &rewrite.module()?));
+            match built.transpose() {
+                Ok(built) => {
+                    built.iter().try_for_each(|built| require_room(&self.host, &built.build))?;
+                    self.with_module(first.id, |module| module.start_probes(id, rewrite.map));
+                    return Ok(built);
+                }
+                Err(error) => {
+                    let cause = error.for_warning()?;
+                    progress("finding the copies that XLA rejects");
+                    let mut keys = FxHashSet::default();
+                    let copies = rewrite.map.probes.iter().flat_map(|probe| &probe.copies);
+                    let copies: Vec<_> = copies.filter(|copy| keys.insert(copy.key)).collect();
+                    let found =
+                        if self.compiles(first, &[])? { self.rejected(first, &copies)? } else { vec![] };
+                    if found.is_empty() {
+                        return Err(crate::Error::new(cause));
+                    }
+                    options.budget.rejected.extend(found);
+                }
+            }
+        }
+    }
+
+    fn compile_probes(&self, first: &FirstBuild<H>, module: &Module) -> Result<ProbeBuild<H>> {
+        let (host, origin) = (&self.host, &first.origin);
+        if !origin.info.spans_processes {
+            return Ok(ProbeBuild {
+                build: compile(host, &first.request, module, origin)?,
+                standalone: None,
+            });
+        }
+        let runnable = Dump::new(module)?.runnable(target_of(origin.platform), host.keeps_donation())?;
+        let (inputs, outputs) = (runnable.inputs, runnable.outputs);
+        let signature = Signature { inputs, outputs, replicas_and_partitions: (origin.info.devices, 1) };
+        let (request, executable) = host.standalone(&signature, Some(&first.request))?;
+        Ok(ProbeBuild {
+            build: compile(host, &request, &runnable.module, origin)?,
+            standalone: Some(executable),
+        })
+    }
+
+    /// By halving.
+    fn rejected(&self, first: &FirstBuild<H>, copies: &[&FusionCopy]) -> Result<Vec<CopyKey>> {
+        Ok(match copies {
+            _ if copies.is_empty() || self.compiles(first, copies)? => Vec::new(),
+            [copy] => vec![copy.key],
+            _ => {
+                let (left, right) = copies.split_at(copies.len() / 2);
+                [self.rejected(first, left)?, self.rejected(first, right)?].concat()
+            }
+        })
+    }
+
+    /// In a module of their own, which takes nothing and returns a float.
+    fn compiles(&self, first: &FirstBuild<H>, copies: &[&FusionCopy]) -> Result<bool> {
+        let float = Array { element_type: "f32".to_owned(), sizes: Vec::new(), major_to_minor: Vec::new() };
+        let signature =
+            Signature { inputs: Vec::new(), outputs: vec![float], replicas_and_partitions: (1, 1) };
+        let trial = || {
+            let (request, _) = self.host.standalone(&signature, Some(&first.request))?;
+            compile(&self.host, &request, &parse(trial_module("hloprof_trial", copies))?, &first.origin)
+        };
+        trial().map(|_| true).or_else(|error| error.for_warning().map(|_| false))
+    }
+}

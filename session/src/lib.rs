@@ -1,0 +1,32 @@
+//! Decides what to record, and when to build, warm up, probe, drain and save.
+//!
+//! `run`, `trace`, `measure` and `replay` all send each call of a program through [`Session::call`].
+//! What only JAX can do, such as compiling and launching, is asked of a [`Host`].
+
+mod build;
+pub mod child;
+mod choice;
+pub mod doctor;
+mod error;
+mod host;
+mod options;
+mod probing;
+mod proto;
+mod recording;
+pub mod replay;
+mod route;
+mod session;
+mod standalone;
+mod step;
+mod tracker;
+mod window;
+
+pub use error::{Error, ErrorKind, Result};
+pub use host::{Call, Carrier, Host, Memory, ProgramInfo, Progress};
+pub use options::{Options, Purpose};
+pub use proto::module_name;
+pub use recording::{Destination, Devices, DrainHold, Store};
+pub use route::Shortcut;
+pub use session::{Program, Session};
+pub use standalone::{Signature, Values};
+pub use window::Window;
