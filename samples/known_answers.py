@@ -1,8 +1,8 @@
-"""Programs with one op whose cost is known by editing it out and timing both versions.
+"""Programs with ops whose cost is known by editing them out and timing both versions.
 
-Each entry of PROGRAMS builds `(function, arguments)`. The function's last parameter, `edited`,
-takes the op out. The op is in the scope `suspect`. XLA must fuse both versions alike, or the edit
-would save whole kernels too.
+Each program builds `(function, arguments)`. The function's last parameter, `edited`, takes out the
+ops in the scope `suspect`. XLA must fuse both versions alike, or the edit would save whole kernels
+too. The programs are grouped by how probes measure those ops.
 """
 
 from collections.abc import Callable
@@ -157,7 +157,7 @@ def transposed() -> Program:
 
 
 def in_place() -> Program:
-    """A dear update, written into half of a larger array."""
+    """An expensive update, written into half of a larger array."""
 
     def f(x: Array, y: Array, at: Array, edited: bool) -> Array:
         return jax.lax.dynamic_update_slice_in_dim(x, _suspect(jnp.tan, edited, y * 1e9), at, 0)
@@ -165,7 +165,7 @@ def in_place() -> Program:
     return f, (_normal(2 * SIDE, SIDE), _normal(SIDE, SIDE), jnp.int32(1024))
 
 
-def nothing_dear() -> Program:
+def nothing_expensive() -> Program:
     """A memory-bound chain. The suspect is innocent."""
 
     def f(x: Array, y: Array, z: Array, edited: bool) -> Array:
@@ -174,23 +174,120 @@ def nothing_dear() -> Program:
     return f, tuple(_normal(SIDE, SIDE) for _ in range(3))
 
 
-PROGRAMS = {
-    build.__name__: build
-    for build in (
-        planted_tan,
-        row_reduction,
-        column_reduction,
-        all_pairs,
-        two_tans,
-        two_sines,
-        scattered_gather,
-        integer_division,
-        truncating_division,
-        bfloat16,
-        softmax,
-        two_outputs,
-        transposed,
-        in_place,
-        nothing_dear,
-    )
-}
+def _over_all_pairs(stage: Callable[[Array, Array, bool], Array], a: Array, b: Array) -> Program:
+    """Six stages on each pair. Almost nothing is read, so no instruction is hidden."""
+
+    def f(a: Array, b: Array, edited: bool) -> Array:
+        x = a[:, None] - b
+        for _ in range(6):
+            x = stage(x, b, edited)
+        return x.sum(1)
+
+    return f, (a, b)
+
+
+def _float_pairs(stage: Callable[[Array, Array, bool], Array]) -> Program:
+    return _over_all_pairs(stage, 0.1 * _normal(4 * SIDE), 0.1 * _normal(2 * SIDE))
+
+
+def multiply_adds() -> Program:
+    """Every other step of an iterated map. The compiler contracts each step to one instruction."""
+    return _float_pairs(lambda x, b, edited: _suspect(lambda x: x * b + 0.1, edited, x * x + b))
+
+
+def maxima() -> Program:
+    """A rectifier after each step of that map."""
+    return _float_pairs(lambda x, b, edited: _suspect(jax.nn.relu, edited, x * x + b))
+
+
+def selects() -> Program:
+    """A compare and a select after each step."""
+
+    def stage(x: Array, b: Array, edited: bool) -> Array:
+        return _suspect(lambda x: jnp.where(x > 0.05, x, 0.25), edited, x * x + b)
+
+    return _float_pairs(stage)
+
+
+def converts() -> Program:
+    """A trip through an integer after each step."""
+
+    def truncated(x: Array) -> Array:
+        return x.astype(jnp.int32).astype(x.dtype)
+
+    return _float_pairs(lambda x, b, edited: _suspect(truncated, edited, x * x + b))
+
+
+def shifts() -> Program:
+    """The shift and the exclusive or in each round of an integer hash."""
+
+    def stage(x: Array, b: Array, edited: bool) -> Array:
+        return _suspect(lambda x: x ^ (x >> 13), edited, x * x + b)
+
+    a, b = (_integers(0, 1 << 30, size).astype(jnp.uint32) for size in (4 * SIDE, 2 * SIDE))
+    return _over_all_pairs(stage, a, b)
+
+
+def hidden_multiplies() -> Program:
+    """A cube in a memory-bound chain, which hides it."""
+
+    def f(x: Array, y: Array, edited: bool) -> Array:
+        return _suspect(lambda x: x * x * x, edited, x + y) - y
+
+    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+
+
+def _beside_a_sum(reduce: Callable[..., Array], axis: int, edited: bool, x: Array) -> Any:
+    """Edited, only the sum is left."""
+    with jax.named_scope(SCOPE):
+        other = None if edited else reduce(x, axis)
+    return x.sum(axis), other
+
+
+def row_maximum() -> Program:
+    """The largest distance from each point to any other, beside their sum."""
+
+    def f(a: Array, b: Array, edited: bool) -> Any:
+        return _beside_a_sum(jnp.max, 1, edited, jnp.abs(a[:, None] - b))
+
+    return f, (_normal(16 * SIDE), _normal(2 * SIDE))
+
+
+def column_minimum() -> Program:
+    """The least distance, down the columns."""
+
+    def f(a: Array, b: Array, edited: bool) -> Any:
+        return _beside_a_sum(jnp.min, 0, edited, jnp.abs(a[:, None] - b))
+
+    return f, (_normal(SIDE // 4), _normal(64 * SIDE))
+
+
+def hidden_maximum() -> Program:
+    """A maximum beside a sum of rows that come from memory, which hides it."""
+
+    def f(x: Array, y: Array, edited: bool) -> Any:
+        return _beside_a_sum(jnp.max, 1, edited, x * y)
+
+    return f, (_normal(2 * SIDE, SIDE), _normal(2 * SIDE, SIDE))
+
+
+def sliding_maximum() -> Program:
+    """A `reduce-window` of nine rows."""
+
+    def pooled(x: Array) -> Array:
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (9, 1), (1, 1), "SAME")
+
+    def f(x: Array, y: Array, edited: bool) -> Array:
+        return _suspect(pooled, edited, x) * y
+
+    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+
+
+REMOVED = [
+    *(planted_tan, row_reduction, column_reduction, all_pairs, two_tans, two_sines),
+    *(scattered_gather, integer_division, truncating_division, bfloat16, softmax),
+    *(two_outputs, transposed, in_place, nothing_expensive),
+]
+REPEATED = [multiply_adds, maxima, selects, converts, shifts, hidden_multiplies]
+REDUCTIONS = [row_maximum, column_minimum, hidden_maximum, sliding_maximum]
+GROUPS = {"removed": REMOVED, "repeated": REPEATED, "reductions": REDUCTIONS}

@@ -1,4 +1,4 @@
-"""One fusion of cheap ops around a dear `tan`."""
+"""One fusion of cheap ops around an expensive `tan`."""
 
 import workloads
 

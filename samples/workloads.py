@@ -159,7 +159,7 @@ def sampling() -> Workload:
 
 
 def planted() -> Workload:
-    """One fusion of cheap ops around one dear one: `tan` of large arguments takes a slow path."""
+    """One fusion of cheap ops around a `tan` of large arguments, which takes a slow path."""
 
     def chain(x: Array, y: Array) -> Array:
         z = jnp.tan((x * 3.0 + y) * 1e9)

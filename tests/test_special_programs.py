@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 
 import hloprof
 import processes
-from common import faults
+from common import SAMPLES, faults
 from gpu_programs import AXIS, PROGRAMS
 from schedules import schedule
 
@@ -19,12 +19,6 @@ ON_ANY_DEVICE = ["checkpointed", "offloaded_state"]
 OF_SEVERAL = [name for name in PROGRAMS if re.search("collectives|shards|flax", name)]
 CALLS = 7
 RAGGED_THROUGH_NCCL = "--xla_gpu_allow_ragged_all_to_all_nccl_send_recv_fallback"
-
-
-@pytest.fixture
-def _gpu():
-    if jax.default_backend() != "gpu":
-        pytest.skip("it needs a GPU")
 
 
 def arguments_of(compiled):
@@ -65,25 +59,44 @@ def check_against_plain(name, mode):
     return rows
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in OF_SEVERAL])
-def test_on_one_device(name, mode, request):
-    if name not in ON_ANY_DEVICE:
-        request.getfixturevalue("_gpu")
-    rows = check_against_plain(name, mode)
-    assert any(".remat" in op for op in rows) == (name == "rematerialized")
-
-
+@pytest.mark.gpu
 @pytest.mark.parametrize("name", OF_SEVERAL)
-def test_in_two_processes_with_nccl(_gpu, name, tmp_path, environment):
-    paths = [str(processes.ROOT / "scripts"), environment.get("PYTHONPATH", "")]
-    env = environment | {"PYTHONPATH": ":".join(paths), "XLA_FLAGS": RAGGED_THROUGH_NCCL}
+def test_in_two_processes_with_nccl(name, tmp_path, environment):
+    env = environment | {"XLA_FLAGS": RAGGED_THROUGH_NCCL}
     statuses, outputs = processes.run_two([__file__, name], tmp_path, env, timeout=200)
     print(*outputs)
     assert statuses == [0, 0]
 
 
-def test_run_gives_each_rematerialized_kernel_a_row(_gpu, cli, tmp_path):
+@pytest.mark.gpu
+def test_run_probes_the_flax_sample_in_two_processes(tmp_path, environment):
+    job = ["-m", "hloprof", "run", "-o", "p.hloprof", SAMPLES / "flax_parallel.py", "data"]
+    statuses, outputs = processes.run_two([*job, "--steps=8"], tmp_path, environment)
+    print(outputs[0])
+    assert statuses == [0, 0]
+    profile = hloprof.load(tmp_path / "p.0.hloprof")
+    rows = profile.rows(modules="jit_train_step")
+    assert faults(profile) == [] and any(row["self_us"] for row in rows)
+    sums = [row for row in rows if row["opcode"].startswith("all-reduce")]
+    assert sums and all(row["count"] and "wait for the host" in row["note"] for row in sums)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name in ON_ANY_DEVICE else pytest.mark.gpu)
+        for name in PROGRAMS
+        if name not in OF_SEVERAL
+    ],
+)
+def test_on_one_device(name, mode):
+    rows = check_against_plain(name, mode)
+    assert any(".remat" in op for op in rows) == (name == "rematerialized")
+
+
+@pytest.mark.gpu
+def test_run_gives_each_rematerialized_kernel_a_row(cli, tmp_path):
     script = """
         import functools, jax, jax.numpy as jnp
         def loss(weights, x):
@@ -100,25 +113,6 @@ def test_run_gives_each_rematerialized_kernel_a_row(_gpu, cli, tmp_path):
     print(len(kernels), "rematerialized kernels")
     assert kernels and all(profile[op]["time_us"] > 1 for op in kernels)
     assert faults(profile) == []
-
-
-@pytest.mark.parametrize("processes_in_job", [1, 2])
-def test_run_probes_the_flax_sample(_gpu, processes_in_job, cli, tmp_path, environment):
-    samples = processes.ROOT / "samples"
-    if processes_in_job == 1:
-        statuses = [cli("run", "-o", "p.0", samples / "flax_job.py", "--steps=12").returncode]
-    else:
-        job = ["-m", "hloprof", "run", "-o", "p.hloprof", samples / "flax_parallel.py", "data"]
-        statuses, outputs = processes.run_two([*job, "--steps=8"], tmp_path, environment)
-        print(outputs[0])
-    assert statuses == [0] * processes_in_job
-    (path,) = tmp_path.glob("p.0*")
-    profile = hloprof.load(path)
-    rows = profile.rows(modules="jit_train_step")
-    assert faults(profile) == [] and any(row["self_us"] for row in rows)
-    sums = [row for row in rows if row["opcode"].startswith("all-reduce")]
-    assert bool(sums) == (processes_in_job == 2)
-    assert all(row["count"] and "wait for the host" in row["note"] for row in sums)
 
 
 if __name__ == "__main__":

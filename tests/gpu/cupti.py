@@ -9,16 +9,16 @@ import collections
 import contextlib
 import json
 import tempfile
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 import hloprof
+from gpu import turns
 
-WARM_UP = 3
+WARM_UP, STEPS = 3, 20
 STAMP = "hloprof_stamp"
 CONTROL_FLOW = ("while", "conditional", "call")
 
@@ -31,12 +31,8 @@ class Kernel(NamedTuple):
     name: str
 
 
-Execution = tuple[str, list[Kernel]]
-"""An op's name, and what it launched that time."""
-
-
 @contextlib.contextmanager
-def tracing(folder: str | None = None) -> Iterator[None]:
+def tracing(folder=None):
     """jax.profiler at its cheapest, which is without Python's calls."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
@@ -48,9 +44,9 @@ def tracing(folder: str | None = None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def traced() -> Iterator[list[Kernel]]:
+def traced():
     """When the block has ended, the list has what XLA's programs ran in it, by start."""
-    kernels: list[Kernel] = []
+    kernels = []
     with tempfile.TemporaryDirectory() as folder:
         with tracing(folder):
             yield kernels
@@ -66,34 +62,11 @@ def traced() -> Iterator[list[Kernel]]:
         )
 
 
-def trace_of(function: Callable[..., Any], arguments: Any, steps: int) -> list[Kernel]:
-    for _ in range(WARM_UP):
-        jax.block_until_ready(function(*arguments))
-    with traced() as kernels:
-        for _ in range(steps):
-            jax.block_until_ready(function(*arguments))
-    return kernels
+def executions(profile, kernels):
+    """Each op that ran, with what it launched that time.
 
-
-def kernel_times_us(jitted: Any, arguments: Any, steps: int = 20) -> dict[str, float]:
-    """The median time of each kernel and copy in a step, by its name in the trace."""
-    nanos = collections.defaultdict(list)
-    for kernel in trace_of(jitted, arguments, steps):
-        nanos[kernel.name].append(kernel.end_ns - kernel.start_ns)
-    return {name: np.median(each) / 1e3 * len(each) / steps for name, each in nanos.items()}
-
-
-def measure_under_trace(
-    jitted: Any, arguments: Any, steps: int
-) -> tuple[hloprof.Profile, list[Kernel]]:
-    """Both profilers see the same steps. CUPTI lengthens stamps, so it stays on for calibration."""
-    with traced() as kernels:
-        _, profile = hloprof.measure(jitted, "stamp", None, steps, warmup=WARM_UP)(*arguments)
-    return profile, kernels
-
-
-def executions(profile: hloprof.Profile, kernels: list[Kernel]) -> list[Execution]:
-    """The profile's timeline says only between which two stamps an op ran. Steps must be alike."""
+    The profile's timeline says only between which two stamps an op ran. Steps must be alike.
+    """
     (run,) = json.loads(bytes(profile))["modules"][0]["runs"]
     stamps = [index for index, kernel in enumerate(kernels) if kernel.name == STAMP]
     per_step, rest = divmod(len(stamps), WARM_UP + run["timed_steps"])
@@ -111,13 +84,13 @@ def executions(profile: hloprof.Profile, kernels: list[Kernel]) -> list[Executio
             if names[op] not in control:
                 found.append((names[op], kernels[own[closing - 1] + 1 : own[closing]]))
     # The slice of an op that launches nothing is so short that it may miss its interval.
-    votes: collections.Counter[str] = collections.Counter()
+    votes = collections.Counter()
     for name, launched in found:
         votes[name] += 1 if launched else -1
     return [(name, launched) for name, launched in found if launched and votes[name] > 0]
 
 
-def in_plain_run(stamped: list[Execution], kernels: list[Kernel]) -> list[Execution] | None:
+def in_plain_run(stamped, kernels):
     """The same executions in a trace with no stamps. None if that has other kernels too."""
     if [k.name for k in kernels] != [k.name for _, launched in stamped for k in launched]:
         return None
@@ -125,13 +98,38 @@ def in_plain_run(stamped: list[Execution], kernels: list[Kernel]) -> list[Execut
     return [(name, [next(queue) for _ in launched]) for name, launched in stamped]
 
 
-def begins_with_fill(execution: Execution) -> bool:
-    return execution[1][0].name.startswith("Memset")
-
-
-def medians_us(seen: list[Execution]) -> dict[str, float]:
+def medians_us(seen):
     """An op of several kernels runs from the first one's start to the last one's end."""
     nanos = collections.defaultdict(list)
     for name, kernels in seen:
         nanos[name].append(max(kernel.end_ns for kernel in kernels) - kernels[0].start_ns)
     return {name: float(np.median(each)) / 1e3 for name, each in nanos.items()}
+
+
+def _beside(profile, seen):
+    """For each op: CUPTI's time, and the profile's time and error."""
+    ours = {row["name"]: (row["time_us"], row["error_us"]) for row in profile.rows()}
+    return {name: (us, *ours[name]) for name, us in medians_us(seen).items()}
+
+
+def compare(jitted, arguments):
+    """Each op's time by both profilers, in one run and against a trace of the plain program."""
+    measure = hloprof.measure(jitted, "stamp", iterations=STEPS, warmup=WARM_UP)
+    with turns.alone_between_compiles():
+        untraced = measure(*arguments)[1]
+    # Both see the same steps. CUPTI lengthens stamps, so it stays on for the calibration.
+    with traced() as kernels, turns.alone_between_compiles():
+        beside = measure(*arguments)[1]
+    with turns.alone():
+        for _ in range(WARM_UP):
+            jax.block_until_ready(jitted(*arguments))
+        with traced() as plain_kernels:
+            for _ in range(STEPS):
+                jax.block_until_ready(jitted(*arguments))
+    seen = executions(beside, kernels)
+    plain = in_plain_run(seen, plain_kernels)
+    return {
+        "same_run": _beside(beside, seen),
+        "plain_run": plain and _beside(untraced, plain),
+        "begin_with_fill": sorted({name for name, ran in seen if ran[0].name.startswith("Memset")}),
+    }

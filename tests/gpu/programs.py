@@ -1,18 +1,14 @@
-"""The samples, for the scripts that run them in their own process."""
-
-import sys
-from collections.abc import Callable
-from typing import Any
+"""The samples as functions and arguments."""
 
 import jax
 
-from verdicts import SAMPLES
+from workloads import WORKLOADS
 
-sys.path.insert(0, str(SAMPLES))
-from workloads import WORKLOADS, Workload
+UNTUNED = {"xla_gpu_experimental_enable_fusion_autotuner": False}
+"""For programs whose kernels are compared: the autotuner might give only one to Triton."""
 
 
-def flax_step() -> Workload:
+def _flax_step():
     """The training step of flax_job.py, as a pure function."""
     from flax import nnx
 
@@ -22,21 +18,21 @@ def flax_step() -> Workload:
     structure, state = nnx.split((model, optimizer))
     leaves, tree = jax.tree.flatten(state)
 
-    def step(leaves: list[Any], tokens: Any) -> Any:
+    def step(leaves, tokens):
         objects = nnx.merge(structure, tree.unflatten(leaves))
         return flax_job.train_step(*objects, tokens), jax.tree.leaves(nnx.state(objects))
 
     return step, (leaves, flax_job.make_batch(1, size))
 
 
-def named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+PROGRAMS = WORKLOADS | {"flax_job": _flax_step}
+
+
+def jitted_as(name, function, **options):
     """A new function, which none of JAX's caches knows."""
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments):
         return function(*arguments)
 
     call.__name__ = name
-    return call
-
-
-PROGRAMS = WORKLOADS | {"flax_job": flax_step}
+    return jax.jit(call, **options)

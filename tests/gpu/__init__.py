@@ -1,0 +1,1 @@
+"""The checks of `pytest -m gpu` and the benchmarks of `pytest -m bench`. See docs/figures.md."""

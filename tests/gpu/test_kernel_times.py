@@ -1,0 +1,54 @@
+"""Sets the times from stamps, and their errors, against CUPTI's."""
+
+import numpy as np
+import pytest
+
+import held_out
+from gpu.figures import AtLeast, AtMost
+from gpu.recordings import Recording, each
+from workloads import WORKLOADS
+
+pytestmark = pytest.mark.gpu
+RUNS = [*(Recording("workload", name) for name in WORKLOADS), Recording("kernel_times", "flax_job")]
+LONG_US, TIMER_STEP_US = 10, 0.032
+# docs/figures.md says why these miss.
+TOLERATED_LONG_MEDIAN, TOLERATED_LONG_P90 = {"gpt2_forward": 0.02}, {"flax_job": 0.08}
+
+
+def errors(times):
+    theirs, ours, error = np.transpose(list(times.values()))
+    apart = np.abs(ours - theirs)
+    long = (apart / theirs)[theirs > LONG_US]
+    median, p90 = np.percentile(long, [50, 90]) if long.size else (None, None)
+    cells = {"ops": apart.size, "median_us": np.median(apart), "worst_us": apart.max()}
+    cells |= {"covered": np.mean(apart <= error), "error_us": np.median(error)}
+    return cells | {"long": long.size, "long_median": median, "long_p90": p90}
+
+
+def with_coverage_target(cells):
+    """`error_us` is a 95% interval. Among a few dozen ops, chance alone can leave a tenth out."""
+    return cells | {"covered": AtLeast(cells["covered"], 0.95, tolerated=0.9)}
+
+
+@each("run", RUNS)
+def test_stamps_agree_with_cupti(run, figures):
+    found = run.found().get(run.name) or run.found()
+    if found["plain_run"]:
+        figures("plain_trace", run.name, **errors(found["plain_run"]))
+    times, fills = found["same_run"], found["begin_with_fill"]
+    cells = with_coverage_target(errors(times))
+    unfilled = errors({op: it for op, it in times.items() if op not in fills})
+    cells |= {
+        # A median moves by a step or two of the timer between runs.
+        "median_us": AtMost(cells["median_us"], 0.1, tolerated=0.1 + 2 * TIMER_STEP_US),
+        "long_median": AtMost(cells["long_median"], 0.01, TOLERATED_LONG_MEDIAN.get(run.name)),
+        "long_p90": AtMost(cells["long_p90"], 0.03, TOLERATED_LONG_P90.get(run.name)),
+        "unfilled_p90": unfilled["long_p90"] if fills else None,
+    }
+    figures("kernel_times", run.name, **cells)
+
+
+@pytest.mark.parametrize("name", held_out.PROGRAMS)
+@each("run", [Recording("kernel_times", "held_out")])
+def test_the_error_covers_programs_that_it_was_not_fitted_to(run, name, figures):
+    figures("held_out", name, **with_coverage_target(errors(run.found()[name]["same_run"])))

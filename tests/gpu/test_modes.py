@@ -1,0 +1,65 @@
+"""Each mode leaves a workload's results as they were, and gives each op a figure or a reason."""
+
+import re
+
+import numpy as np
+import pytest
+
+from common import SAMPLES, faults
+from gpu.figures import AtMost
+from gpu.recordings import Recording, each, profile_by
+from workloads import WORKLOADS
+
+pytestmark = pytest.mark.gpu
+RUNS = [Recording("workload", name) for name in WORKLOADS]
+NOISE_MARGIN = 2
+
+
+@each("run", RUNS)
+def test_results_are_those_of_a_plain_run(run, figures):
+    found, cells = run.found(), {}
+    noise = NOISE_MARGIN * np.array(found["plain"])
+    for mode, limits in {"stamp": noise, "probe": noise, "split": found["split_limit"]}.items():
+        cells[mode], cells[f"{mode}_rms"] = map(AtMost, found[mode], limits)
+    fused = [row for row in run.profile(f"{run.name}.split").rows() if row["fusion"]]
+    alone = sum(row["alone_us"] is not None for row in fused)
+    cells |= {"plain": found["plain"][0], "moved": found["moved"][0]}
+    figures("results", run.name, **cells, alone=alone, fused=len(fused))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "field"), [(".stamp", None), ("", "self_us"), (".split", "alone_us")]
+)
+@each("run", RUNS)
+def test_each_op_has_its_plain_name_and_a_figure_or_a_note(run, suffix, field):
+    profile = run.profile(run.name + suffix)
+    rows, plain = profile.rows(), (run.folder / f"{run.name}.plain.hlo").read_text()
+    assert {row["name"] for row in rows} <= set(re.findall(r"%([\w.-]+) = ", plain))
+    assert faults(profile) == []
+    kernels = [row for row in rows if not row["fusion"] and row["count"]]
+    assert kernels and all(row["time_us"] is not None for row in kernels)
+    if field:
+        fused = [row for row in rows if row["fusion"]]
+        assert any(row[field] is not None for row in fused)
+        assert all(row["note"] for row in fused if row[field] is None)
+
+
+@each("run", RUNS)
+def test_kernel_details_name_each_fusions_own_kernel(run):
+    """XLA names a fusion's kernel after it, or after an identical one."""
+    ran = [r for r in run.profile(run.name).rows() if r["opcode"] == "fusion" and r["time_us"]]
+    shapes = {re.sub(r"\W", "_", row["name"]): row["shape"] for row in ran}
+    assert ran
+    assert [shapes.get(r["kernel_details"][0]["name"]) for r in ran] == [r["shape"] for r in ran]
+
+
+@each("run", [Recording("workload", "gpt2_forward")])
+def test_a_piece_of_a_split_has_kernel_details_too(run):
+    alone = [row for row in run.profile(f"{run.name}.split").rows() if row["opcode"] == "tanh"]
+    assert alone and all(row["kernel_details"] for row in alone)
+
+
+def test_the_command_times_each_kernel_of_a_split(tmp_path):
+    profile = profile_by(tmp_path / "p", "run", "--mode=split", SAMPLES / "gpt2.py")
+    kernels = [row for row in profile.rows(modules="jit__gpt2") if not row["fusion"]]
+    assert kernels and all(row["time_us"] for row in kernels)
