@@ -30,7 +30,7 @@ function showRun(run) {
     el("h2", {}, run.title),
     el("p", {}, run.about.join(" ")),
     run.findings.length > 0 && [el("h3", {}, "Findings"), el("ul", {}, run.findings.map((finding) => el("li", {}, linked(finding, targets, choose))))],
-    lines.length > 0 && [el("h3", {}, "The most expensive lines, for one step"), el("div", { class: "scroll" }, grid(columns, lines, listMembers))],
+    lines.length > 0 && [el("h3", {}, "The dearest lines, for one step"), el("div", { class: "scroll" }, grid(columns, lines, listMembers))],
   );
   showRoofline(byId("roofline"), run, choose);
   showFlame(byId("flame"), run, choose);

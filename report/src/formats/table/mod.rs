@@ -113,7 +113,7 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
     let mut lines = rollup::totals(module, run, &View::default(), By::Source);
     lines.truncate(TOP_LINES);
     if kernels.len() > TOP_LINES && lines.iter().any(|line| line.code.is_some()) {
-        let title = screen.wrapped("The most expensive lines, for one step (`--by source` lists all):");
+        let title = screen.wrapped("The dearest lines, for one step (`--by source` lists all):");
         blocks.push(format!(
             "{}\n{}",
             screen.styled(&title, Style::new().bold()),
