@@ -6,7 +6,6 @@ VERSION: str
 DEFAULT_MODE: str
 DEFAULT_BUDGET: int
 STAMP_TARGET: str
-THROTTLED: str
 
 class HloprofError(Exception): ...
 

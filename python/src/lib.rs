@@ -67,8 +67,6 @@ mod _native {
     #[pymodule_export]
     const DEFAULT_BUDGET: usize = hloprof_instrument::Budget::DEFAULT_COPIES;
     #[pymodule_export]
-    const THROTTLED: &str = hloprof_profile::THROTTLED;
-    #[pymodule_export]
     const STAMP_TARGET: &str = hloprof_instrument::STAMP_TARGET;
 
     /// Writes the file whole or not at all.

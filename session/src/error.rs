@@ -45,6 +45,11 @@ impl Error {
     }
 }
 
+/// For what may fail without a word. An interrupt still reaches the caller.
+pub(crate) fn unless_failed<T>(outcome: Result<T>) -> Result<Option<T>> {
+    outcome.map(Some).or_else(|error| error.for_warning().map(|_| None))
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.cause)

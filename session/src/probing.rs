@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::build::{FirstBuild, ProbeBuild};
+use crate::error::unless_failed;
 use crate::options::Schedule;
 use crate::step::{Outcome, Wait};
 use crate::tracker::Tracker;
@@ -143,7 +144,7 @@ impl<H: Host> Tracker<H> {
             session.keep_for_catching_up(self, &call.executable);
             if session.purpose.follows_a_job() && first.origin.is_pure && !self.info.donates {
                 // On other values a loop might never end.
-                probes.last_call = Some(session.host.remember(call, first.origin.has_loops)?);
+                probes.last_call = unless_failed(session.host.remember(call, first.origin.has_loops))?;
             }
         }
         let Some((built, has_run)) = is_probed.then(|| take_step(pending)).flatten() else { return Ok(None) };
@@ -172,9 +173,8 @@ impl<H: Host> Tracker<H> {
             return Ok(());
         };
         // A failed step is the program's own affair: it raises where the program reads the result.
-        let has_ended = |patience| {
-            session.host.wait(results, patience).or_else(|error| error.for_warning().map(|_| false))
-        };
+        let has_ended =
+            |patience| unless_failed(session.host.wait(results, patience)).map(|it| it == Some(true));
         if !probes.are_apart() {
             drop(state);
             // The next call is weighed by its samples.

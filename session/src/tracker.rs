@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::build::FirstBuild;
 use crate::choice::Chosen;
+use crate::error::unless_failed;
 use crate::probing::Probes;
 use crate::route::{Route, Router};
 use crate::step::{Outcome, Wait};
@@ -165,9 +166,8 @@ impl<H: Host> Tracker<H> {
             // The failure was hloprof's only if the plain build has none.
             Outcome::Retry { cause } => {
                 let results = session.host.launch(call, None)?;
-                match session.wait_for(&results, Wait::UntilStarted) {
-                    Ok(()) => self.stop(session, &cause),
-                    Err(error) => drop(error.for_warning()?),
+                if unless_failed(session.wait_for(&results, Wait::UntilStarted))?.is_some() {
+                    self.stop(session, &cause);
                 }
                 Ok(results)
             }

@@ -1,6 +1,9 @@
 """All that these tests need of the private names of hloprof and JAX."""
 
 import contextlib
+import sys
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 from jax._src import compiler
@@ -20,24 +23,24 @@ def around_compiles(context):
 @contextlib.contextmanager
 def job(ops, every=1):
     """What HLOPROF=stamp sets up. It records only inside the context manager that this gives."""
-    from hloprof._native import DEFAULT_BUDGET
-    from hloprof._options import Options
-    from hloprof._probing import Schedule
+    from hloprof import _scope
+    from hloprof._native import Options
     from hloprof._recording import Recording
-    from hloprof._window import Window
 
-    options = Options("stamp", ops, DEFAULT_BUDGET, window=Window(every=every))
-    recording = Recording(options, Schedule.in_a_job(None), "nothing ran")
+    words = [f"--every={every}", *(f"--op={op}" for op in ops)]
+    folder = tempfile.TemporaryDirectory()
+    path = Path(folder.name, "job.hloprof")
+    recording = Recording(Options.for_environment("stamp", words, path))
 
     @contextlib.contextmanager
     def turn():
-        recording.start_for_process()
+        _scope.set_for_process(recording)
         try:
             yield
         finally:
-            recording.stop_for_process()
+            _scope.set_for_process(None)
 
-    with contextlib.closing(recording):
+    with folder, contextlib.closing(recording.session):
         yield turn
-        recording.wait()
-        assert recording.session.finish().rows(), "the job recorded nothing"
+        # It fails if the job recorded nothing.
+        recording.session.end_job(True, sys.stdout.flush)

@@ -8,6 +8,7 @@ use hloprof_instrument::{Budget, CopyKey, FusionCopy, probe_apart, trial_module}
 use rustc_hash::FxHashSet;
 
 use super::{FirstBuild, compile, parse, require_room, spare_bytes, target_of};
+use crate::error::unless_failed;
 use crate::{Host, Result, Session, Signature};
 
 const LONGEST_COMPILE: Duration = Duration::from_secs(300);
@@ -103,6 +104,6 @@ impl<H: Host> Session<H> {
             let (request, _) = self.host.standalone(&signature, Some(&first.request))?;
             compile(&self.host, &request, &parse(trial_module("hloprof_trial", copies))?, &first.origin)
         };
-        trial().map(|_| true).or_else(|error| error.for_warning().map(|_| false))
+        Ok(unless_failed(trial())?.is_some())
     }
 }

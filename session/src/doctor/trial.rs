@@ -2,7 +2,7 @@
 
 use hloprof_instrument::Mode;
 use hloprof_model::Platform;
-use hloprof_profile::{Profile, Row, THROTTLED};
+use hloprof_profile::{Profile, Row, WarningKind};
 
 use super::{Finding, Installation};
 
@@ -27,7 +27,7 @@ pub(super) fn in_mode(jax: &impl Installation, mode: Mode) -> Finding {
 }
 
 fn summary(profile: &Profile, mode: Mode) -> Result<String, String> {
-    if let Some(warning) = profile.warnings.iter().find(|warning| !warning.contains(THROTTLED)) {
+    if let Some(warning) = profile.warnings.iter().find(|it| WarningKind::of(it) != WarningKind::Throttled) {
         return Err(warning.clone());
     }
     let mut kernels: Vec<_> = profile.rows().filter(|row| row.fusion.is_none()).collect();
