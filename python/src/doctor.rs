@@ -4,10 +4,10 @@ use std::io::{stderr, stdout};
 use std::path::PathBuf;
 
 use hloprof_instrument::Mode;
-use hloprof_runtime_shim::{Device, Platform};
+use hloprof_runtime_shim::Device;
 use hloprof_session::Result;
 use hloprof_session::child::Channel;
-use hloprof_session::doctor::{self as checks, Installation, PATIENCE};
+use hloprof_session::doctor::{self as checks, BackEnd, Installation, PATIENCE};
 use pyo3::prelude::*;
 
 use crate::errors::exception;
@@ -60,9 +60,9 @@ impl Installation for Object {
         self.call("packages", ())
     }
 
-    fn start(&self) -> Result<(Platform, String, Vec<(u32, Device)>)> {
-        let (platform, version, devices): (String, _, Vec<(u32, (String, u32))>) = self.call("start", ())?;
-        let clock = |(id, (platform, ordinal)): (_, (String, _))| {
+    fn start(&self) -> Result<BackEnd> {
+        let (platform, version, devices): (String, _, Vec<_>) = self.call("start", ())?;
+        let clock = |(id, (platform, ordinal)): (u32, (String, u32))| {
             Ok((id, Device { platform: platform.parse()?, ordinal }))
         };
         Ok((platform.parse()?, version, devices.into_iter().map(clock).collect::<Result<_>>()?))

@@ -23,8 +23,7 @@ const KEPT_FOR_CATCHING_UP: usize = 4;
 
 /// What sessions know of one executable. The host keeps it for as long as the job keeps that.
 pub struct Program<H: Host> {
-    /// Each with its session's store, which tells the session.
-    trackers: Mutex<Vec<(Weak<Store>, Arc<Tracker<H>>)>>,
+    trackers: Mutex<Vec<OfSession<H>>>,
     pub(crate) spare: Mutex<Option<Spare<H>>>,
 }
 
@@ -34,6 +33,8 @@ impl<H: Host> Default for Program<H> {
     }
 }
 
+/// The store tells which session.
+type OfSession<H> = (Weak<Store>, Arc<Tracker<H>>);
 type Kept<H> = (Arc<Tracker<H>>, <H as Host>::Executable);
 
 pub struct Session<H: Host> {
@@ -156,10 +157,12 @@ impl<H: Host> Session<H> {
 
     /// Every program runs plain from now on. It frees the samples, and ends the drain thread.
     pub fn close(&self) -> Result<()> {
+        let has_modules = self.has_modules();
         self.store.recording().close();
         self.trackers().iter().for_each(|tracker| tracker.leave_plain());
-        // A step that still runs would send its samples to the next session.
-        self.frees_its_builds.store(!self.host.has_pending_steps(), Ordering::SeqCst);
+        // A step that still runs, or whose samples are still on the device, would count in the next session.
+        let is_drained = has_modules && !self.host.has_pending_steps() && self.collect().is_ok();
+        self.frees_its_builds.store(is_drained, Ordering::SeqCst);
         self.kept.lock().clear();
         self.host.forget_keys()
     }

@@ -13,14 +13,16 @@ use super::{Event, Finding, trial};
 use crate::Result;
 use crate::child::Channel;
 
+/// Its platform and version, and each device's id and clock.
+pub type BackEnd = (Platform, String, Vec<(u32, Device)>);
+
 /// JAX as it is installed here.
 pub trait Installation {
     fn python_version(&self) -> String;
     fn require_jax(&self) -> Result<()>;
     /// The name and the version of each. Of two with one name, the last is used.
     fn packages(&self) -> Result<Vec<(String, String)>>;
-    /// The back end's platform and version, and each device's id and clock.
-    fn start(&self) -> Result<(Platform, String, Vec<(u32, Device)>)>;
+    fn start(&self) -> Result<BackEnd>;
     /// Runs the trial program without hloprof, on arrays of these sizes.
     fn run_plain(&self, device_id: u32, sizes: [u32; 2]) -> Result<()>;
     /// Measures that program. It also says whether the results are the same, but for `rounding`.

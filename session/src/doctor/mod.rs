@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use checks::{Installation, check};
+pub use checks::{BackEnd, Installation, check};
 pub use packages::{jax_package, require_package};
 
 use crate::child::{Child, Ending};

@@ -1,6 +1,7 @@
 //! Decides what of a dump to run: all of it, the selected kernels, or those that still compile.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 
 use hlo_parser::{Module, OpClass};
 use hloprof_instrument::replay::{Dump, Kernel};
@@ -239,11 +240,12 @@ impl<W: Worker> Plan<'_, W> {
         }
         let (mut tried, mut names, mut left_out) = (FxHashMap::default(), Vec::new(), Vec::new());
         for (number, kernel) in (1..).zip(kernels) {
-            if !tried.contains_key(&kernel.code) {
-                let stage = format!("trying kernel {number} of {}", kernels.len());
-                tried.insert(kernel.code, self.obstacle_to(kernel, &stage)?);
-            }
-            match tried[&kernel.code].clone() {
+            let stage = format!("trying kernel {number} of {}", kernels.len());
+            let obstacle = match tried.entry(kernel.code) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.obstacle_to(kernel, &stage)?),
+            };
+            match obstacle.clone() {
                 Some(reason) => left_out.push((kernel.name.clone(), reason)),
                 None => names.push(kernel.name.clone()),
             }

@@ -1,0 +1,176 @@
+"""Puts the figures of `pytest -m gpu` and `pytest -m bench` into the tables of docs/figures.md.
+
+A table stands under a comment with its name. One that the JSON files lack stays as it is.
+"""
+
+import argparse
+import json
+import re
+import string
+from pathlib import Path
+from typing import Any
+
+PAGE = Path(__file__).resolve().parent.parent / "docs/figures.md"
+
+Columns = dict[str, str]
+"""For each heading, the format of its cells. `row` is the row's name."""
+
+PROGRAM: Columns = {"Program": "`{row}`"}
+KNOWN_ANSWERS = PROGRAM | {
+    "Op": "`{opcode}`",
+    "Kernel": "{kernel_us:.1f}",
+    "True saving": "{saving_us:.1f}",
+    "`self_us`": "{self_us:.1f} ± {error_us:.1f}",
+    "Off by": "{off:.1%}",
+    "Equal shares": "{equal_share_us:.1f}",
+}
+AGAINST_CUPTI = PROGRAM | {
+    "Ops": "{ops}",
+    "Median µs": "{median_us:.3f}",
+    "Worst µs": "{worst_us:.2f}",
+    "Within `error_us`": "{covered:.0%}",
+    "Median `error_us`": "{error_us:.2f}",
+    "Ops over 10 µs": "{long}",
+    "Their median": "{long_median:.2%}",
+    "Their p90": "{long_p90:.2%}",
+}
+
+
+def added(way: str) -> str:
+    return f"{{{way}:+.2%}} ± {{{way}_error:.2%}}"
+
+
+TABLES: dict[str, Columns] = {
+    "removed": KNOWN_ANSWERS,
+    "repeated": KNOWN_ANSWERS,
+    "reductions": KNOWN_ANSWERS,
+    "exact_copies": PROGRAM
+    | {
+        "Fusions probed": "{probed}",
+        "With a close copy": "{close}",
+        "Their share of the probed time": "{close_share:.0%}",
+        "Ops with a figure": "{ops}",
+        "Above their error": "{above_error}",
+    },
+    "training_probes": PROGRAM
+    | {"Covered": "{covered:.1%}", "Ops compared": "{compared}", "Agreeing": "{agreeing:.1%}"},
+    "probe_cost": PROGRAM
+    | {
+        "Plain trace and compile": "{plain_s:.1f} s",
+        "All of `measure`, over that": "{time:.2f}",
+        "XLA's peak": "{plain_gb:.1f} GB",
+        "With probes, over that": "{memory:.3f}",
+    },
+    "kernel_times": AGAINST_CUPTI | {"Without fills": "{unfilled_p90:.2%}"},
+    "held_out": AGAINST_CUPTI,
+    "plain_trace": AGAINST_CUPTI,
+    "overhead": PROGRAM
+    | {
+        "Plain µs": "{plain_us:,.0f}",
+        "Every op": added("every_op"),
+        "`jax.profiler`": added("traced"),
+        "With the host waiting": added("waiting"),
+        "One step in 20": added("sparse"),
+        "Ten ops": added("ten_ops"),
+        "`added_us`": "{added_us:,.0f}",
+    },
+    "window": {
+        "Call": "{row}",
+        "Plain": "{plain_us:.0f} µs",
+        "Before a window, over that": "{before:.2f}",
+        "After it": "{after:.2f}",
+    },
+    "compile_time": PROGRAM
+    | {
+        "Plain, s": "{first_s:.2f}",
+        "Added, s": "{added_s:.2f}",
+        "Of a plain compile": "{of_first:.0%}",
+        "Of one with the autotuner's results kept": "{of_again:.0%}",
+    },
+    "constants": {
+        "Array": "{row}",
+        "Plain": "{plain_s:.1f} s, {plain_gb:.1f} GB",
+        "`stamp`, time": "{stamp_time:.2f}",
+        "`stamp`, memory": "{stamp_memory:.2f}",
+        "`probe`, time": "{probe_time:.2f}",
+        "`probe`, memory": "{probe_memory:.2f}",
+    },
+    "long_calls": {
+        "The loop runs": "{row}",
+        "Peak after the first call": "{peaks_mb[0]:.0f} MB",
+        "After the fourth": "{peaks_mb[3]:.0f} MB",
+        "Ratio": "{growth:.3f}",
+    },
+    "results": PROGRAM
+    | {
+        "Another plain run": "{plain:.2g}",
+        "`stamp`": "{stamp:.2g}",
+        "`probe`": "{probe:.2g}",
+        "`split`": "{split:.2g}",
+        "Inputs moved by one rounding step": "{moved:.2g}",
+        "Fused ops timed alone": "{alone} of {fused}",
+    },
+    "flax": {
+        "Loss": "{first:.2f} to {last:.2f}",
+        "Between plain runs": "{plain:.1e}",
+        "`stamp`": "{stamp:.1e}",
+        "`probe`": "{probe:.1e}",
+        "`probe`, steps 11 to 20": "{window:.1e}",
+    },
+    "replay": PROGRAM
+    | {"Kernels": "{kernels}", "Too far off": "{far}", "Worst µs": "{worst_us:.2f}"},
+    "import": PROGRAM | {"Ops": "{ops}", "With other kernels": "{wrong}"},
+    "hip": {
+        "Mode": "`{row}`",
+        "Ops": "{ops}",
+        "Median µs": "{median_us:.2f}",
+        "Worst µs": "{worst_us:.2f}",
+    },
+    "rewriter": {
+        "First call": "{first:.1f}",
+        "Third call": "{third:.1f}",
+        "With descriptions": "{described:.1f}",
+        "Whole command": "{command:.1f}",
+        "Growth, first call": "{first_growth:.1f}",
+        "Growth, third call": "{third_growth:.1f}",
+        "Growth, command": "{command_growth:.1f}",
+        "Memory, small": "{small_memory:.1f}",
+        "Memory, large": "{large_memory:.1f}",
+    },
+}
+
+
+def cell(form: str, values: dict[str, Any]) -> str:
+    """Empty if it was not measured, and bold if it misses its target."""
+    fields = [field.partition("[")[0] for _, field, _, _ in string.Formatter().parse(form) if field]
+    if any(values.get(field) is None for field in fields):
+        return ""
+    text = form.format(**values)
+    return f"**{text}**" if set(fields) & set(values["missed"]) else text
+
+
+def table(name: str, rows: dict[str, dict[str, Any]], machine: dict[str, str]) -> str:
+    columns = TABLES[name]
+    body = [
+        [cell(form, rows[row] | {"row": row}) for form in columns.values()] for row in sorted(rows)
+    ]
+    lines = [f"| {' | '.join(cells)} |" for cells in (list(columns), ["---"] * len(columns), *body)]
+    return "\n".join([*lines, "", "*{device}, JAX {jax}, hloprof {build}*".format(**machine), ""])
+
+
+def updated(page: str, run: dict[str, Any]) -> str:
+    for name, rows in run["tables"].items():
+        place = re.search(rf"^<!-- {name} -->\n((?:\|.*\n)*(?:\n\*.*\*\n)?)", page, re.MULTILINE)
+        if not place:
+            raise SystemExit(f"error: the page has no line `<!-- {name} -->`")
+        page = page[: place.start(1)] + table(name, rows, run["machine"]) + page[place.end(1) :]
+    return page
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+", type=Path, help="such as target/figures/gpu.json")
+    page = PAGE.read_text()
+    for path in parser.parse_args().runs:
+        page = updated(page, json.loads(path.read_text()))
+    PAGE.write_text(page)

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Runs the tests of a released commit against the present code, to show that released names still work.
+# Run it after scripts/test.sh. Python tests that use a private name are skipped.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+release=${1:?Give the commit of a release}
+root=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mapfile -t crates < <(git ls-tree -r --name-only "$release" | grep -Po '^[\w-]+(?=/tests/)' | sort -u)
+git ls-files -z | tar --null -T - -c | tar -x -C "$work"
+(cd "$work" && rm -rf tests scripts samples ./*/tests)
+git archive "$release" tests scripts samples pyproject.toml "${crates[@]/%//tests}" | tar -x -C "$work"
+cd "$work"
+
+status=0
+# UTF-16 now needs its BOM.
+sed -i '/UTF-16, unmarked/d; s/let saved: [^=]*=/let saved: \&[(\&str, Vec<u8>)] = \&/; s/in &saved/in saved/' cli/tests/dumps.rs
+INSTA_UPDATE=no cargo test --target-dir "$root/target" --workspace --exclude hloprof-python --test '*' \
+    --no-fail-fast || status=1
+
+sed -Ei '/^from hloprof(\._| import _)/d' tests/test_*.py
+PATH=$root/.venv/bin:$PATH JAX_PLATFORMS=cpu PYTHONPATH=$root/tests/released${PYTHONPATH:+:$PYTHONPATH} \
+    pytest -p only_public_names -n 2 --dist worksteal || status=1
+exit $status

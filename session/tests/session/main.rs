@@ -1,0 +1,9 @@
+//! Drives sessions with a fake host on a simulated GPU. None of it needs JAX.
+
+mod children;
+mod failures;
+mod fake;
+mod probes;
+mod properties;
+mod replay;
+mod windows;

@@ -1,0 +1,16 @@
+"""For scripts/test_released.sh, which has taken the imports of private names out of the tests."""
+
+import inspect
+import re
+
+import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if re.search(r"hloprof\._|hloprof import _", inspect.getsource(item.function)):
+        pytest.skip("it uses a private name")
+    try:
+        return (yield)
+    except NameError:
+        pytest.skip("it uses a private name")
