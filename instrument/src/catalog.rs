@@ -196,22 +196,6 @@ impl Catalog {
         (op.timing, op.note) = (timing, note.map(Cow::Owned));
     }
 
-    /// Lists an instruction that a rewrite adds on behalf of `fusion`, and has it stamped.
-    pub fn add(&mut self, name: &str, (beside, fusion): (Instruction, OpId), timing: Timing) -> OpId {
-        let (id, on_behalf_of) = (OpId(self.ops.len() as u32), self.ops[fusion.index()].clone());
-        self.stamped.insert(beside, name.to_owned(), id);
-        self.ops.push(Op {
-            name: name.to_owned(),
-            fusion: Some(fusion),
-            timing,
-            note: None,
-            work: None,
-            alias: None,
-            ..on_behalf_of
-        });
-        id
-    }
-
     /// Lists a top-level op and the ops fused into it.
     fn list(&mut self, op: Instruction, reach: Reach, complete: bool, async_ops: &AsyncOps) -> OpId {
         let first = async_ops.timed_with(op).and_then(|first| self.ids[first.index()]);

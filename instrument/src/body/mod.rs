@@ -20,7 +20,7 @@ pub(crate) use self::obstacle::{is_kind, obstacle_in_fusion, obstacle_in_op};
 pub(crate) use self::types::{Family, Type};
 use crate::catalog::{Catalog, working};
 use crate::text::Names;
-use crate::{OpId, SiteMap, Timing};
+use crate::{Error, ModuleGraph, Op, OpId, Options, SiteMap, Timing};
 
 /// A fusion that is selected, and that stamps can stand beside.
 #[derive(Clone, Copy)]
@@ -30,14 +30,7 @@ pub(crate) struct Fusion<'m> {
     pub id: OpId,
 }
 
-impl<'m> Fusion<'m> {
-    pub fn all(module: &'m Module, catalog: &Catalog) -> Vec<Self> {
-        let fusion = |op: Instruction<'m>| {
-            Some(Self { op, body: op.fused_computation()?, id: catalog.stamped.get(op)? })
-        };
-        module.instructions().filter_map(fusion).collect()
-    }
-
+impl Fusion<'_> {
     /// The ops in it that do work.
     pub fn fused_ids(self) -> impl ExactSizeIterator<Item = OpId> + use<> {
         let id = self.id;
@@ -46,20 +39,39 @@ impl<'m> Fusion<'m> {
 }
 
 /// A module that is being rewritten.
-pub(crate) struct Draft<'a, 'm> {
+pub(crate) struct Draft<'m> {
+    pub options: &'m Options,
+    /// Of the module as it was given.
+    pub graph: ModuleGraph<'m>,
     pub editor: Editor<'m>,
     pub names: Names,
-    pub catalog: &'a mut Catalog,
+    pub catalog: Catalog,
 }
 
-impl<'a, 'm> Draft<'a, 'm> {
-    pub fn new(module: &'m Module, catalog: &'a mut Catalog) -> Self {
-        Self { editor: Editor::new(module), names: Names::new(module), catalog }
+impl<'m> Draft<'m> {
+    pub fn new(module: &'m Module, options: &'m Options) -> Result<Self, Error> {
+        let (catalog, graph) = (Catalog::of(module, options)?, ModuleGraph::new(module));
+        Ok(Self { options, graph, editor: Editor::new(module), names: Names::new(module), catalog })
     }
 
-    /// Says why a fused op has no figure, or takes back what was said.
-    pub fn note(&mut self, fused: OpId, note: Option<&str>) {
-        self.catalog.set(fused, Timing::Untimed, note.map(str::to_owned));
+    pub fn fusions(&self) -> Vec<Fusion<'m>> {
+        let fusion =
+            |op| Some(Fusion { op, body: op.fused_computation()?, id: self.catalog.stamped.get(op)? });
+        self.editor.module().instructions().filter_map(fusion).collect()
+    }
+
+    /// Lists an instruction that the rewrite adds on behalf of `fusion`, and has it stamped.
+    pub fn add(&mut self, name: &str, fusion: Fusion, timing: Timing) -> OpId {
+        let Catalog { ops, stamped, .. } = &mut self.catalog;
+        let (id, name, like) = (OpId(ops.len() as u32), name.to_owned(), ops[fusion.id.index()].clone());
+        stamped.insert(fusion.op, name.clone(), id);
+        ops.push(Op { name, fusion: Some(fusion.id), timing, note: None, work: None, alias: None, ..like });
+        id
+    }
+
+    /// Says why an op has no figure, or takes back what was said.
+    pub fn note(&mut self, op: OpId, note: Option<&str>) {
+        self.catalog.set(op, Timing::Untimed, note.map(str::to_owned));
     }
 
     /// Says why a fusion stays as it is, on its own row and on those of its ops.

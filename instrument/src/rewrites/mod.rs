@@ -1,4 +1,4 @@
-//! The table of rewrites. A new one is a module here that implements [`Rewriter`], and a row.
+//! The table of rewrites. A new one is a module here that has a [`Rewriter`], and a row.
 
 pub(crate) mod probe;
 mod split;
@@ -10,43 +10,22 @@ use hlo_parser::Module;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
+use crate::body::Draft;
 use crate::catalog::Catalog;
 use crate::spell_out::{Extent, spell_out};
 use crate::{Error, Options, Rewrite};
 
 /// What sets one mode apart. Finding the ops, stamping and verifying are the same for all.
-trait Rewriter {
+struct Rewriter {
     /// For the help of `--mode`.
-    fn summary(&self) -> &'static str;
-
-    /// The module to stamp, if it is not `module` itself. `catalog` lists the selected ops: enter in it
+    summary: &'static str,
+    /// Changes the module before it is stamped. The draft's catalog lists the selected ops: enter in it
     /// what is added, and why an op is left alone.
-    fn edit(
-        &self,
-        module: &Module,
-        catalog: &mut Catalog,
-        options: &Options,
-    ) -> Result<Option<Module>, Error>;
-
-    /// What must have a name before [`Self::edit`].
-    fn extent(&self) -> Extent {
-        Extent::Everywhere
-    }
-
-    /// See [`Mode::fallback`].
-    fn fallback(&self) -> Option<Mode> {
-        Some(Mode::Stamp)
-    }
-
+    edit: Option<fn(Draft) -> Result<Draft, Error>>,
     /// See [`Mode::probes`].
-    fn probes(&self) -> bool {
-        false
-    }
-
+    probes: bool,
     /// See [`Mode::changes_schedule`].
-    fn changes_schedule(&self) -> bool {
-        false
-    }
+    changes_schedule: bool,
 }
 
 macro_rules! modes {
@@ -67,9 +46,9 @@ macro_rules! modes {
             /// The names of [`Self::ALL`].
             pub const NAMES: [&str; Self::ALL.len()] = [$(Self::$mode.into_str()),*];
 
-            fn rewriter(self) -> &'static dyn Rewriter {
+            fn rewriter(self) -> Rewriter {
                 match self {
-                    $(Self::$mode => &$rewriter,)*
+                    $(Self::$mode => $rewriter,)*
                     // A trace has what stamps give: each kernel's time in place.
                     Self::Import => Self::Stamp.rewriter(),
                 }
@@ -79,9 +58,9 @@ macro_rules! modes {
 }
 
 modes! {
-    Stamp => stamp::Stamps,
-    Split => split::Split,
-    Probe => probe::Probes,
+    Stamp => stamp::REWRITER,
+    Split => split::REWRITER,
+    Probe => probe::REWRITER,
 }
 
 impl Mode {
@@ -93,14 +72,17 @@ impl Mode {
 
     /// What it does, in a clause.
     pub fn summary(self) -> &'static str {
-        self.rewriter().summary()
+        self.rewriter().summary
     }
 
     pub fn rewrite(self, module: &Module, options: &Options) -> Result<Rewrite, Error> {
-        let module = &*spell_out(module, self.rewriter().extent())?;
-        let mut catalog = Catalog::of(module, options)?;
-        let edited = self.rewriter().edit(module, &mut catalog, options)?;
-        stamp::insert(edited.as_ref().unwrap_or(module), edited.is_some(), catalog, self, options)
+        let Some(edit) = self.rewriter().edit else {
+            let module = &*spell_out(module, Extent::TopLevel)?;
+            return stamp::insert(module, Catalog::of(module, options)?, self, options);
+        };
+        let module = &*spell_out(module, Extent::Everywhere)?;
+        let Draft { editor, catalog, .. } = edit(Draft::new(module, options)?)?;
+        stamp::insert(&editor.finish()?, catalog, self, options)
     }
 
     /// The rewrite of a live program's first build. Probes are chosen by the times that stamps gave.
@@ -118,17 +100,17 @@ impl Mode {
     /// assert!(builds(Mode::Probe).eq([Mode::Stamp]));
     /// ```
     pub fn fallback(self) -> Option<Self> {
-        self.rewriter().fallback()
+        self.rewriter().edit.and(Some(Self::Stamp))
     }
 
     /// Whether it adds altered copies of fusions. A live program runs those in a second build.
     pub fn probes(self) -> bool {
-        self.rewriter().probes()
+        self.rewriter().probes
     }
 
     /// Whether other kernels take the place of the program's own, so that a build may need more memory.
     pub fn changes_schedule(self) -> bool {
-        self.rewriter().changes_schedule()
+        self.rewriter().changes_schedule
     }
 }
 

@@ -45,8 +45,8 @@ impl Budget {
     pub const DEFAULT_COPIES: usize = 500;
 
     /// How much to write for the cache to hold nothing else.
-    pub(super) fn flush_bytes(&self) -> Option<u64> {
-        self.cache_bytes.map(|bytes| bytes + bytes / 2)
+    pub(super) fn flush_bytes(&self) -> u64 {
+        self.cache_bytes.map_or(0, |bytes| bytes + bytes / 2)
     }
 }
 
@@ -116,31 +116,27 @@ pub(super) fn groups(mut rest: Vec<Candidate>) -> Vec<Vec<Candidate>> {
 }
 
 /// What is left of a budget.
-pub(super) struct Remaining {
+pub(super) struct Remaining<'b> {
+    budget: &'b Budget,
     copies: Option<usize>,
     us: f64,
     runs: f64,
     ops: usize,
 }
 
-impl Remaining {
-    pub fn new(budget: &Budget, is_lifted: bool) -> Self {
+impl<'b> Remaining<'b> {
+    pub fn new(budget: &'b Budget, is_lifted: bool) -> Self {
         let us = if is_lifted { f64::INFINITY } else { MOST_US };
-        Self { copies: (!is_lifted).then_some(budget.copies), us, runs: MOST_RUNS, ops: MOST_OPS }
+        Self { budget, copies: (!is_lifted).then_some(budget.copies), us, runs: MOST_RUNS, ops: MOST_OPS }
     }
 
     /// Pays for `copies` copies of `ops` instructions each, or says why it cannot.
-    pub fn spend(
-        &mut self,
-        representative: &Candidate,
-        burst: &[Cache],
-        copies: usize,
-        ops: usize,
-    ) -> Result<(), &'static str> {
-        let bursts = copies as f64 * representative.runs_in_a_step();
+    pub fn spend(&mut self, candidate: &Candidate, copies: usize, ops: usize) -> Result<(), &'static str> {
+        let burst = candidate.burst(self.budget);
+        let bursts = copies as f64 * candidate.runs_in_a_step();
         let flushes = bursts * burst.iter().filter(|&&cache| cache == Cache::Cold).count() as f64;
         let (price, runs) = (copies * ops.div_ceil(OPS_IN_A_COPY), bursts * burst.len() as f64 + flushes);
-        let us = (runs - flushes) * representative.time_us() + flushes * FLUSH_US;
+        let us = (runs - flushes) * candidate.time_us() + flushes * FLUSH_US;
         if copies * ops > self.ops {
             Err("its copies would be too large to compile")
         } else if runs > self.runs {

@@ -11,25 +11,30 @@ mod place;
 mod questions;
 mod trial;
 
-use hlo_parser::{Computation, Instruction, Module};
+use hlo_parser::{Computation, Instruction};
 use rustc_hash::FxHashMap;
 
 pub use self::apart::probe_apart;
 pub use self::budget::{Budget, Observed};
 use self::budget::{Candidate, Remaining};
-use self::place::Placer;
-use self::questions::{CopyNumbers, Questions};
+use self::questions::Questions;
 pub use self::trial::trial_module;
 use super::Rewriter;
-use crate::body::{Body, Draft, Emitter, Flow, Fusion};
-use crate::catalog::{Catalog, working};
+use crate::body::{Body, Draft, Emitter, Flow};
+use crate::catalog::working;
 use crate::work::work_of;
-use crate::{Error, FusionCopy, ModuleGraph, Options, Probe, SiteMap, not_probed_notes};
+use crate::{Error, Probe, SiteMap, not_probed_notes};
 
-struct Prober<'a, 'm> {
-    draft: Draft<'a, 'm>,
-    options: &'a Options,
-    remaining: Remaining,
+pub(super) const REWRITER: Rewriter = Rewriter {
+    summary: "time each kernel in place, and find what each fused op costs inside it",
+    edit: Some(probe),
+    probes: true,
+    changes_schedule: false,
+};
+
+struct Prober<'m> {
+    draft: Draft<'m>,
+    remaining: Remaining<'m>,
 }
 
 enum Outcome {
@@ -39,69 +44,44 @@ enum Outcome {
     NothingToMeasure,
 }
 
-pub(super) struct Probes;
-
-impl Rewriter for Probes {
-    fn summary(&self) -> &'static str {
-        "time each kernel in place, and find what each fused op costs inside it"
-    }
-
-    fn probes(&self) -> bool {
-        true
-    }
-
-    fn edit(
-        &self,
-        module: &Module,
-        catalog: &mut Catalog,
-        options: &Options,
-    ) -> Result<Option<Module>, Error> {
-        let remaining = Remaining::new(&options.budget, !options.ops.is_everything());
-        let mut prober = Prober { draft: Draft::new(module, catalog), options, remaining };
-        let (mut probes, mut by_code) = (Vec::<Probe>::new(), FxHashMap::default());
-        for group in budget::groups(prober.candidates(module)?) {
-            match (prober.probe(&group)?, by_code.get(&group[0].code)) {
-                (Outcome::Probed(probe), _) => {
-                    by_code.entry(group[0].code).or_insert(probes.len());
-                    probes.push(probe);
-                }
-                // A stall may have set them apart. Their final times decide whether the figures are theirs.
-                (Outcome::Refused(_), Some(&index)) => prober.join(&mut probes[index], &group),
-                (Outcome::Refused(reason), None) => prober.leave_alone(&group, reason),
-                (Outcome::NothingToMeasure, _) => {}
+fn probe(draft: Draft) -> Result<Draft, Error> {
+    let remaining = Remaining::new(&draft.options.budget, !draft.options.ops.is_everything());
+    let mut prober = Prober { draft, remaining };
+    let (mut probes, mut by_code) = (Vec::<Probe>::new(), FxHashMap::default());
+    for group in budget::groups(prober.candidates()?) {
+        match (prober.probe(&group)?, by_code.get(&group[0].code)) {
+            (Outcome::Probed(probe), _) => {
+                by_code.entry(group[0].code).or_insert(probes.len());
+                probes.push(probe);
             }
+            // A stall may have set them apart. Their final times decide whether the figures are theirs.
+            (Outcome::Refused(_), Some(&index)) => prober.join(&mut probes[index], &group),
+            (Outcome::Refused(reason), None) => prober.leave_alone(&group, reason),
+            (Outcome::NothingToMeasure, _) => {}
         }
-        prober.draft.catalog.probes = probes;
-        Ok(Some(prober.draft.editor.finish()?))
     }
+    prober.draft.catalog.probes = probes;
+    Ok(prober.draft)
 }
 
-impl<'m> Prober<'_, 'm> {
+impl<'m> Prober<'m> {
     /// The fusions that can be probed.
-    fn candidates(&mut self, module: &'m Module) -> Result<Vec<Candidate<'m>>, Error> {
-        let graph = ModuleGraph::new(module);
+    fn candidates(&mut self) -> Result<Vec<Candidate<'m>>, Error> {
         let (mut candidates, mut codes) = (Vec::new(), FxHashMap::default());
-        for fusion in Fusion::all(module, self.draft.catalog) {
+        for fusion in self.draft.fusions() {
             let name = &self.draft.catalog.ops[fusion.id.index()].name;
-            let seen = self.options.budget.observed.as_ref().map(|all| all.get(name).copied());
-            if let Some(reason) = obstacle::find(fusion.op, fusion.body, &graph, self.options.target) {
-                self.draft.leave_alone(fusion, not_probed_notes(&reason));
-            } else if seen == Some(None) {
-                self.draft
-                    .leave_alone(fusion, not_probed_notes("it had not run when the probes were chosen"));
-            } else {
-                let (body, next) = (Body::of(fusion.body)?, codes.len());
-                // Dead ops are not in the code, but they shift the positions of the others.
-                let code =
-                    (place::key(fusion.op, &body), positions(fusion.body, &body), fusion.fused_ids().len());
-                let code = *codes.entry(code).or_insert(next);
-                candidates.push(Candidate {
-                    fusion,
-                    observed: seen.flatten(),
-                    work: work_of(fusion.op),
-                    code,
-                });
+            let seen = self.draft.options.budget.observed.as_ref().map(|all| all.get(name).copied());
+            let never_ran = (seen == Some(None)).then_some("it had not run when the probes were chosen");
+            if let Some(reason) = obstacle::find(fusion, &self.draft).as_deref().or(never_ran) {
+                self.draft.leave_alone(fusion, not_probed_notes(reason));
+                continue;
             }
+            let (body, next) = (Body::of(fusion.body)?, codes.len());
+            // Dead ops are not in the code, but they shift the positions of the others.
+            let code =
+                (place::key(fusion.op, &body), positions(fusion.body, &body), fusion.fused_ids().len());
+            let code = *codes.entry(code).or_insert(next);
+            candidates.push(Candidate { fusion, observed: seen.flatten(), work: work_of(fusion.op), code });
         }
         Ok(candidates)
     }
@@ -131,10 +111,10 @@ impl<'m> Prober<'_, 'm> {
         } else if let Err(reason) = self.afford(first, &body, questions.alterations().len()) {
             return Ok(Outcome::Refused(reason));
         } else {
-            let (copies, numbers) = self.place_copies(first, &flow, &questions);
-            let (ops, notes) = questions.of_ops(&positions, &numbers);
+            let burst = first.burst(&self.draft.options.budget);
+            let (copies, numbers) = place::copies(first.fusion, &flow, &questions, burst, &mut self.draft);
+            let ((ops, notes), total) = (questions.of_ops(&positions, &numbers), questions.total(&numbers));
             let fusions = group.iter().map(|member| member.fusion.id).collect();
-            let (burst, total) = (first.burst(&self.options.budget), questions.total(&numbers));
             (Outcome::Probed(Probe { fusions, copies, burst, ops, total }), notes)
         };
         for Candidate { fusion, .. } in group {
@@ -146,55 +126,18 @@ impl<'m> Prober<'_, 'm> {
         Ok(outcome)
     }
 
-    fn afford(
-        &mut self,
-        candidate: &Candidate<'m>,
-        body: &Body<'m>,
-        copies: usize,
-    ) -> Result<(), &'static str> {
-        let (fusion, budget) = (candidate.fusion.op, &self.options.budget);
-        let scratch = place::written(body)
-            .into_iter()
-            .filter_map(|written| fusion.operands().nth(written.operand)?.shape());
-        let bytes =
-            scratch.chain(fusion.shape()).filter_map(|shape| shape.byte_size()).fold(0, u64::saturating_add);
+    fn afford(&mut self, candidate: &Candidate, body: &Body, copies: usize) -> Result<(), &'static str> {
+        let (fusion, budget) = (candidate.fusion.op, &self.draft.options.budget);
+        let scratch = place::written(body).into_iter().map(|it| fusion.operands().nth(it.operand)?.shape());
+        let sizes = scratch.chain([fusion.shape()]).filter_map(|shape| shape?.byte_size());
+        let bytes = sizes.fold(budget.flush_bytes(), u64::saturating_add);
         if budget.rejected.contains(&place::key(fusion, body)) {
             Err("XLA would not compile a copy of it")
-        } else if budget
-            .room
-            .is_some_and(|room| bytes.saturating_add(budget.flush_bytes().unwrap_or(0)) > room)
-        {
+        } else if budget.room.is_some_and(|room| bytes > room) {
             Err("the device has too little free memory for its copies")
         } else {
-            self.remaining.spend(candidate, candidate.burst(budget), copies, body.nodes.len())
+            self.remaining.spend(candidate, copies, body.nodes.len())
         }
-    }
-
-    fn place_copies<'q>(
-        &mut self,
-        candidate: &Candidate<'m>,
-        flow: &Flow<'_, 'm>,
-        questions: &'q Questions,
-    ) -> (Vec<FusionCopy>, CopyNumbers<'q>) {
-        let (budget, written) = (&self.options.budget, place::written(flow.body));
-        let (burst, flush_bytes) = (candidate.burst(budget), budget.flush_bytes().unwrap_or_default());
-        let mut placer = Placer::new(candidate.fusion, written.clone(), &mut self.draft);
-        placer.warm_up(flow.body);
-        let (mut copies, mut numbers) = (Vec::<FusionCopy>::new(), CopyNumbers::default());
-        for alteration in questions.alterations() {
-            let altered = alteration.apply(flow);
-            let key = place::key(candidate.fusion.op, &altered);
-            // A copy that came to write into another operand would write over live data.
-            if budget.rejected.contains(&key) || place::written(&altered) != written {
-                continue;
-            }
-            let number = copies.iter().position(|copy| copy.key == key).unwrap_or(copies.len());
-            if number == copies.len() {
-                copies.push(placer.copy(&altered, key, number, burst, flush_bytes));
-            }
-            numbers.insert(alteration, number);
-        }
-        (copies, numbers)
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use hlo_parser::{Computation, Editor, Instruction, OpClass};
+use hlo_parser::{Computation, Instruction, OpClass};
 use rustc_hash::FxHashMap;
 
+use super::questions::{CopyNumbers, Questions};
 use super::trial::TRIAL_ANCHOR;
-use crate::body::{Body, Draft, Fusion, Input, NodeId, Type, bare_lines, code_attributes};
-use crate::catalog::Catalog;
-use crate::text::{Names, added, control_predecessors, list};
-use crate::{Cache, CopyKey, FusionCopy, OpId, STAMP_TARGET, Timing};
+use crate::body::{Body, Draft, Flow, Fusion, Input, NodeId, Type, bare_lines, code_attributes};
+use crate::text::{added, control_predecessors, list};
+use crate::{Cache, CopyKey, FusionCopy, STAMP_TARGET, Timing};
 
 pub(super) fn key(fusion: Instruction, body: &Body) -> CopyKey {
     let mut hasher = DefaultHasher::new();
@@ -50,12 +50,39 @@ pub(super) fn written<'m>(body: &Body<'m>) -> Vec<Written<'m>> {
     found
 }
 
-pub(super) struct Placer<'a, 'm> {
-    fusion: Instruction<'m>,
-    id: OpId,
-    editor: &'a mut Editor<'m>,
-    names: &'a mut Names,
-    catalog: &'a mut Catalog,
+/// Places the copies that `questions` need, each as one `burst` of runs. Equal ones are placed once.
+pub(super) fn copies<'q, 'm>(
+    fusion: Fusion<'m>,
+    flow: &Flow<'_, 'm>,
+    questions: &'q Questions,
+    burst: &[Cache],
+    draft: &mut Draft<'m>,
+) -> (Vec<FusionCopy>, CopyNumbers<'q>) {
+    let rejected = &draft.options.budget.rejected;
+    let mut placer = Placer::new(fusion, written(flow.body), draft);
+    // A run that is not counted. It takes the first touch of the copies' output buffer.
+    let warm_up = placer.run(flow.body, "warm");
+    placer.draft.add(&warm_up, fusion, Timing::Scaffold);
+    let (mut copies, mut numbers) = (Vec::<FusionCopy>::new(), CopyNumbers::default());
+    for alteration in questions.alterations() {
+        let altered = alteration.apply(flow);
+        let key = key(fusion.op, &altered);
+        // A copy that came to write into another operand would write over live data.
+        if rejected.contains(&key) || written(&altered) != placer.written {
+            continue;
+        }
+        let number = copies.iter().position(|copy| copy.key == key).unwrap_or(copies.len());
+        if number == copies.len() {
+            copies.push(placer.copy(&altered, key, number, burst));
+        }
+        numbers.insert(alteration, number);
+    }
+    (copies, numbers)
+}
+
+struct Placer<'a, 'm> {
+    fusion: Fusion<'m>,
+    draft: &'a mut Draft<'m>,
     written: Vec<Written<'m>>,
     /// How the fusion's caller refers to each input.
     values: FxHashMap<Input<'m>, String>,
@@ -64,68 +91,56 @@ pub(super) struct Placer<'a, 'm> {
 
 impl<'a, 'm> Placer<'a, 'm> {
     /// Gives the copies a buffer of their own for each operand that the fusion writes into.
-    pub fn new(fusion: Fusion<'m>, written: Vec<Written<'m>>, draft: &'a mut Draft<'_, 'm>) -> Self {
-        let (Fusion { op: fusion, id, .. }, Draft { editor, names, catalog }) = (fusion, draft);
-        let operands = fusion.operands().enumerate();
-        let values =
-            operands.map(|(number, operand)| (Input::Operand(number), operand.to_string())).collect();
-        let mut placer = Self { fusion, id, editor, names, catalog, written, values, last_run: None };
+    fn new(fusion: Fusion<'m>, written: Vec<Written<'m>>, draft: &'a mut Draft<'m>) -> Self {
+        let values = (0..).map(Input::Operand).zip(fusion.op.operands().map(|it| it.to_string())).collect();
+        let mut placer = Self { fusion, draft, written, values, last_run: None };
         for Written { operand, kind, .. } in placer.written.clone() {
             let live = &placer.values[&Input::Operand(operand)];
             let name = placer.insert(format_args!("scratch{operand}"), &format!("{kind} copy({live})"));
-            placer.catalog.add(&name, (fusion, id), Timing::Scaffold);
+            placer.draft.add(&name, fusion, Timing::Scaffold);
             placer.values.insert(Input::Operand(operand), format!("%{name}"));
         }
         placer
     }
 
     fn insert(&mut self, role: impl std::fmt::Display, definition: &str) -> String {
-        let name = self.names.fresh(&added(self.fusion.name()), role);
-        self.editor.insert_before(self.fusion, &format!("%{name} = {definition}"));
+        let name = self.draft.names.fresh(&added(self.fusion.op.name()), role);
+        self.draft.editor.insert_before(self.fusion.op, &format!("%{name} = {definition}"));
         name
     }
 
-    /// A run that is not counted. It takes the first touch of the copies' output buffer.
-    pub fn warm_up(&mut self, body: &Body<'m>) {
-        let name = self.run(body, "warm");
-        self.catalog.add(&name, (self.fusion, self.id), Timing::Scaffold);
+    /// Defines the body of a run. `lines` gets its name, which starts the names of its `count` instructions.
+    fn define(&mut self, role: &str, count: usize, lines: impl Fn(&str) -> Vec<String>) -> String {
+        let callee =
+            self.draft.names.fresh_prefix(&added(self.fusion.op.name()), format_args!("{role}.body"), count);
+        self.draft.editor.define_before(self.fusion.op.computation(), &callee, &lines(&callee));
+        callee
     }
 
-    pub fn copy(
-        &mut self,
-        body: &Body<'m>,
-        key: CopyKey,
-        number: usize,
-        burst: &[Cache],
-        flush_bytes: u64,
-    ) -> FusionCopy {
+    fn copy(&mut self, body: &Body<'m>, key: CopyKey, number: usize, burst: &[Cache]) -> FusionCopy {
         let mut runs = Vec::new();
         for (run, &cache) in burst.iter().enumerate() {
             let role = if run == 0 { format!("copy{number}") } else { format!("copy{number}run{run}") };
             if cache == Cache::Cold {
-                self.flush(&role, flush_bytes);
+                self.flush(&format!("{role}.flush"));
             }
             runs.push(self.run(body, &role));
         }
-        let op = self.catalog.add(&runs[0], (self.fusion, self.id), Timing::Copy);
+        let op = self.draft.add(&runs[0], self.fusion, Timing::Copy);
         let (computations, calls) = self.on_its_own(body, &runs[0]);
-        runs.into_iter().for_each(|name| self.catalog.stamped.insert(self.fusion, name, op));
+        runs.into_iter().for_each(|name| self.draft.catalog.stamped.insert(self.fusion.op, name, op));
         FusionCopy { op, key, computations, calls }
     }
 
     /// Fills a buffer. A write leaves the cache as a real kernel's predecessor does at worst: dirty.
-    fn flush(&mut self, role: &str, bytes: u64) {
-        let shape = format!("f32[{},1024]{{1,0}}", bytes.div_ceil(4096));
-        let callee =
-            self.names.fresh_prefix(&added(self.fusion.name()), format_args!("{role}.flush.body"), 2);
-        let lines = [
-            format!("%{callee}.0 = f32[] constant(1)"),
-            format!("ROOT %{callee}.1 = {shape} broadcast(%{callee}.0), dimensions={{}}"),
-        ];
-        self.editor.define_before(self.fusion.computation(), &callee, &lines);
-        let name = self
-            .insert_kept(&format!("{role}.flush"), &format!("{shape} fusion(), kind=kLoop, calls=%{callee}"));
-        self.catalog.add(&name, (self.fusion, self.id), Timing::Scaffold);
+    fn flush(&mut self, role: &str) {
+        let shape = format!("f32[{},1024]{{1,0}}", self.draft.options.budget.flush_bytes().div_ceil(4096));
+        let callee = self.define(role, 2, |callee| {
+            let fill = format!("ROOT %{callee}.1 = {shape} broadcast(%{callee}.0), dimensions={{}}");
+            vec![format!("%{callee}.0 = f32[] constant(1)"), fill]
+        });
+        let name = self.insert_kept(role, &format!("{shape} fusion(), kind=kLoop, calls=%{callee}"));
+        self.draft.add(&name, self.fusion, Timing::Scaffold);
     }
 
     /// XLA drops a fusion whose result nothing reads, unless it has a control edge.
@@ -137,7 +152,7 @@ impl<'a, 'm> Placer<'a, 'm> {
 
     fn call(&self, body: &Body, operands: &[String], callee: &str) -> String {
         let shape = &body.nodes[body.root()].kind;
-        format!("{shape} fusion({}), calls=%{callee}{}", list(operands), code_attributes(self.fusion))
+        format!("{shape} fusion({}), calls=%{callee}{}", list(operands), code_attributes(self.fusion.op))
     }
 
     fn run(&mut self, body: &Body<'m>, role: &str) -> String {
@@ -156,13 +171,8 @@ impl<'a, 'm> Placer<'a, 'm> {
             operands.push(self.values[input].clone());
         }
         // XLA gives each fusion a computation of its own.
-        let callee = self.names.fresh_prefix(
-            &added(self.fusion.name()),
-            format_args!("{role}.body"),
-            body.nodes.len(),
-        );
-        let lines = body.lines(&callee, &|reducer| reducer.name().to_owned());
-        self.editor.define_before(self.fusion.computation(), &callee, &lines);
+        let lines = |callee: &str| body.lines(callee, &|reducer| reducer.name().to_owned());
+        let callee = self.define(role, body.nodes.len(), lines);
         let name = self.insert_kept(role, &self.call(body, &operands, &callee));
         self.pass_on_scratch(&name, role, body.nodes[body.root()].opcode == "tuple");
         name

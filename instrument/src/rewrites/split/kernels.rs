@@ -1,25 +1,19 @@
 //! Writes the instructions that take a fusion's place.
 
-use hlo_parser::{Computation, Editor, Instruction, InstructionId, OpClass, Operand, Shape};
+use hlo_parser::{Instruction, InstructionId, OpClass, Operand, Shape};
 use rustc_hash::FxHashMap;
 
 use super::emitter;
 use super::order::Order;
 use crate::body::{Draft, Fusion, destinations, written_operands};
-use crate::catalog::Catalog;
 use crate::text::{
-    Names, Parameters, added, control_predecessors, copy_of, list, metadata, require_shape, root_mark,
+    Parameters, added, control_predecessors, copy_of, list, metadata, require_shape, root_mark,
 };
-use crate::{Error, ModuleGraph, OpId, Options, Timing, restore};
+use crate::{Error, Timing, restore};
 
 pub(super) struct Splitter<'a, 'm> {
-    fusion: Instruction<'m>,
-    id: OpId,
-    body: Computation<'m>,
-    options: &'a Options,
-    editor: &'a mut Editor<'m>,
-    names: &'a mut Names,
-    catalog: &'a mut Catalog,
+    fusion: Fusion<'m>,
+    draft: &'a mut Draft<'m>,
     /// How the fusion's caller refers to each value of the body.
     values: FxHashMap<InstructionId, String>,
     /// The fusion's control edges, which every kernel that stands for it inherits.
@@ -28,29 +22,24 @@ pub(super) struct Splitter<'a, 'm> {
 }
 
 impl<'a, 'm> Splitter<'a, 'm> {
-    pub fn new(fusion: Fusion<'m>, options: &'a Options, draft: &'a mut Draft<'_, 'm>) -> Self {
-        let (Fusion { op: fusion, body, id }, Draft { editor, names, catalog }) = (fusion, draft);
-        let bound = body.parameters().into_iter().zip(fusion.operands());
+    pub fn new(fusion: Fusion<'m>, draft: &'a mut Draft<'m>) -> Self {
+        let bound = fusion.body.parameters().into_iter().zip(fusion.op.operands());
         let values = bound.map(|(parameter, operand)| (parameter.id(), operand.to_string())).collect();
-        let control = control_predecessors(fusion.control_predecessors().map(Instruction::name));
-        Self { fusion, id, body, options, editor, names, catalog, values, control, lines: Vec::new() }
+        let control = control_predecessors(fusion.op.control_predecessors().map(Instruction::name));
+        Self { fusion, draft, values, control, lines: Vec::new() }
     }
 
-    pub fn run(mut self, graph: &ModuleGraph<'m>) -> Result<(), Error> {
-        self.catalog.stamped.remove(self.fusion);
-        let whole = if self.options.also_run_whole {
+    pub fn run(mut self) -> Result<(), Error> {
+        self.draft.catalog.stamped.remove(self.fusion.op);
+        let whole = if self.draft.options.also_run_whole {
             Some(self.whole()?)
         } else {
-            self.catalog.set(
-                self.id,
-                Timing::Untimed,
-                Some("split: it no longer runs as one kernel".to_owned()),
-            );
-            restore::remove(self.editor, self.body);
+            self.draft.note(self.fusion.id, Some("split: it no longer runs as one kernel"));
+            restore::remove(&mut self.draft.editor, self.fusion.body);
             None
         };
 
-        let order = Order::of(self.body, graph);
+        let order = Order::of(self.fusion.body, &self.draft.graph);
         for &op in &order.steps {
             match (op.class(), op.opcode()) {
                 (_, "parameter" | "constant") => {}
@@ -65,28 +54,28 @@ impl<'a, 'm> Splitter<'a, 'm> {
             outputs.push(if output.staged { self.copy(&value, &shape) } else { value });
         }
         self.gather(outputs, whole)?;
-        restore::replace(self.editor, self.fusion, &self.lines);
+        restore::replace(&mut self.draft.editor, self.fusion.op, &self.lines);
         Ok(())
     }
 
     /// Runs the fusion as it was, on copies of the operands that it writes into.
     fn whole(&mut self) -> Result<String, Error> {
-        let written = written_operands(self.fusion);
+        let written = written_operands(self.fusion.op);
         let mut arguments = Vec::new();
-        for (number, operand) in self.fusion.operands().enumerate() {
+        for (number, operand) in self.fusion.op.operands().enumerate() {
             let (value, shape) = (operand.to_string(), require_shape(operand.shape(), operand.instruction)?);
             arguments.push(if written.contains(&number) { self.copy(&value, &shape) } else { value });
         }
-        let name = self.names.fresh(self.fusion.name(), "whole");
-        self.lines.push(copy_of(self.fusion, &name, &list(arguments))? + &self.control);
-        self.catalog.stamped.insert(self.fusion, name.clone(), self.id);
+        let name = self.draft.names.fresh(self.fusion.op.name(), "whole");
+        self.lines.push(copy_of(self.fusion.op, &name, &list(arguments))? + &self.control);
+        self.draft.catalog.stamped.insert(self.fusion.op, name.clone(), self.fusion.id);
         Ok(name)
     }
 
     /// The name that `op` gets outside the body. It is `op`'s own once the body is gone.
     fn outer_name(&mut self, op: Instruction) -> String {
-        let is_free = !self.options.also_run_whole && self.names.is_unique(op);
-        if is_free { op.name().to_owned() } else { self.names.fresh(op.name(), "alone") }
+        let is_free = !self.draft.options.also_run_whole && self.draft.names.is_unique(op);
+        if is_free { op.name().to_owned() } else { self.draft.names.fresh(op.name(), "alone") }
     }
 
     /// Moves an op that does no work out of the body.
@@ -111,9 +100,9 @@ impl<'a, 'm> Splitter<'a, 'm> {
     }
 
     fn copy(&mut self, value: &str, shape: &Shape) -> String {
-        let name = self.names.fresh(self.fusion.name(), format_args!("copy{}", self.lines.len()));
+        let name = self.draft.names.fresh(self.fusion.op.name(), format_args!("copy{}", self.lines.len()));
         self.lines.push(format!("%{name} = {shape} copy({value}){}", self.control));
-        self.catalog.add(&name, (self.fusion, self.id), Timing::Scaffold);
+        self.draft.add(&name, self.fusion, Timing::Scaffold);
         format!("%{name}")
     }
 
@@ -122,7 +111,7 @@ impl<'a, 'm> Splitter<'a, 'm> {
         for (index, operand) in op.operands().enumerate() {
             let (source, is_written) = (operand.instruction, index < destinations(op));
             if source.opcode() == "constant" && !is_written {
-                let name = self.names.fresh(op.name(), format_args!("const{index}"));
+                let name = self.draft.names.fresh(op.name(), format_args!("const{index}"));
                 constants.push(copy_of(source, &name, source.arguments())?);
                 arguments.push(format!("%{name}"));
                 continue;
@@ -131,17 +120,17 @@ impl<'a, 'm> Splitter<'a, 'm> {
             if is_written && !in_place {
                 value = self.copy(&value, &shape);
             }
-            arguments.push(parameters.receive(value, &shape, op.name(), self.names));
+            arguments.push(parameters.receive(value, &shape, op.name(), &mut self.draft.names));
         }
         let (callee, inner) =
-            (self.names.fresh(&added(op.name()), "piece"), self.names.fresh(op.name(), "op"));
+            (self.draft.names.fresh(&added(op.name()), "piece"), self.draft.names.fresh(op.name(), "op"));
         let mut body = parameters.definitions;
         body.append(&mut constants);
         body.push(format!("ROOT {}", copy_of(op, &inner, &list(arguments))?));
-        self.editor.define_before(self.fusion.computation(), &callee, &body);
+        self.draft.editor.define_before(self.fusion.op.computation(), &callee, &body);
 
         let (name, shape) = (self.outer_name(op), require_shape(op.shape(), op)?);
-        let (kind, config) = emitter::choose(op, self.fusion, self.options.target)
+        let (kind, config) = emitter::choose(op, self.fusion.op, self.draft.options.target)
             .expect("no emitter is an obstacle to splitting");
         let (operands, metadata) = (list(parameters.passed), metadata(op));
         self.lines.push(format!(
@@ -149,26 +138,26 @@ impl<'a, 'm> Splitter<'a, 'm> {
             self.control
         ));
         self.values.insert(op.id(), format!("%{name}"));
-        if let Some(id) = self.catalog.id(op) {
-            self.catalog.set(id, Timing::Alone, None);
-            self.catalog.stamped.insert(self.fusion, name, id);
+        if let Some(id) = self.draft.catalog.id(op) {
+            self.draft.catalog.set(id, Timing::Alone, None);
+            self.draft.catalog.stamped.insert(self.fusion.op, name, id);
         }
         Ok(())
     }
 
     /// Gives the result the fusion's name, so that its users and control successors stay as they are.
     fn gather(&mut self, mut outputs: Vec<String>, whole: Option<String>) -> Result<(), Error> {
-        let (name, shape) = (self.fusion.name(), require_shape(self.fusion.shape(), self.fusion)?);
-        if let (Shape::Tuple(elements), true) = (&shape, self.body.root().opcode() != "tuple") {
+        let (name, shape) = (self.fusion.op.name(), require_shape(self.fusion.op.shape(), self.fusion.op)?);
+        if let (Shape::Tuple(elements), true) = (&shape, self.fusion.body.root().opcode() != "tuple") {
             let tuple = std::mem::take(&mut outputs).concat();
             for (index, element) in elements.iter().enumerate() {
-                let part = self.names.fresh(name, format_args!("out{index}"));
+                let part = self.draft.names.fresh(name, format_args!("out{index}"));
                 self.lines.push(format!("%{part} = {element} get-tuple-element({tuple}), index={index}"));
                 outputs.push(format!("%{part}"));
             }
         }
         let opcode = if matches!(shape, Shape::Tuple(_)) { "tuple" } else { "bitcast" };
-        let (root, control) = (root_mark(self.fusion), control_predecessors(whole));
+        let (root, control) = (root_mark(self.fusion.op), control_predecessors(whole));
         self.lines.push(format!("{root}%{name} = {shape} {opcode}({}){control}", list(outputs)));
         Ok(())
     }

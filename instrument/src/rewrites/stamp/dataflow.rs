@@ -5,7 +5,8 @@
 
 use hlo_parser::{Computation, Instruction, Shape};
 
-use super::{Launch, Stamper};
+use super::Launch::InGraph;
+use super::Stamper;
 use crate::catalog::working;
 use crate::text::{Parameters, added, control_predecessors, copy_of, list, require_shape, root_mark};
 use crate::{Error, OpId, Site, restore};
@@ -17,12 +18,12 @@ impl<'m> Stamper<'m> {
     pub(super) fn in_dataflow(&mut self, computation: Computation<'m>, is_entry: bool) -> Result<(), Error> {
         let mut marker = None;
         if let Some(first) = working(computation).next().filter(|_| is_entry) {
-            let begin = self.stamp(Site::StepBegin, Launch::InGraph, MARKER, "");
+            let begin = self.stamp(Site::StepBegin, InGraph, MARKER, "");
             self.editor.insert_before(first, &begin.text);
             marker = Some(begin.name);
         }
         for op in working(computation) {
-            if let Some(id) = self.timed(op) {
+            if let Some(id) = self.catalog.stamped.get(op) {
                 marker = Some(self.wrap(op, id, marker)?);
             }
         }
@@ -30,10 +31,10 @@ impl<'m> Stamper<'m> {
             // Ops that are not timed are outside the chain of markers, but the result waits for them.
             let result = (!self.options.ops.is_everything()).then(|| computation.root().name().to_owned());
             let operands = list(marker.into_iter().chain(result).map(|name| format!("%{name}")));
-            let end = self.stamp(Site::StepEnd, Launch::InGraph, MARKER, &operands);
+            let end = self.stamp(Site::StepEnd, InGraph, MARKER, &operands);
             self.editor.insert_after(last, &end.text);
         }
-        if self.timed(computation.root()).is_none() {
+        if self.catalog.stamped.get(computation.root()).is_none() {
             self.editor.mark_root(computation);
         }
         Ok(())
@@ -52,16 +53,12 @@ impl<'m> Stamper<'m> {
             let shape = require_shape(operand.shape(), operand.instruction)?;
             arguments.push(parameters.receive(operand.to_string(), &shape, name, &mut self.names));
         }
-        let turn =
-            after.map(|marker| parameters.receive(format!("%{marker}"), &MARKER, name, &mut self.names));
+        let turn = after.map_or(String::new(), |marker| {
+            parameters.receive(format!("%{marker}"), &MARKER, name, &mut self.names)
+        });
 
-        let open = self.stamp(
-            Site::Between { closes: None, opens: Some(id) },
-            Launch::InGraph,
-            "token[]",
-            &turn.unwrap_or_default(),
-        );
-        let close = self.stamp(Site::Between { closes: Some(id), opens: None }, Launch::InGraph, MARKER, "");
+        let open = self.stamp(Site::Between { closes: None, opens: Some(id) }, InGraph, "token[]", &turn);
+        let close = self.stamp(Site::Between { closes: Some(id), opens: None }, InGraph, MARKER, "");
         let mut body = parameters.definitions;
         body.extend([
             open.text,
@@ -72,11 +69,9 @@ impl<'m> Stamper<'m> {
         self.editor.define_before(op.computation(), &callee, &body);
 
         let control = control_predecessors(op.control_predecessors().map(Instruction::name));
+        let operands = list(parameters.passed);
         let replacement = [
-            format!(
-                "%{call} = ({shape}, {MARKER}) call({}), to_apply=%{callee}{control}",
-                list(parameters.passed)
-            ),
+            format!("%{call} = ({shape}, {MARKER}) call({operands}), to_apply=%{callee}{control}"),
             format!("%{done} = {MARKER} get-tuple-element(%{call}), index=1"),
             format!("{}%{name} = {shape} get-tuple-element(%{call}), index=0", root_mark(op)),
         ];

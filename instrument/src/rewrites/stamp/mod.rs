@@ -10,34 +10,16 @@ use hlo_parser::{Editor, Instruction, Module};
 
 use super::Rewriter;
 use crate::catalog::Catalog;
-use crate::spell_out::Extent;
 use crate::text::Names;
-use crate::{Error, Mode, OpId, Options, Rewrite, Site, SiteMap, Target};
+use crate::{Error, Mode, Options, Rewrite, Site, SiteMap, Target};
 
 /// The `custom_call_target` of a stamp that XLA may record into a GPU graph, and of all on the CPU.
 pub const STAMP_TARGET: &str = "hloprof_stamp";
 /// That of a stamp which stays out of graphs.
 pub const STREAM_STAMP_TARGET: &str = "hloprof_stamp_on_stream";
 
-pub(super) struct Stamps;
-
-impl Rewriter for Stamps {
-    fn summary(&self) -> &'static str {
-        "time each kernel in place"
-    }
-
-    fn edit(&self, _: &Module, _: &mut Catalog, _: &Options) -> Result<Option<Module>, Error> {
-        Ok(None)
-    }
-
-    fn extent(&self) -> Extent {
-        Extent::TopLevel
-    }
-
-    fn fallback(&self) -> Option<Mode> {
-        None
-    }
-}
+pub(super) const REWRITER: Rewriter =
+    Rewriter { summary: "time each kernel in place", edit: None, probes: false, changes_schedule: false };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Launch {
@@ -76,34 +58,23 @@ pub(crate) fn recorded_call(module: &Module) -> (Option<String>, Vec<String>) {
     module.entry().instructions().filter(|&op| is_stamp(op)).find_map(with_mode).unwrap_or_default()
 }
 
-/// `is_edited`: a rewrite has changed the user's module into this one.
 pub(super) fn insert(
     module: &Module,
-    is_edited: bool,
     catalog: Catalog,
     mode: Mode,
     options: &Options,
 ) -> Result<Rewrite, Error> {
-    let mut stamper = Stamper {
-        editor: Editor::new(module),
-        names: Names::new(module),
-        catalog,
-        options,
-        mode,
-        sites: Vec::new(),
-    };
-    let entry = module.entry().id();
+    let (editor, names) = (Editor::new(module), Names::new(module));
+    let mut stamper = Stamper { editor, names, catalog, options, mode, sites: Vec::new() };
     for computation in module.computations() {
-        if computation.id() != entry && !stamper.catalog.stamped.has_any_in(computation) {
-            continue;
-        }
-        let is_entry = computation.id() == entry;
+        let is_entry = computation.id() == module.entry().id();
         match options.target {
+            _ if !is_entry && !stamper.catalog.stamped.has_any_in(computation) => {}
             Target::Gpu => stamper.on_stream(computation, is_entry),
             Target::Cpu => stamper.in_dataflow(computation, is_entry)?,
         }
     }
-    let mut only_adds_stamps = !is_edited && options.target == Target::Gpu;
+    let mut only_adds_stamps = mode.rewriter().edit.is_none() && options.target == Target::Gpu;
     for op in module.instructions() {
         only_adds_stamps &= !stamper.spell_out_async(op)?;
     }
@@ -117,10 +88,6 @@ pub(super) fn insert(
 }
 
 impl Stamper<'_> {
-    fn timed(&self, op: Instruction) -> Option<OpId> {
-        self.catalog.stamped.get(op)
-    }
-
     /// For [`recorded_call`].
     fn call(&self) -> String {
         let patterns = self.options.ops.patterns().iter().enumerate();

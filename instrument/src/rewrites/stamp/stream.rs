@@ -20,7 +20,7 @@ impl<'m> Stamper<'m> {
                 last = Some(op);
                 continue;
             }
-            let opens = self.timed(op);
+            let opens = self.catalog.stamped.get(op);
             let begins_step = is_entry && last.is_none();
             let leaves_graph = match opens {
                 Some(op) => !self.stays_in_graph(op),
