@@ -111,6 +111,10 @@ impl OpClass {
         }
     }
 
+    pub fn is_async(self) -> bool {
+        matches!(self, Self::AsyncStart | Self::AsyncUpdate | Self::AsyncDone)
+    }
+
     /// Whether it needs other devices. That holds for an async one's start and done too.
     pub fn is_collective(opcode: &str) -> bool {
         [

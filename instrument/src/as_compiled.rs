@@ -1,63 +1,43 @@
 //! Checks that XLA compiled a module as it was given. Passes run after the hook, and could change it.
 
-use std::fmt;
-
-use hlo_parser::{Computation, Instruction, Module, OpClass};
+use hlo_parser::{Instruction, Module, OpClass};
 use rustc_hash::FxHashSet;
 
 use crate::catalog::working;
+use crate::graph::reached;
+use crate::text::list;
 
 const NAMES_SHOWN: usize = 3;
 
-/// How the ops that XLA compiled differ from those that it was given.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Changes {
-    pub added: Vec<String>,
-    pub dropped: Vec<String>,
-    /// The first op that runs at another place among the rest.
-    pub moved: Option<String>,
-}
-
-/// Compares the ops that do work, stamps included, in the order of the schedule.
-pub fn changes(given: &Module, compiled: &Module) -> Option<Changes> {
+/// Says which ops XLA added and dropped, and the first that runs at another place among the rest.
+/// It compares the ops that do work, stamps included, in the order of the schedule.
+pub fn changes(given: &Module, compiled: &Module) -> Option<String> {
     let (given, compiled) = (schedule(given), schedule(compiled));
     if given == compiled {
         return None;
     }
-    let split = |ops: &[&str], others: &[&str]| -> (Vec<String>, Vec<String>) {
-        let others: FxHashSet<_> = others.iter().collect();
-        ops.iter().map(|&op| op.to_owned()).partition(|op| others.contains(&op.as_str()))
-    };
-    let ((before, dropped), (after, added)) = (split(&given, &compiled), split(&compiled, &given));
+    let (before, dropped) = shared_and_own(&given, &compiled);
+    let (after, added) = shared_and_own(&compiled, &given);
     let moved = before.into_iter().zip(after).find(|(before, after)| before != after).map(|(_, op)| op);
-    Some(Changes { added, dropped, moved }).filter(|changes| *changes != Changes::default())
+    let clauses = [clause("added", &added), clause("dropped", &dropped), clause("moved", moved.as_slice())];
+    clauses.into_iter().flatten().reduce(|text, clause| text + "; " + &clause)
 }
 
 /// The names in the entry, and then in each computation that its loops, branches and calls reach.
 fn schedule(module: &Module) -> Vec<&str> {
-    let (mut reached, mut known) = (vec![module.entry()], FxHashSet::default());
-    let mut names = Vec::new();
-    while let Some(computation) = reached.pop() {
-        names.extend(working(computation).map(Instruction::name));
-        let runners = computation.instructions().filter(|op| op.class() == OpClass::ControlFlow);
-        reached
-            .extend(runners.flat_map(Instruction::callees).filter(|&it| known.insert(Computation::id(it))));
-    }
-    names
+    let computations = reached([module.entry()], |op| op.class() == OpClass::ControlFlow);
+    computations.into_iter().flat_map(working).map(Instruction::name).collect()
 }
 
-impl fmt::Display for Changes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let clause = |verb: &str, names: &[String]| {
-            let more = names.len().checked_sub(NAMES_SHOWN + 1).map(|more| format!(" and {} more", more + 1));
-            let shown = names[..names.len().min(NAMES_SHOWN)].join(", ");
-            (!names.is_empty()).then(|| format!("{verb} {shown}{}", more.unwrap_or_default()))
-        };
-        let clauses =
-            [("added", &self.added[..]), ("dropped", &self.dropped), ("moved", self.moved.as_slice())];
-        f.write_str(
-            &clauses.iter().filter_map(|(verb, names)| clause(verb, names)).collect::<Vec<_>>().join("; "),
-        )
+fn shared_and_own<'m>(ops: &[&'m str], others: &[&str]) -> (Vec<&'m str>, Vec<&'m str>) {
+    let others: FxHashSet<_> = others.iter().copied().collect();
+    ops.iter().partition(|&op| others.contains(op))
+}
+
+fn clause(verb: &str, names: &[&str]) -> Option<String> {
+    match names.split_at(names.len().min(NAMES_SHOWN)) {
+        ([], _) => None,
+        (all, []) => Some(format!("{verb} {}", list(all))),
+        (shown, more) => Some(format!("{verb} {} and {} more", list(shown), more.len())),
     }
 }

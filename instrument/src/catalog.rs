@@ -74,22 +74,13 @@ pub(crate) fn working(computation: Computation<'_>) -> impl Iterator<Item = Inst
     computation.instructions().filter(|op| op.class() != OpClass::Free)
 }
 
-/// The computations whose ops `op` runs one by one, unlike a reducer or a fusion's body.
-fn bodies(op: Instruction<'_>) -> impl Iterator<Item = Computation<'_>> {
-    let runs = op.class() == OpClass::ControlFlow || matches!(op.opcode(), "async-start" | "call-start");
-    op.callees().filter(move |_| runs)
+/// Whether `op` runs the ops of its callees one by one, unlike a reduction or a fusion.
+pub(crate) fn runs_op_by_op(op: &Instruction) -> bool {
+    op.class() == OpClass::ControlFlow || matches!(op.opcode(), "async-start" | "call-start")
 }
 
-/// By computation: whether the entry runs it op by op.
-pub(crate) fn op_by_op(module: &Module) -> Vec<bool> {
-    let mut runs = vec![false; module.computations().len()];
-    runs[module.entry().id().index()] = true;
-    for computation in module.computations().rev() {
-        if runs[computation.id().index()] {
-            computation.instructions().flat_map(bodies).for_each(|body| runs[body.id().index()] = true);
-        }
-    }
-    runs
+fn bodies(op: Instruction<'_>) -> impl Iterator<Item = Computation<'_>> {
+    op.callees().filter(move |_| runs_op_by_op(&op))
 }
 
 /// A copy that a replay puts before an op that would write into one of its inputs.
@@ -154,9 +145,7 @@ impl Catalog {
                 let start = start_of(op).unwrap_or(op);
                 async_ops.timed_with(op).or(async_ops.timed_with(start)).unwrap_or(start.id())
             };
-            let is_async = |op: &Instruction| {
-                matches!(op.class(), OpClass::AsyncStart | OpClass::AsyncUpdate | OpClass::AsyncDone)
-            };
+            let is_async = |op: &Instruction| op.class().is_async();
             let paired: FxHashSet<_> =
                 working(computation).filter(is_async).filter(|&op| wanted(op)).map(first).collect();
             for op in

@@ -4,6 +4,7 @@ use hlo_parser::{Computation, Instruction, InstructionId, Module};
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
+use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Edge {
@@ -60,4 +61,19 @@ impl<'m> ModuleGraph<'m> {
     pub fn callers(&self, of: Computation<'m>) -> impl Iterator<Item = Instruction<'m>> {
         self.successors(of.root(), Edge::Call)
     }
+}
+
+/// `from`, and what their ops call, directly or not: each once. Only ops that `enters` accepts count.
+pub(crate) fn reached<'m>(
+    from: impl IntoIterator<Item = Computation<'m>>,
+    enters: fn(&Instruction) -> bool,
+) -> Vec<Computation<'m>> {
+    let (mut found, mut known) = (Vec::new(), FxHashSet::default());
+    let mut pending: Vec<_> = from.into_iter().filter(|it| known.insert(it.id())).collect();
+    while let Some(computation) = pending.pop() {
+        let callees = computation.instructions().filter(enters).flat_map(Instruction::callees);
+        pending.extend(callees.filter(|it| known.insert(it.id())));
+        found.push(computation);
+    }
+    found
 }

@@ -75,7 +75,7 @@ mod work;
 
 use hlo_parser::Module;
 
-pub use as_compiled::{Changes, changes};
+pub use as_compiled::changes;
 pub use describe::alias;
 pub use error::Error;
 pub use graph::ModuleGraph;

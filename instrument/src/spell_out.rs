@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use hlo_parser::{Computation, Editor, Instruction, Module, Operand};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Error;
-use crate::catalog::op_by_op;
+use crate::catalog::runs_op_by_op;
+use crate::graph::reached;
 use crate::text::{Names, attributes, list, require_shape};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,8 +60,8 @@ fn one_level(module: &Module, extent: Extent) -> Result<Option<Module>, Error> {
     if !module.instructions().any(is_short) {
         return Ok(None);
     }
-    let runs = op_by_op(module);
-    let is_wanted = |computation: Computation| extent != Extent::TopLevel || runs[computation.id().index()];
+    let top: FxHashSet<_> = reached([module.entry()], runs_op_by_op).iter().map(|it| it.id()).collect();
+    let is_wanted = |computation: Computation| extent != Extent::TopLevel || top.contains(&computation.id());
     let (mut editor, mut names) = (Editor::new(module), Names::new(module));
     for computation in module.computations().filter(|&it| it.is_named() && is_wanted(it)) {
         let mut elements = FxHashMap::default();

@@ -22,9 +22,7 @@ fn note<'r>(rewrite: &'r Rewrite, name: &str) -> &'r str {
 
 #[test]
 fn an_op_that_xla_adds_drops_or_moves_is_named() {
-    let changed = |text: String| {
-        changes(&Module::parse(SHARDED).unwrap(), &Module::parse(text).unwrap()).map(|it| it.to_string())
-    };
+    let changed = |text: String| changes(&Module::parse(SHARDED).unwrap(), &Module::parse(text).unwrap());
     let cheap = "cheap = f32[16] fusion(y), kind=kLoop, calls=slim";
     let early = SHARDED.replace(cheap, "").replace("total =", &format!("{cheap}\ntotal ="));
     assert_eq!(changed(SHARDED.replace("both", "renamed")), None);

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use hlo_parser::{Computation, Instruction, OpClass};
+use hlo_parser::{Computation, Instruction, OpClass, Operand};
 use rustc_hash::FxHashMap;
 
 use super::types::{Family, Type};
@@ -61,16 +61,16 @@ pub(crate) fn code_attributes(op: Instruction) -> String {
     crate::text::attributes(op.attributes(), |key| !names_or_places.contains(&key))
 }
 
-/// A reducer's instructions, with numbers for names and no metadata.
-pub(crate) fn bare_lines(reducer: Computation) -> Vec<String> {
-    let numbers: FxHashMap<_, _> = reducer.instructions().map(Instruction::id).zip(0..).collect();
+/// Its instructions, with numbers for names and no metadata.
+pub(crate) fn bare_lines(computation: Computation) -> Vec<String> {
+    let numbers: FxHashMap<_, _> = computation.instructions().map(Instruction::id).zip(0..).collect();
     let line = |op: Instruction| {
         let operands = list(op.operands().map(|operand| format!("%r{}", numbers[&operand.instruction.id()])));
         let arguments = if operands.is_empty() { op.arguments() } else { &operands };
         let (number, shape) = (numbers[&op.id()], list(op.shape()));
         format!("{}%r{number} = {shape} {}({arguments}){}", root_mark(op), op.opcode(), code_attributes(op))
     };
-    reducer.instructions().map(line).collect()
+    computation.instructions().map(line).collect()
 }
 
 impl<'m> Body<'m> {
@@ -81,10 +81,7 @@ impl<'m> Body<'m> {
             for operand in op.operands() {
                 let mut id = ids[&operand.instruction.id()];
                 for depth in 1..=operand.path.len() {
-                    let part = operand
-                        .instruction
-                        .shape()
-                        .and_then(|all| all.element(&operand.path[..depth]).cloned());
+                    let part = Operand { path: &operand.path[..depth], ..operand }.shape();
                     id = builder.element(id, operand.path[depth - 1], Type::of(&require_shape(part, op)?));
                 }
                 operands.push(id);
@@ -151,10 +148,8 @@ impl<'m> Body<'m> {
             };
             let reducer = node.reducer.map(|reducer| format!(", to_apply=%{}", reducer_name(reducer)));
             let (root, reducer) = (if id == self.root() { "ROOT " } else { "" }, reducer.unwrap_or_default());
-            format!(
-                "{root}%{prefix}.{id} = {} {}({arguments}){}{reducer}",
-                node.kind, node.opcode, node.attributes
-            )
+            let Node { kind, opcode, attributes, .. } = node;
+            format!("{root}%{prefix}.{id} = {kind} {opcode}({arguments}){attributes}{reducer}")
         };
         self.nodes.iter().enumerate().map(line).collect()
     }

@@ -1,8 +1,11 @@
 //! Writes a module around a new entry computation.
 
+use std::fmt::Display;
+
 use hlo_parser::{Computation, Instruction, Module};
 
 use crate::Error;
+use crate::graph::reached;
 use crate::text::{Names, added, attributes};
 
 /// The header of a scheduled module, with those attributes of `module` that `keep` accepts.
@@ -12,18 +15,10 @@ pub(super) fn header(module: &Module, keep: impl Fn(&str) -> bool) -> String {
 }
 
 /// Every computation that `ops` call, directly or not, in text order.
-pub(super) fn callees<'m>(
-    module: &'m Module,
-    ops: impl Iterator<Item = Instruction<'m>>,
-) -> Vec<Computation<'m>> {
-    let mut found = std::collections::BTreeSet::new();
-    let mut pending: Vec<_> = ops.flat_map(Instruction::callees).collect();
-    while let Some(callee) = pending.pop() {
-        if found.insert(callee.id()) {
-            pending.extend(callee.instructions().flat_map(Instruction::callees));
-        }
-    }
-    found.into_iter().map(|id| module.computation(id)).collect()
+pub(super) fn callees<'m>(ops: impl Iterator<Item = Instruction<'m>>) -> Vec<Computation<'m>> {
+    let mut found = reached(ops.flat_map(Instruction::callees), |_| true);
+    found.sort_by_key(|callee| callee.id());
+    found
 }
 
 /// `lines` are the entry's, and `ops` are those of `module` that they repeat.
@@ -34,7 +29,7 @@ pub(super) fn module<'m>(
     lines: &[String],
 ) -> Result<Module, Error> {
     let mut text = format!("{header}\n\n{}\n\n", module.slice(module.frame_tables()));
-    for callee in callees(module, ops) {
+    for callee in callees(ops) {
         text.extend([module.slice(callee.span()), "\n\n"]);
     }
     text += &format!("ENTRY %{} {{\n  {}\n}}\n", module.entry().name(), lines.join("\n  "));
@@ -42,11 +37,7 @@ pub(super) fn module<'m>(
 }
 
 /// A copy of `value` that the profile leaves out: its name, and its line.
-pub(super) fn auxiliary_copy(
-    value: &str,
-    shape: &impl std::fmt::Display,
-    names: &mut Names,
-) -> (String, String) {
+pub(super) fn auxiliary_copy(value: &str, shape: impl Display, names: &mut Names) -> (String, String) {
     let name = names.fresh(&added(value), "copy");
     let line = format!("%{name} = {shape} copy(%{value})");
     (name, line)

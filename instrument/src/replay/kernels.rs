@@ -2,11 +2,13 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use hlo_parser::{Instruction, Module, OpClass};
-use rustc_hash::{FxHashMap, FxHashSet};
+use hlo_parser::{Computation, Instruction, Module, OpClass};
+use rustc_hash::FxHashSet;
 
 use super::assemble::callees;
+use crate::body::{bare_lines, code_attributes};
 use crate::catalog::Catalog;
+use crate::text::list;
 use crate::{Op, OpId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,34 +39,25 @@ pub(super) fn all(module: &Module, catalog: &Catalog) -> Vec<Kernel> {
         if listed.fusion.is_some() || only_runs_others(op) {
             return None;
         }
-        let inside = callees(module, [op].into_iter());
+        let inside = callees([op].into_iter());
         let ops = || inside.iter().flat_map(|callee| callee.instructions()).chain([op]);
         let obstacle = match op.class() {
             _ if ops().any(waits_for_host) => Some("it needs the program that it came from"),
             _ if ops().any(|op| OpClass::is_collective(op.opcode())) => Some("it needs other devices"),
             _ if op.opcode() == "fusion-start" => None,
-            OpClass::AsyncStart | OpClass::AsyncUpdate | OpClass::AsyncDone => Some("it runs asynchronously"),
+            class if class.is_async() => Some("it runs asynchronously"),
             _ => None,
         };
-        Some(Kernel { name: listed.name.clone(), code: code(ops()), obstacle })
+        Some(Kernel { name: listed.name.clone(), code: code(op, &inside), obstacle })
     };
     module.instructions().filter_map(kernel).collect()
 }
 
-fn code<'m>(ops: impl Iterator<Item = Instruction<'m>>) -> u64 {
-    let (mut hasher, mut places) = (DefaultHasher::new(), FxHashMap::default());
-    let text = |shape: Option<hlo_parser::Shape>| shape.map(|shape| shape.to_string());
-    for op in ops {
-        places.insert(op.id(), places.len());
-        (op.opcode(), text(op.shape()), (op.operands().len() == 0).then(|| op.arguments())).hash(&mut hasher);
-        for operand in op.operands() {
-            (places.get(&operand.instruction.id()), text(operand.shape())).hash(&mut hasher);
-        }
-        let names_things = |key| matches!(key, "metadata" | "calls" | "to_apply" | "control-predecessors");
-        op.attributes()
-            .filter(|it| !names_things(it.key))
-            .for_each(|it| (it.key, it.value).hash(&mut hasher));
-    }
+fn code(op: Instruction, callees: &[Computation]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let shapes = list(op.operands().map(|operand| operand.shape()).chain([op.shape()]).map(list));
+    (op.opcode(), shapes, code_attributes(op)).hash(&mut hasher);
+    callees.iter().for_each(|&callee| bare_lines(callee).hash(&mut hasher));
     hasher.finish()
 }
 

@@ -74,7 +74,7 @@ impl<'m> Findings<'m> {
 
     fn check_meaning(&mut self, op: Instruction<'m>, facts: &Facts) {
         let (rule, problem) = match op.class() {
-            OpClass::AsyncStart | OpClass::AsyncUpdate | OpClass::AsyncDone => {
+            class if class.is_async() => {
                 self.note(Rule::Shorthand, op, asynchronous::misread(op, facts));
                 (Rule::AsyncChain, asynchronous::check(op, facts))
             }

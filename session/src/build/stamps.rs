@@ -225,5 +225,5 @@ fn changes_in_one_layout(origin: &Origin, given: &Module, compiled: &Module) -> 
     if !round_trip::have_one_layout(given, compiled, target_of(origin.platform)) {
         return Err(Error::new("XLA gave an argument or a result another layout, or another memory"));
     }
-    Ok(changes(given, compiled).map(|changes| changes.to_string()))
+    Ok(changes(given, compiled))
 }
