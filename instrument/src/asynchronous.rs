@@ -1,10 +1,26 @@
 //! How XLA:GPU runs an async op: beside others or not, and in a graph or from the host.
 
-use hlo_parser::{Computation, Instruction, InstructionId, OpClass};
+use hlo_parser::{Computation, Instruction, InstructionId, OpClass, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Timing;
 use crate::catalog::{timing, working};
+
+/// Their `-start` and `-done` are opcodes of their own, with shapes of their own. XLA also prints an
+/// `async-start` of one under that name, as a shorthand.
+pub(crate) const OLDER_PAIRS: [&str; 4] = ["all-gather", "all-reduce", "collective-permute", "copy"];
+
+/// For such a shorthand, the opcode that it wraps.
+pub(crate) fn shorthand_for(start: Instruction<'_>) -> Option<&str> {
+    let wrapped = start.opcode().strip_suffix("-start").filter(|opcode| OLDER_PAIRS.contains(opcode))?;
+    let shape = start.shape()?;
+    let Shape::Tuple(bound) = shape.element(&[0])? else { return None };
+    // With several operands, the older opcodes but one have the same shape.
+    let has_its_shape =
+        bound.len() == start.operands().len() && (bound.len() == 1 || wrapped == "all-reduce");
+    let takes_tuple = start.operands().any(|operand| matches!(operand.shape(), Some(Shape::Tuple(_))));
+    (has_its_shape && !takes_tuple).then_some(wrapped)
+}
 
 /// The op that a done waits for. `None` for any other op.
 pub(crate) fn start_of(done: Instruction) -> Option<Instruction> {

@@ -5,7 +5,7 @@
 
 use hlo_parser::{Editor, Instruction, Module};
 
-use crate::text::{attributes, list};
+use crate::text::{list, restated};
 use crate::{Error, Target};
 
 /// Starts the `custom_call_target` that stands for a constant. `computation/name` follows.
@@ -16,7 +16,8 @@ pub fn mark_literals(module: Module) -> Result<Module, Error> {
     let mut editor = Editor::new(&module);
     for op in module.instructions().filter(|op| op.is_inexact_constant()) {
         let mark = format!("/*{LITERAL_TARGET}{}/{}*/", op.computation().name(), op.name());
-        editor.replace(op, &[line(op, &list(op.shape()), &format!("constant({}{mark})", op.arguments()))]);
+        let operation = format!("constant({}{mark})", op.arguments());
+        editor.replace(op, &[restated(op, &list(op.shape()), &operation, |_| true)]);
     }
     if editor.is_empty() { Ok(module) } else { Ok(editor.finish()?) }
 }
@@ -36,7 +37,7 @@ pub fn text_to_hand_back(module: &Module, target: Target) -> Result<String, Erro
             None if shape.is_some() => format!("{}({})", op.opcode(), op.arguments()),
             None => continue,
         };
-        editor.replace(op, &[line(op, &list(shape.cloned().or(op.shape())), &operation)]);
+        editor.replace(op, &[restated(op, &list(shape.cloned().or(op.shape())), &operation, |_| true)]);
     }
     Ok(if editor.is_empty() { module.text_for_xla() } else { editor.finish()?.text_for_xla() })
 }
@@ -55,9 +56,4 @@ pub fn have_one_layout(given: &Module, compiled: &Module, target: Target) -> boo
         Some((list(parameters).replace(host, ""), result.to_string()))
     };
     described(given) == described(compiled)
-}
-
-fn line(op: Instruction, shape: &str, operation: &str) -> String {
-    let root = if op.is_marked_root() { "ROOT " } else { "" };
-    format!("{root}%{} = {shape} {operation}{}", op.name(), attributes(op.attributes(), |_| true))
 }

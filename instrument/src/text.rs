@@ -116,6 +116,12 @@ pub(crate) fn copy_of(op: Instruction, name: &str, arguments: &str) -> Result<St
     Ok(text)
 }
 
+/// `op` under its own name with another shape or operation, and those of its attributes that pass `keep`.
+pub(crate) fn restated(op: Instruction, shape: &str, operation: &str, keep: fn(&str) -> bool) -> String {
+    let root = if op.is_marked_root() { "ROOT " } else { "" };
+    format!("{root}%{} = {shape} {operation}{}", op.name(), attributes(op.attributes(), keep))
+}
+
 /// The parameters of a new computation: one for each distinct value passed to it.
 #[derive(Default)]
 pub(crate) struct Parameters {

@@ -3,7 +3,7 @@
 use hlo_parser::{Editor, Module};
 
 use crate::Error;
-use crate::text::{list, root_mark};
+use crate::text::{list, restated};
 
 /// Makes every fusion a plain loop, and drops the settings of the back end that tuned it.
 pub(super) fn to_loops(module: &Module) -> Result<Module, Error> {
@@ -13,15 +13,10 @@ pub(super) fn to_loops(module: &Module) -> Result<Module, Error> {
         _ => op.fused_computation().is_some() || op.attribute("backend_config").is_some(),
     };
     for op in module.instructions().filter(is_tuned) {
-        let (root, shape) = (root_mark(op), list(op.shape()));
-        let mut line = format!("{root}%{} = {shape} {}({})", op.name(), op.opcode(), op.arguments());
-        for attribute in op.attributes() {
-            match attribute.key {
-                "backend_config" => {}
-                "kind" => line += ", kind=kLoop",
-                key => line.extend([", ", key, "=", attribute.value]),
-            }
-        }
+        let kind = op.attribute("kind").map_or("", |_| ", kind=kLoop");
+        let operation = format!("{}({}){kind}", op.opcode(), op.arguments());
+        let line =
+            restated(op, &list(op.shape()), &operation, |key| key != "kind" && key != "backend_config");
         editor.replace(op, &[line]);
     }
     Ok(editor.finish()?)

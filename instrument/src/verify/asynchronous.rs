@@ -6,38 +6,21 @@ use hlo_parser::{Instruction, OpClass, Shape, Signature};
 
 use super::shapes::differs;
 use super::{Facts, aliases, calls, results};
-
-/// Their `-start` and `-done` are opcodes of their own, with shapes of their own. XLA also prints an
-/// `async-start` of one under that name, as a shorthand.
-const OLDER_PAIRS: [&str; 4] = ["all-gather", "all-reduce", "collective-permute", "copy"];
+use crate::asynchronous::{OLDER_PAIRS, shorthand_for};
 
 fn wrapped(op: Instruction<'_>) -> &str {
     op.opcode().rsplit_once('-').map_or(op.opcode(), |(wrapped, _)| wrapped)
 }
 
-fn is_shorthand(start: Instruction, facts: &Facts) -> bool {
-    let count = start.operands().len();
-    let bound = facts.shapes.result(start).and_then(|shape| shape.element(&[0]));
-    // With several operands, the older opcodes but one have the same shape.
-    OLDER_PAIRS.contains(&wrapped(start))
-        && (count == 1 || wrapped(start) == "all-reduce")
-        && matches!(bound, Some(Shape::Tuple(bound)) if bound.len() == count)
-        && start.operands().all(|it| matches!(facts.shapes.operand(it), Some(Shape::Array { .. })))
-}
-
-fn is_older(start: Instruction, facts: &Facts) -> bool {
-    OLDER_PAIRS.contains(&wrapped(start)) && !is_shorthand(start, facts)
+fn is_older(start: Instruction) -> bool {
+    OLDER_PAIRS.contains(&wrapped(start)) && shorthand_for(start).is_none()
 }
 
 /// XLA reads its own shorthand as the older opcode, and rejects its shape.
-pub(super) fn misread(done: Instruction, facts: &Facts) -> Option<String> {
+pub(super) fn misread(done: Instruction) -> Option<String> {
     let start = done.operands().next().filter(|_| done.class() == OpClass::AsyncDone)?.instruction;
-    let (name, opcode) = (start.name(), start.opcode());
-    require!(
-        start.class() != OpClass::AsyncStart || !is_shorthand(start, facts),
-        "ends `{name}`, whose shape is that of an `async-start` and not of `{opcode}`"
-    );
-    None
+    let (name, opcode) = (start.name(), shorthand_for(start)?);
+    Some(format!("ends `{name}`, whose shape is that of an `async-start` and not of `{opcode}-start`"))
 }
 
 pub(super) fn check(op: Instruction, facts: &Facts) -> Option<String> {
@@ -47,10 +30,8 @@ pub(super) fn check(op: Instruction, facts: &Facts) -> Option<String> {
     }
     if op.class() != OpClass::AsyncDone {
         let uses = facts.uses(op);
-        require!(
-            uses > 0 && !(op.is_root() && op.computation().id() == facts.module.entry().id()),
-            "is never done"
-        );
+        let is_result = op.id() == facts.module.entry().root().id();
+        require!(uses > 0 && !is_result, "is never done");
         require!(uses == 1, "has {uses} uses, where only its update or done may read it");
     }
     if op.class() == OpClass::AsyncStart {
@@ -68,7 +49,7 @@ pub(super) fn check(op: Instruction, facts: &Facts) -> Option<String> {
 
 fn start(op: Instruction, facts: &Facts) -> Option<String> {
     let shape = facts.shapes.result(op)?;
-    if is_older(op, facts) {
+    if is_older(op) {
         return older_start(op, shape, facts);
     }
     let bound =
@@ -93,7 +74,7 @@ fn older_start(op: Instruction, shape: &Shape, facts: &Facts) -> Option<String> 
 
 fn pair(start: Instruction, done: Instruction, facts: &Facts) -> Option<String> {
     let (whole, result) = (facts.shapes.result(start)?, facts.shapes.result(done)?);
-    if is_older(start, facts) {
+    if is_older(start) {
         let due = if wrapped(start) == "all-reduce" { Some(whole) } else { whole.element(&[1]) };
         return differs("result", Some(result), due);
     }

@@ -75,7 +75,7 @@ impl<'m> Findings<'m> {
     fn check_meaning(&mut self, op: Instruction<'m>, facts: &Facts) {
         let (rule, problem) = match op.class() {
             class if class.is_async() => {
-                self.note(Rule::Shorthand, op, asynchronous::misread(op, facts));
+                self.note(Rule::Shorthand, op, asynchronous::misread(op));
                 (Rule::AsyncChain, asynchronous::check(op, facts))
             }
             OpClass::ControlFlow => (Rule::Result(op.opcode()), calls::control_flow(op, facts)),
