@@ -90,7 +90,7 @@ impl<'m> Editor<'m> {
                     old,
                     range.start,
                     ErrorKind::OverlappingEdits,
-                    "two edits overlap".to_owned(),
+                    "two edits overlap",
                 ));
             }
             new.push_str(&old[copied..range.start]);

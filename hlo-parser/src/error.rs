@@ -48,7 +48,7 @@ impl ParseError {
         self.kind == ErrorKind::OverLimit
     }
 
-    pub(crate) fn at(text: &str, offset: usize, kind: ErrorKind, message: String) -> Self {
+    pub(crate) fn at(text: &str, offset: usize, kind: ErrorKind, message: &str) -> Self {
         let (before, after) = text.split_at(offset);
         let left = before.rsplit('\n').next().unwrap_or_default();
         let right = after.lines().next().unwrap_or_default();
@@ -60,7 +60,7 @@ impl ParseError {
             .chain(right.chars().take(CONTEXT_CHARS))
             .map(|c| if c.is_control() { ' ' } else { c })
             .collect();
-        let line = before.matches('\n').count() + 1;
+        let (line, message) = (before.matches('\n').count() + 1, message.to_owned());
         let is_at_end = !after.trim_ascii_end().contains('\n');
         Self { message, line, column: column + 1, is_at_end, kind, excerpt, caret: column - hidden }
     }

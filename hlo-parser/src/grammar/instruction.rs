@@ -2,6 +2,8 @@
 
 use nom::Parser;
 use nom::combinator::{map_opt, opt};
+use nom::multi::separated_list1;
+use nom::sequence::{preceded, terminated};
 
 use super::shape::shape_text;
 use super::token::{
@@ -34,7 +36,7 @@ impl<'a> Builder<'a> {
 
     /// Reads what follows `=`.
     pub(super) fn definition(&mut self, input: &'a str, body: &mut Body<'a>) -> Parsed<'a, InstructionNode> {
-        let (rest, shape) = optional_shape(input)?;
+        let (rest, shape) = opt(shape_text).parse(input)?;
         let (rest, mut node) = self.operation(rest, shape, body)?;
         let (rest, attributes) =
             self.attributes(rest, |this, key, i| this.attribute(key, i, &mut node, body))?;
@@ -61,10 +63,8 @@ impl<'a> Builder<'a> {
         let (rest, operands, parameter_number) = match opcode {
             "constant" => (group(open)?.0, List::default(), None),
             "parameter" => {
-                let (rest, number) = expect(
-                    "the parameter's number",
-                    map_opt(integer, |number| number.try_into().ok()),
-                )(inside)?;
+                let number = map_opt(integer, |number| number.try_into().ok());
+                let (rest, number) = expect("the parameter's number", number)(inside)?;
                 (expect("`)`", symbol(')'))(rest)?.0, List::default(), Some(number))
             }
             _ => self.operands(inside, body).map(|(rest, operands)| (rest, operands, None))?,
@@ -102,7 +102,7 @@ impl<'a> Builder<'a> {
     fn operand(&mut self, input: &'a str, body: &mut Body<'a>) -> Parsed<'a, OperandNode> {
         let input = skip_trivia(input);
         let is_name = input.starts_with('%');
-        let (rest, shape) = if is_name { (input, None) } else { optional_shape(input)? };
+        let (rest, shape) = if is_name { (input, None) } else { opt(shape_text).parse(input)? };
         let (rest, instruction, path) = if let Some(shape) = shape.filter(|_| body.implies_parameters) {
             let (rest, instruction) = self.implied_parameter(rest, shape, body)?;
             (rest, instruction, List::default())
@@ -161,10 +161,6 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn optional_shape(input: &str) -> Parsed<'_, Option<&str>> {
-    opt(shape_text).parse(input)
-}
-
 fn earlier_instruction<'a>(input: &'a str, body: &Body<'a>) -> Parsed<'a, InstructionId> {
     let (rest, title) = expect("an instruction's name", name)(input)?;
     match body.names.get(&Name::of(title)) {
@@ -175,18 +171,7 @@ fn earlier_instruction<'a>(input: &'a str, body: &Body<'a>) -> Parsed<'a, Instru
     }
 }
 
-fn braced_list<'a, T>(input: &'a str, mut item: impl FnMut(&'a str) -> Parsed<'a, T>) -> Parsed<'a, Vec<T>> {
-    let (mut rest, _) = symbol('{')(input)?;
-    let mut items = Vec::new();
-    if let Ok((rest, _)) = symbol('}')(rest) {
-        return Ok((rest, items));
-    }
-    loop {
-        let (after, found) = item(rest)?;
-        items.push(found);
-        match expect("`,` or `}`", symbol(',').or(symbol('}')))(after)? {
-            (after, ',') => rest = after,
-            (after, _) => return Ok((after, items)),
-        }
-    }
+fn braced_list<'a, T>(input: &'a str, item: impl FnMut(&'a str) -> Parsed<'a, T>) -> Parsed<'a, Vec<T>> {
+    let items = terminated(separated_list1(symbol(','), item), expect("`,` or `}`", symbol('}')));
+    preceded(symbol('{'), symbol('}').map(|_| Vec::new()).or(items)).parse(input)
 }

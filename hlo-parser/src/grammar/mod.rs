@@ -11,7 +11,7 @@ use nom::bytes::complete::tag;
 use nom::combinator::opt;
 use nom::multi::{many0, separated_list0};
 use nom::sequence::preceded;
-use nom::{Err, Offset, Parser};
+use nom::{Finish, Offset, Parser};
 use rustc_hash::FxHashMap;
 
 use self::shape::shape_text;
@@ -46,17 +46,13 @@ pub(crate) enum Tail {
 pub(crate) fn parse(text: &str, tail: Tail) -> Result<(Tree, usize), ParseError> {
     if text.len() > MAX_BYTES {
         let message = format!("the text has {} bytes, and the limit is {MAX_BYTES}", text.len());
-        return Err(ParseError::at(text, 0, ErrorKind::OverLimit, message));
+        return Err(ParseError::at(text, 0, ErrorKind::OverLimit, &message));
     }
     let mut builder = Builder { text, ..Builder::default() };
-    match builder.module(text, tail) {
+    // No parser is a streaming one, so none asks for more text.
+    match builder.module(text, tail).finish() {
         Ok((rest, ())) => Ok((builder.tree, text.len() - rest.len())),
-        Err(Err::Error(fault) | Err::Failure(fault)) => {
-            Err(ParseError::at(text, text.offset(fault.at), fault.kind, fault.into_message()))
-        }
-        Err(Err::Incomplete(_)) => {
-            Err(ParseError::at(text, text.len(), ErrorKind::UnexpectedEnd, "the text ends early".into()))
-        }
+        Err(fault) => Err(ParseError::at(text, text.offset(fault.at), fault.kind, fault.message())),
     }
 }
 

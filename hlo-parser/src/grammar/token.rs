@@ -17,8 +17,8 @@ pub(crate) struct Fault<'a> {
 }
 
 impl Fault<'_> {
-    pub fn into_message(self) -> String {
-        self.message.map_or_else(|| "unexpected text".to_owned(), String::from)
+    pub fn message(&self) -> &str {
+        self.message.as_deref().unwrap_or("unexpected text")
     }
 }
 
@@ -103,14 +103,13 @@ pub(crate) fn leading(input: &str, test: impl Fn(u8) -> bool) -> (&str, &str) {
 
 pub(crate) fn deeper(input: &str, depth: usize) -> Result<usize, Err<Fault<'_>>> {
     if depth < MAX_NESTING {
-        Ok(depth + 1)
-    } else {
-        Err(fatal_as(
-            ErrorKind::OverLimit,
-            input,
-            format!("nested deeper than the limit of {MAX_NESTING} levels"),
-        ))
+        return Ok(depth + 1);
     }
+    Err(fatal_as(
+        ErrorKind::OverLimit,
+        input,
+        format!("nested deeper than the limit of {MAX_NESTING} levels"),
+    ))
 }
 
 /// The part of `from` that lies before its suffix `rest`.
