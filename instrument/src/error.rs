@@ -1,6 +1,7 @@
 //! Why a module was not rewritten.
 
 use hlo_parser::ParseError;
+use itertools::Itertools;
 
 use crate::{Miss, VerifyError};
 
@@ -21,7 +22,7 @@ pub enum Error {
     NoShape(String),
     #[error("{0}")]
     CannotReplay(String),
-    #[error("{}", .0.iter().map(Miss::to_string).collect::<Vec<_>>().join("; "))]
+    #[error("{}", .0.iter().join("; "))]
     NoMatch(Vec<Miss>),
     #[error(
         "no op that does work is selected: parameters, constants, tuples and the ops of reducers have no time"

@@ -4,6 +4,7 @@ use std::fmt;
 
 use globset::{Glob, GlobSet};
 use hlo_parser::{Instruction, Module};
+use itertools::Itertools;
 
 use crate::spell_out::{Extent, spell_out};
 use crate::{Error, alias};
@@ -91,8 +92,8 @@ impl Miss {
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "no op matches `{}`", self.pattern)?;
-        let names: Vec<_> = self.nearest.iter().map(|(_, name)| name.as_str()).collect();
-        if names.is_empty() { Ok(()) } else { write!(f, " (nearest: `{}`)", names.join("`, `")) }
+        let names = self.nearest.iter().map(|(_, name)| format!("`{name}`")).join(", ");
+        if names.is_empty() { Ok(()) } else { write!(f, " (nearest: {names})") }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use hlo_parser::{Attribute, Instruction, Module, Shape, hash_name};
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Error;
@@ -65,7 +66,7 @@ impl Names {
 }
 
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items.into_iter().join(", ")
 }
 
 /// `ROOT `, for an instruction that takes the place of `old`.
@@ -97,7 +98,7 @@ pub(crate) fn attributes<'m>(
 pub(crate) fn metadata(op: Instruction) -> String {
     let fields =
         op.metadata().into_iter().filter(|(key, _)| !matches!(*key, "scheduling_name" | "deduplicated_name"));
-    match fields.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ") {
+    match fields.map(|(key, value)| format!("{key}={value}")).join(" ") {
         none if none.is_empty() => none,
         fields => format!(", metadata={{{fields}}}"),
     }

@@ -1,6 +1,7 @@
 //! How values flow through a body: who uses what, and what must stay as it is.
 
 use hlo_parser::{FusionKind, Instruction, OpClass};
+use itertools::Itertools;
 use petgraph::algo::dominators;
 use petgraph::graph::DiGraph;
 
@@ -75,10 +76,7 @@ impl<'b, 'm> Flow<'b, 'm> {
 
     /// Each once, without the constant ones.
     pub fn varying_operands(&self, id: NodeId) -> Vec<NodeId> {
-        let mut found: Vec<_> =
-            self.node(id).operands.iter().copied().filter(|&at| !self.is_constant[at]).collect();
-        found.dedup();
-        found
+        self.node(id).operands.iter().copied().filter(|&at| !self.is_constant[at]).dedup().collect()
     }
 
     /// Whether its value reaches one op only, under whatever shape.

@@ -183,6 +183,11 @@ impl<'m> Builder<'m> {
         self.push(Node::new(kind, opcode, operands, ""))
     }
 
+    pub fn tuple(&mut self, parts: &[NodeId]) -> NodeId {
+        let form = format!("({})", list(parts.iter().map(|&part| &self.nodes[part].kind)));
+        self.push(Node::new(Type::new("", &form), "tuple", parts, ""))
+    }
+
     pub fn element(&mut self, tuple: NodeId, index: usize, kind: Type<'m>) -> NodeId {
         self.push(Node::new(kind, "get-tuple-element", &[tuple], &format!(", index={index}")))
     }

@@ -3,8 +3,7 @@
 use std::rc::Rc;
 
 use hlo_parser::{Shape, bits};
-
-use crate::text::list;
+use itertools::Itertools;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Type<'m> {
@@ -34,13 +33,6 @@ impl<'m> Type<'m> {
         Self { element, form: form.into() }
     }
 
-    pub fn tuple<'a>(parts: impl Iterator<Item = &'a Self>) -> Self
-    where
-        'm: 'a,
-    {
-        Self::new("", &format!("({})", list(parts)))
-    }
-
     pub fn with_element(&self, element: &'m str) -> Self {
         Self { element, form: self.form.clone() }
     }
@@ -61,7 +53,7 @@ impl<'m> Type<'m> {
 
     pub fn with_sizes(&self, sizes: &[u64]) -> Self {
         let layout = self.form.split_once(']').unwrap_or_default().1;
-        Self::new(self.element, &format!("[{}]{layout}", list(sizes).replace(' ', "")))
+        Self::new(self.element, &format!("[{}]{layout}", sizes.iter().format(",")))
     }
 
     /// Longer in its first dimension, so that it has as many bytes as `larger`.

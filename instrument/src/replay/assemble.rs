@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use hlo_parser::{Computation, Instruction, Module};
+use itertools::Itertools;
 
 use crate::Error;
 use crate::graph::reached;
@@ -16,9 +17,7 @@ pub(super) fn header(module: &Module, keep: impl Fn(&str) -> bool) -> String {
 
 /// Every computation that `ops` call, directly or not, in text order.
 pub(super) fn callees<'m>(ops: impl Iterator<Item = Instruction<'m>>) -> Vec<Computation<'m>> {
-    let mut found = reached(ops.flat_map(Instruction::callees), |_| true);
-    found.sort_by_key(|callee| callee.id());
-    found
+    reached(ops.flat_map(Instruction::callees), |_| true).into_iter().sorted_by_key(|it| it.id()).collect()
 }
 
 /// `lines` are the entry's, and `ops` are those of `module` that they repeat.

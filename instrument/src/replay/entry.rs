@@ -6,6 +6,7 @@
 use std::fmt;
 
 use hlo_parser::{Instruction, Module, Shape, bits};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -50,14 +51,14 @@ fn is_token(shape: &Shape) -> bool {
     matches!(shape, Shape::Array { element_type: "token", .. })
 }
 
+/// Its leaves without the tokens, each with its path.
+fn arrays<'s, 'm>(shape: &'s Shape<'m>) -> Vec<(Vec<usize>, &'s Shape<'m>)> {
+    shape.leaves().into_iter().filter(|(_, leaf)| !is_token(leaf)).collect()
+}
+
 impl fmt::Display for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}[{}]",
-            self.element_type,
-            self.sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
-        )
+        write!(f, "{}[{}]", self.element_type, self.sizes.iter().join(","))
     }
 }
 
@@ -69,19 +70,14 @@ impl Array {
     }
 
     fn of(shape: &Shape, op: Instruction) -> Result<Self, Error> {
-        let order =
-            shape.minor_to_major().map(|order| order.into_iter().rev().map(|axis| axis as usize).collect());
-        match (shape, shape.sizes(), order) {
-            (Shape::Array { element_type, .. }, Some(sizes), Some::<Vec<_>>(order))
-                if order.len() == sizes.len() && (0..sizes.len()).all(|axis| order.contains(&axis)) =>
-            {
-                Ok(Self { element_type: (*element_type).to_owned(), sizes, major_to_minor: order })
-            }
-            _ => Err(Error::CannotReplay(format!(
-                "`{}` holds {shape}, which is no array of fixed size",
-                op.name()
-            ))),
+        let (sizes, order) = (shape.sizes(), shape.minor_to_major());
+        if let (Shape::Array { element_type, .. }, Some(sizes), Some(order)) = (shape, sizes, order)
+            && order.iter().copied().sorted().eq(0..sizes.len() as u64)
+        {
+            let major_to_minor = order.into_iter().rev().map(|axis| axis as usize).collect();
+            return Ok(Self { element_type: (*element_type).to_owned(), sizes, major_to_minor });
         }
+        Err(Error::CannotReplay(format!("`{}` holds {shape}, which is no array of fixed size", op.name())))
     }
 
     fn is_row_major(&self) -> bool {
@@ -101,7 +97,7 @@ pub(super) fn inputs(module: &Module) -> Result<Vec<Input>, Error> {
     let (needs, mut inputs) = (needs::of_inputs(module), Vec::new());
     for (parameter, op) in module.entry().parameters().into_iter().enumerate() {
         let shape = require_shape(op.shape(), op)?;
-        for (path, leaf) in shape.leaves().into_iter().filter(|(_, leaf)| !is_token(leaf)) {
+        for (path, leaf) in arrays(&shape) {
             inputs.push(Input {
                 name: hlo_parser::Operand { instruction: op, path: &path }.to_string().split_off(1),
                 label: op.op_name().filter(|_| path.is_empty()),
@@ -119,10 +115,8 @@ pub(super) fn inputs(module: &Module) -> Result<Vec<Input>, Error> {
 pub(super) fn flatten(module: &Module, can_donate: bool) -> Result<Runnable, Error> {
     let (entry, mut inputs) = (module.entry(), inputs(module)?);
     let result = require_shape(entry.root().shape(), entry.root())?;
-    let mut leaves = result.leaves();
-    leaves.retain(|(_, leaf)| !is_token(leaf));
-    let outputs =
-        leaves.iter().map(|(_, leaf)| Array::of(leaf, entry.root())).collect::<Result<Vec<_>, _>>()?;
+    let leaves = arrays(&result);
+    let outputs: Vec<_> = leaves.iter().map(|(_, leaf)| Array::of(leaf, entry.root())).try_collect()?;
 
     let numbers: FxHashMap<_, _> = inputs.iter().map(|it| (it.parameter, it.path.clone())).zip(0..).collect();
     let ill_formed = || Error::CannotReplay("its `input_output_alias` is ill-formed".to_owned());
@@ -146,7 +140,7 @@ pub(super) fn flatten(module: &Module, can_donate: bool) -> Result<Runnable, Err
         let unmarked = text.strip_prefix("ROOT").filter(|_| op.is_marked_root());
         writer.lines.push((op.name().to_owned(), unmarked.unwrap_or(text).trim_ascii_start().to_owned()));
     }
-    let root = writer.give_back(entry.root(), &result, &leaves, &outputs);
+    let root = writer.give_back(entry.root().name(), &result, &outputs);
     let marked = |(name, line): (String, String)| if name == root { format!("ROOT {line}") } else { line };
     let lines: Vec<_> = writer.lines.into_iter().map(marked).collect();
 
@@ -210,13 +204,8 @@ impl Writer<'_> {
     }
 
     /// Returns the name of the new root.
-    fn give_back(
-        &mut self,
-        root: Instruction,
-        result: &Shape,
-        leaves: &[(Vec<usize>, &Shape)],
-        outputs: &[Array],
-    ) -> String {
+    fn give_back(&mut self, root: &str, result: &Shape, outputs: &[Array]) -> String {
+        let leaves = arrays(result);
         let is_flat = match result {
             Shape::Tuple(elements) => {
                 elements.len() != 1 && elements.iter().eq(leaves.iter().map(|leaf| leaf.1))
@@ -224,18 +213,15 @@ impl Writer<'_> {
             _ => outputs.len() == 1,
         };
         if is_flat && outputs.iter().all(Array::is_row_major) {
-            return root.name().to_owned();
+            return root.to_owned();
         }
-        let parts = leaves
-            .iter()
-            .zip(outputs)
-            .map(|((path, _), array)| self.output(root.name(), result, path, array));
+        let parts = leaves.iter().zip(outputs).map(|((path, _), it)| self.output(root, result, path, it));
         let (mut names, shapes): (Vec<_>, Vec<_>) = parts.unzip();
         if names.len() == 1 {
             return names.remove(0);
         }
         let values = list(names.iter().map(|name| format!("%{name}")));
-        self.define(root.name(), "returned", &format!("({}) tuple({values})", list(shapes)))
+        self.define(root, "returned", &format!("({}) tuple({values})", list(shapes)))
     }
 
     /// The name and the shape of one array of the result, in memory order.

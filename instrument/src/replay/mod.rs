@@ -96,25 +96,20 @@ impl Dump {
 
     /// The selected top-level ops that run no others, in text order.
     pub fn kernels(&self, selection: &Selection) -> Result<Vec<Kernel>, Error> {
-        Ok(kernels::all(&self.module, &self.catalog(selection, true)?))
+        Ok(kernels::all(&self.module, &self.catalog(selection.clone(), true)?))
     }
 
     /// The named kernels, each followed by its fused ops. `Op::fusion` is a place in this list.
     pub fn describe(&self, names: &[impl AsRef<str>]) -> Result<Vec<Op>, Error> {
-        Ok(kernels::describe(
-            self.catalog(&Selection::default(), false)?.ops,
-            &names.iter().map(AsRef::as_ref).collect(),
-        ))
+        let ops = self.catalog(Selection::default(), false)?.ops;
+        Ok(kernels::describe(ops, &names.iter().map(AsRef::as_ref).collect()))
     }
 
     /// A module that runs each of the named kernels once, in text order. What they read from other
     /// ops becomes its parameters.
     pub fn cut_out(&self, names: &[impl AsRef<str>]) -> Result<Self, Error> {
-        let module = cut::out(
-            &self.module,
-            &self.catalog(&Selection::default(), true)?,
-            &names.iter().map(AsRef::as_ref).collect(),
-        )?;
+        let catalog = self.catalog(Selection::default(), true)?;
+        let module = cut::out(&self.module, &catalog, &names.iter().map(AsRef::as_ref).collect())?;
         verify::made_from(&module, &self.module).map_err(Error::OutputIllFormed)?;
         Ok(Self { module, ..*self })
     }
@@ -134,10 +129,7 @@ impl Dump {
         Ok(runnable)
     }
 
-    fn catalog(&self, selection: &Selection, skip_descriptions: bool) -> Result<Catalog, Error> {
-        Catalog::of(
-            &self.module,
-            &Options { ops: selection.clone(), skip_descriptions, ..Options::default() },
-        )
+    fn catalog(&self, ops: Selection, skip_descriptions: bool) -> Result<Catalog, Error> {
+        Catalog::of(&self.module, &Options { ops, skip_descriptions, ..Options::default() })
     }
 }

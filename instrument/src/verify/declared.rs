@@ -31,10 +31,9 @@ pub(super) fn entry<'m>(facts: &Facts<'m>) -> Option<(Instruction<'m>, String)> 
     let (parameters, root) = (facts.parameters(entry), entry.root());
     let (found, written) = (parameters.len(), taken.len());
     if found != written {
-        return Some((
-            root,
-            format!("ends an entry of {found} parameters, but `entry_computation_layout` has {written}"),
-        ));
+        let problem =
+            format!("ends an entry of {found} parameters, but `entry_computation_layout` has {written}");
+        return Some((root, problem));
     }
     parameters.iter().copied().zip(taken).chain([(root, given)]).find_map(|(op, written)| {
         let found = facts.shapes.result(op).filter(|found| !compatible(found, &written))?;

@@ -278,12 +278,9 @@ fn same_sizes(arrays: &[Array]) -> Option<String> {
 
 /// A window's sizes are not worked out.
 fn reduce(at: &Site, operands: &[Array]) -> Option<String> {
-    require!(
-        operands.len().is_multiple_of(2),
-        "has {} operands, where an even number is due",
-        operands.len()
-    );
-    let (inputs, starts) = operands.split_at(operands.len() / 2);
+    let count = operands.len();
+    require!(count.is_multiple_of(2), "has {count} operands, where an even number is due");
+    let (inputs, starts) = operands.split_at(count / 2);
     let (first, dimensions) = (inputs.first()?, at.numbers("dimensions")?);
     require!(are_distinct(&dimensions, first.rank()), "{}", at.misfit("dimensions", first));
     let sizes = (at.op.opcode() == "reduce").then(|| without(&first.sizes, &dimensions).collect::<Vec<_>>());
@@ -310,20 +307,12 @@ fn dot(at: &Site, operands: &[Array]) -> Option<String> {
     for (operand, [batch, contracted]) in operands.iter().zip(keys) {
         let (batch, contracted) = (at.numbers(batch)?, at.numbers(contracted)?);
         let named = [&batch[..], &contracted].concat();
-        require!(
-            are_distinct(&named, operand.rank()),
-            "names the dimensions {{{}}} of {operand}",
-            list(&named)
-        );
+        let fits = are_distinct(&named, operand.rank());
+        require!(fits, "names the dimensions {{{}}} of {operand}", list(&named));
         let sizes = |dimensions: Vec<u64>| dimensions.iter().filter_map(|&it| operand.size(it)).collect();
         sides.push([sizes(batch), sizes(contracted), without(&operand.sizes, &named).collect::<Vec<_>>()]);
     }
-    let [left, right] = &sides[..] else { return None };
-    require!(
-        left[..2] == right[..2],
-        "pairs dimensions of {} and {} that differ in size",
-        operands[0],
-        operands[1]
-    );
+    let ([left, right], [lhs, rhs, ..]) = (&sides[..], operands) else { return None };
+    require!(left[..2] == right[..2], "pairs dimensions of {lhs} and {rhs} that differ in size");
     at.gives(at.result()?.element, &[&left[0][..], &left[2], &right[2]].concat())
 }

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use hlo_parser::{Instruction, Module, Operand, Shape};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
-
-use crate::text::list;
 
 /// A loop's state may have thousands of elements, and as many readers.
 pub(super) struct Shapes<'m> {
@@ -106,7 +105,7 @@ impl<'a> Array<'a> {
 
 impl fmt::Display for Array<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}[{}]", self.element, list(self.sizes.iter()).replace(' ', ""))
+        write!(f, "{}[{}]", self.element, self.sizes.iter().format(","))
     }
 }
 
@@ -121,11 +120,8 @@ fn layouts(shape: &Shape) -> Option<String> {
         Shape::Array { layout: None, .. } => None,
         Shape::Array { .. } => {
             let (rank, order) = (shape.rank()?, shape.minor_to_major()?);
-            require!(
-                order.len() == rank && are_distinct(&order, rank),
-                "has the shape {shape}, whose layout does not name each dimension once"
-            );
-            None
+            let fits = order.len() == rank && are_distinct(&order, rank);
+            (!fits).then(|| format!("has the shape {shape}, whose layout does not name each dimension once"))
         }
         Shape::Tuple(elements) => elements.iter().find_map(layouts),
         Shape::Buffer(inner) => layouts(inner),

@@ -1,5 +1,6 @@
 //! Groups identical fusions, and decides which groups are worth their copies.
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::body::Fusion;
@@ -99,16 +100,13 @@ impl Candidate<'_> {
 /// Identical fusions of alike time: the most expensive group first, and in each its most typical member.
 pub(super) fn groups(mut rest: Vec<Candidate>) -> Vec<Vec<Candidate>> {
     rest.sort_by(|a, b| a.code.cmp(&b.code).then(a.time_us().total_cmp(&b.time_us())));
-    let (mut rest, mut groups) = (rest.as_slice(), Vec::<Vec<Candidate>>::new());
-    while let Some(fastest) = rest.first() {
-        let is_alike =
-            |other: &Candidate| other.code == fastest.code && are_alike(other.time_us(), fastest.time_us());
-        let (group, later) = rest.split_at(rest.partition_point(is_alike).max(1));
-        let mut group = group.to_vec();
+    let (mut rest, mut groups) = (rest.into_iter().peekable(), Vec::new());
+    while let Some(fastest) = rest.next() {
+        let is_alike = |it: &Candidate| it.code == fastest.code && are_alike(it.time_us(), fastest.time_us());
+        let mut group: Vec<_> = [fastest].into_iter().chain(rest.peeking_take_while(is_alike)).collect();
         let middle = (group.len() - 1) / 2;
         group[..=middle].rotate_right(1);
         groups.push(group);
-        rest = later;
     }
     let weight = |group: &[Candidate]| group.iter().map(Candidate::weight).sum::<f64>();
     groups.sort_by(|a, b| weight(b).total_cmp(&weight(a)));

@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hlo_parser::{Computation, Instruction, OpClass};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::questions::{CopyNumbers, Questions};
@@ -35,19 +36,15 @@ pub(super) fn written<'m>(body: &Body<'m>) -> Vec<Written<'m>> {
     };
     let outputs = body.outputs();
     let destinations = (0..body.nodes.len()).flat_map(|id| body.destinations(id));
-    let mut found: Vec<_> = destinations
-        .filter_map(|&destination| {
-            let (id, node) = (first_buffer(destination), &body.nodes[first_buffer(destination)]);
-            let Some(Input::Operand(operand)) = node.input else { return None };
-            let is_update = |output| body.nodes[body.owner(output)].class() == OpClass::InPlace;
-            let place = outputs.iter().position(|&output| is_update(output) && first_buffer(output) == id);
-            let output = place.map(|place| (place, body.nodes[outputs[place]].kind.clone()));
-            Some(Written { operand, kind: node.kind.clone(), output })
-        })
-        .collect();
-    found.sort_by_key(|written| written.operand);
-    found.dedup();
-    found
+    let of_destination = |id: NodeId| {
+        let Some(Input::Operand(operand)) = body.nodes[id].input else { return None };
+        let is_update = |output| body.nodes[body.owner(output)].class() == OpClass::InPlace;
+        let update = outputs.iter().find_position(|&&output| is_update(output) && first_buffer(output) == id);
+        let output = update.map(|(place, &output)| (place, body.nodes[output].kind.clone()));
+        Some(Written { operand, kind: body.nodes[id].kind.clone(), output })
+    };
+    let found = destinations.copied().map(first_buffer).filter_map(of_destination);
+    found.sorted_by_key(|written| written.operand).dedup().collect()
 }
 
 /// Places the copies that `questions` need, each as one `burst` of runs. Equal ones are placed once.
@@ -199,13 +196,9 @@ impl<'a, 'm> Placer<'a, 'm> {
     fn on_its_own(&self, body: &Body<'m>, name: &str) -> (String, String) {
         let define = |name: &str, lines: Vec<String>| format!("%{name} {{\n{}\n}}\n", lines.join("\n"));
         let reducer_name = |reducer: Computation| format!("{name}.reducer{}", reducer.id().index());
-        let mut reducers: Vec<_> = body.nodes.iter().filter_map(|node| node.reducer).collect();
-        reducers.sort_by_key(|reducer| reducer.id().index());
-        reducers.dedup_by_key(|reducer| reducer.id());
-        let mut computations = String::new();
-        for reducer in reducers {
-            computations += &define(&reducer_name(reducer), bare_lines(reducer));
-        }
+        let reducers = body.nodes.iter().filter_map(|node| node.reducer).sorted_by_key(|it| it.id());
+        let reducers = reducers.unique_by(|it| it.id());
+        let mut computations: String = reducers.map(|it| define(&reducer_name(it), bare_lines(it))).collect();
         let callee = format!("{name}.body");
         computations += &define(&callee, body.lines(&callee, &reducer_name));
 

@@ -217,8 +217,7 @@ pub(super) fn reductions<'m>(flow: &Flow<'_, 'm>, reductions: &[NodeId]) -> Body
         if id == flow.body.root() && !more_outputs.is_empty() {
             let mut outputs = if node.opcode == "tuple" { node.operands } else { vec![result] };
             outputs.append(&mut more_outputs);
-            let kind = Type::tuple(outputs.iter().map(|&output| &builder.node(output).kind));
-            result = builder.push(Node::new(kind, "tuple", &outputs, ""));
+            result = builder.tuple(&outputs);
         }
         result
     })

@@ -8,7 +8,8 @@ mod op;
 use std::collections::BTreeMap;
 
 use hlo_parser::OpClass;
-use rustc_hash::{FxHashMap, FxHashSet};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::alterations::Alteration;
 use crate::body::{Flow, NodeId};
@@ -48,11 +49,8 @@ impl Questions {
         let mut loads = loads::costs(flow, &parents);
         let ops = working.iter().zip(op::costs(flow, &working)).map(|(&id, own)| {
             let mut above = std::iter::successors(parents[id], |&at| parents[at]);
-            OfOp {
-                dominator: above.find_map(|at| working.binary_search(&at).ok()),
-                own,
-                loads: loads.remove(&id),
-            }
+            let dominator = above.find_map(|at| working.binary_search(&at).ok());
+            OfOp { dominator, own, loads: loads.remove(&id) }
         });
         Self { ops: ops.collect(), total: all_ops::cost() }
     }
@@ -61,9 +59,7 @@ impl Questions {
     pub fn alterations(&self) -> Vec<&Alteration> {
         let of_ops =
             self.ops.iter().flat_map(|op| op.own.iter().map(|(_, weights)| weights).chain(&op.loads));
-        let mut seen = FxHashSet::default();
-        let all = [&self.total].into_iter().chain(of_ops).flatten().map(|(alteration, _)| alteration);
-        all.filter(|alteration| seen.insert(*alteration)).collect()
+        [&self.total].into_iter().chain(of_ops).flatten().map(|(alteration, _)| alteration).unique().collect()
     }
 
     pub fn are_worth_asking(&self) -> bool {

@@ -1,7 +1,9 @@
 //! What does one fused op cost?
 
+use std::collections::HashMap;
+
 use hlo_parser::{Effort, OpClass};
-use rustc_hash::FxHashMap;
+use itertools::Itertools;
 
 use super::{Weights, difference};
 use crate::Method;
@@ -29,16 +31,11 @@ const UNSUPPORTED: &str = "no copy can leave out or repeat this op on this type:
 pub(super) type Cost = Result<(Method, Weights), &'static str>;
 
 pub(super) fn costs(flow: &Flow, ops: &[NodeId]) -> Vec<Cost> {
-    let mut alike = FxHashMap::<Recipe, Vec<NodeId>>::default();
-    for &id in ops {
-        if let Some((recipe, _)) = Recipe::of(flow, id) {
-            alike.entry(recipe).or_default().push(id);
-        }
-    }
+    let alike = ops.iter().filter_map(|&id| Some((Recipe::of(flow, id)?.0, id))).into_group_map();
     ops.iter().map(|&id| cost(flow, id, &alike)).collect()
 }
 
-fn cost(flow: &Flow, id: NodeId, alike: &FxHashMap<Recipe, Vec<NodeId>>) -> Cost {
+fn cost(flow: &Flow, id: NodeId, alike: &HashMap<Recipe, Vec<NodeId>>) -> Cost {
     let node = flow.node(id);
     if remove::is_possible(flow, id) {
         // Without a broadcast, what feeds it and what follows it would be computed less often.
@@ -51,11 +48,8 @@ fn cost(flow: &Flow, id: NodeId, alike: &FxHashMap<Recipe, Vec<NodeId>>) -> Cost
                 .ok_or(INDEXING);
         }
         let context = remove::context(flow, id).ok_or(STEERS)?;
-        let with_it_gone = context.iter().copied().chain([id]).collect();
-        return Ok((
-            Method::Removed,
-            difference(Alteration::Without(context), Alteration::Without(with_it_gone), 1),
-        ));
+        let with_it_gone = Alteration::Without(context.iter().copied().chain([id]).collect());
+        return Ok((Method::Removed, difference(Alteration::Without(context), with_it_gone, 1)));
     }
     if let Some((recipe, _)) = Recipe::of(flow, id) {
         let ops = &alike[&recipe];
