@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hloprof_profile::Diff as Changes;
+use hloprof_profile::{Diff as Changes, rounded};
+use itertools::{Itertools, chain};
 
 use crate::arguments::{Format, at_least_one};
 use crate::screen::Look;
@@ -52,11 +53,8 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
     inputs.iter().try_for_each(|path| files::refuse_to_overwrite(path, "profile", &call.output))?;
     let mut changes = Changes::of(&files::load(&call.before)?, &files::load(&call.after)?, call.all);
     if changes.programs.is_empty() {
-        let cause = changes
-            .warnings
-            .iter()
-            .fold("the profiles have no program in common".to_owned(), |text, more| text + "; " + more);
-        return Err(Error::Failed(cause));
+        let cause = "the profiles have no program in common".to_owned();
+        return Err(Error::Failed(chain([cause], changes.warnings).join("; ")));
     }
     let verdict = call.fail_above.map_or(Ok(()), |limit| fail_above(&changes, limit));
     let is_json = call.output.extension().is_some_and(|ending| ending == "json");
@@ -67,10 +65,8 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
         }
         Format::Json => {
             changes.warnings.iter().for_each(|warning| say("warning", warning));
-            changes
-                .programs
-                .iter_mut()
-                .for_each(|program| program.changes.truncate(call.top.unwrap_or(usize::MAX)));
+            let top = call.top.unwrap_or(usize::MAX);
+            changes.programs.iter_mut().for_each(|program| program.changes.truncate(top));
             hloprof_report::json(&changes)
         }
     };
@@ -81,34 +77,21 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
 fn fail_above(changes: &Changes, limit: f64) -> Result<(), Error> {
     let judged = changes.programs.iter().filter_map(|program| Some((&program.module, program.slowdown()?)));
     let Some((module, slowdown)) = judged.max_by(|a, b| a.1.total_cmp(&b.1)) else {
-        return Err(Error::Failed(
-            "--fail-above has nothing to judge: no program has two timed steps in both profiles".to_owned(),
-        ));
+        let cause = "no program has two timed steps in both profiles";
+        return Err(Error::Failed(format!("--fail-above has nothing to judge: {cause}")));
     };
     for program in changes.programs.iter().filter(|program| program.slowdown().is_none()) {
-        say(
-            "warning",
-            &format!(
-                "--fail-above cannot judge {}, which needs two timed steps in both profiles",
-                program.module
-            ),
-        );
+        let cause = "which needs two timed steps in both profiles";
+        say("warning", &format!("--fail-above cannot judge {}, {cause}", program.module));
     }
     for program in changes.programs.iter().filter(|program| limit < program.step_drift) {
-        let (module, device, percent) = (&program.module, &program.device, program.step_drift * 100.0);
-        say(
-            "warning",
-            &format!(
-                "the step of {module} on {device} must change by {percent}% to be told from another process's"
-            ),
-        );
+        let step = format!("the step of {} on {}", program.module, program.device);
+        let percent = program.step_drift * 100.0;
+        say("warning", &format!("{step} must change by {percent}% to be told from another process's"));
     }
     if slowdown > limit {
-        let [slowdown, limit] = [slowdown, limit].map(|fraction| fraction * 100.0);
-        return Err(Error::Failed(format!(
-            "{module} is {slowdown:.1}% slower, which is above {}%",
-            hloprof_profile::rounded(limit)
-        )));
+        let (slowdown, limit) = (slowdown * 100.0, rounded(limit * 100.0));
+        return Err(Error::Failed(format!("{module} is {slowdown:.1}% slower, which is above {limit}%")));
     }
     Ok(())
 }

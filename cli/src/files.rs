@@ -1,5 +1,6 @@
 //! Reads and writes what the user names, where `-` is a standard stream.
 
+use std::fmt::Display;
 use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
@@ -7,6 +8,8 @@ use std::path::Path;
 use hloprof_profile::Profile;
 
 use crate::{Error, write_atomically};
+
+const CHOICES_SHOWN: usize = 20;
 
 pub(crate) fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
@@ -43,14 +46,25 @@ pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     Ok(if is_standard_stream(path) { Box::new(io::stdin()) } else { Box::new(fs::File::open(path)?) })
 }
 
-pub(crate) fn cannot_read(path: &Path, cause: impl std::fmt::Display) -> Error {
+/// What is wrong with the content of an input.
+pub(crate) fn about(path: &Path, cause: impl Display) -> Error {
+    Error::Failed(format!("{}: {cause}", title(path)))
+}
+
+/// For a folder that holds several inputs.
+pub(crate) fn name_one(heading: String, choices: impl Iterator<Item = impl Display>) -> Error {
+    let shown = choices.take(CHOICES_SHOWN).map(|choice| format!("  {choice}"));
+    Error::Detailed([heading].into_iter().chain(shown).collect())
+}
+
+pub(crate) fn cannot_read(path: &Path, cause: impl Display) -> Error {
     Error::Failed(format!("cannot read {}: {cause}", title(path)))
 }
 
 pub fn load(path: &Path) -> Result<Profile, Error> {
     let mut bytes = Vec::new();
     open(path).and_then(|mut file| file.read_to_end(&mut bytes)).map_err(|error| cannot_read(path, error))?;
-    Profile::from_bytes(&bytes).map_err(|error| Error::Failed(format!("{}: {error}", title(path))))
+    Profile::from_bytes(&bytes).map_err(|error| about(path, error))
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
@@ -82,6 +96,6 @@ pub(crate) fn check_writable(path: &Path) -> Result<(), Error> {
     probe.map(drop).map_err(|error| cannot_write(path, error))
 }
 
-pub(crate) fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> Error {
+pub(crate) fn cannot_write(path: &Path, cause: impl Display) -> Error {
     Error::Failed(format!("cannot write {}: {cause}", path.display()))
 }

@@ -45,13 +45,8 @@ fn only_trace_in(folder: &Path) -> Result<PathBuf, Error> {
         [] => Err(files::cannot_read(folder, format!("no file in it ends in {}", ENDINGS.join(" or ")))),
         [only] => Ok(only.to_path_buf()),
         several => {
-            let choices = several.iter().take(20).map(|path| format!("  {}", path.display()));
-            Err(Error::Detailed(
-                [format!("{} holds {} traces. Name one:", folder.display(), several.len())]
-                    .into_iter()
-                    .chain(choices)
-                    .collect(),
-            ))
+            let heading = format!("{} holds {} traces. Name one:", folder.display(), several.len());
+            Err(files::name_one(heading, several.iter().map(|path| path.display())))
         }
     }
 }
@@ -99,7 +94,7 @@ pub fn import(call: &Import) -> Result<(), Error> {
     } else {
         Profile::imported(Content::Binary(&bytes), None, &programs)
     };
-    let profile = imported.map_err(|cause| Error::Failed(format!("{}: {cause}", files::title(&trace))))?;
+    let profile = imported.map_err(|cause| files::about(&trace, cause))?;
     if call.output.as_deref().is_some_and(files::is_standard_stream) {
         profile.warnings.iter().for_each(|warning| say("warning", warning));
     }

@@ -25,6 +25,7 @@ use std::path::Path;
 
 use clap::Parser;
 use hloprof_report::inert;
+use itertools::Itertools;
 
 use arguments::{Arguments, Command};
 pub use atomic::write_atomically;
@@ -43,7 +44,7 @@ pub enum Error {
     #[error("{0}")]
     Failed(String),
     /// The lines after the first show a piece of a file, or list choices.
-    #[error("{}", .0.iter().map(|line| inert(line)).collect::<Vec<_>>().join("\n"))]
+    #[error("{}", .0.iter().map(|line| inert(line)).join("\n"))]
     Detailed(Vec<String>),
 }
 
@@ -51,8 +52,8 @@ pub enum Error {
 pub fn main(arguments: impl IntoIterator<Item = OsString>, python: Option<&Path>) -> u8 {
     let outcome = match Arguments::try_parse_from(arguments) {
         Ok(Arguments { command }) => match command {
-            Command::Run(options) => run::hand_to_python(&options, python).map(|never| match never {}),
-            Command::Replay(options) => replay::hand_to_python(options, python).map(|never| match never {}),
+            Command::Run(options) => run::hand_to_python(&options, python),
+            Command::Replay(options) => replay::hand_to_python(options, python),
             Command::Instrument(options) => rewrite::instrument(&options),
             Command::Ops(options) => ops::ops(&options),
             Command::Completions { shell } => completions::print(shell),
@@ -60,7 +61,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, python: Option<&Path>
             Command::Diff(options) => diff::diff(&options),
             Command::Import(options) => import::import(&options),
             Command::Merge(options) => merge::merge(&options),
-            Command::Doctor(options) => doctor::hand_to_python(&options, python).map(|never| match never {}),
+            Command::Doctor(options) => doctor::hand_to_python(&options, python),
         },
         Err(help_or_error) => {
             // There is nowhere left to report a failure to print.

@@ -1,6 +1,7 @@
 //! `hloprof merge`.
 
 use hloprof_profile::Profile;
+use itertools::Itertools;
 
 use crate::arguments::Merge;
 use crate::{Error, files, say};
@@ -25,12 +26,9 @@ pub fn merge(call: &Merge) -> Result<(), Error> {
 fn shares_a_device(one: &Profile, other: &Profile) -> bool {
     fn figures<'p>(profile: &'p Profile, device: &str) -> Vec<(&'p str, Option<u64>, Option<u64>)> {
         let rows = profile.rows().filter(|row| row.device == device);
-        let mut all: Vec<_> =
-            rows.map(|row| (&*row.name, row.count, row.time_us.map(f64::to_bits))).collect();
-        all.sort_unstable();
-        all
+        rows.map(|row| (&*row.name, row.count, row.time_us.map(f64::to_bits))).sorted_unstable().collect()
     }
-    let pairs = one.devices.iter().flat_map(|a| other.devices.iter().map(move |b| (a, b)));
+    let pairs = one.devices.iter().cartesian_product(&other.devices);
     let mut alike = pairs.filter(|(a, b)| a.calibration == b.calibration);
     alike.any(|(a, b)| figures(one, &a.device) == figures(other, &b.device))
 }

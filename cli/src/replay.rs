@@ -1,6 +1,5 @@
 //! `hloprof replay`: reads the dump, then has Python run it.
 
-use std::convert::Infallible;
 use std::io::{Seek, Write};
 use std::path::Path;
 
@@ -9,7 +8,7 @@ use hloprof_instrument::restore;
 use crate::arguments::Replay;
 use crate::{Error, dump, files, python};
 
-pub fn hand_to_python(mut replay: Replay, python: Option<&Path>) -> Result<Infallible, Error> {
+pub fn hand_to_python(mut replay: Replay, python: Option<&Path>) -> Result<(), Error> {
     let mut dump = dump::read(&replay.dump, &replay.rewriting.ops)?;
     check_files(&replay, &dump.path)?;
     // Stamps for one device would misplace time on another, and probes need a build without them.
@@ -38,7 +37,7 @@ pub fn hand_to_python(mut replay: Replay, python: Option<&Path>) -> Result<Infal
         file.rewind().map(|()| file)
     });
     let text = text.map_err(|error| Error::Failed(format!("cannot write a temporary file: {error}")))?;
-    Err(python::exec(command.stdin(text)))
+    python::exec(command.stdin(text))
 }
 
 /// Fails now if a run would only fail at its end.

@@ -85,12 +85,8 @@ pub fn report(call: &Report) -> Result<(), Error> {
         screen: call.look.screen(&call.output),
     };
     let profile = files::load(&call.file)?;
-    let name = call
-        .file
-        .file_name()
-        .and_then(|name| name.to_str())
-        .filter(|_| !files::is_standard_stream(&call.file));
-    let run = name.map(|name| name.trim_end_matches(".gz").trim_end_matches(".hloprof"));
+    let name = call.file.file_name().filter(|_| !files::is_standard_stream(&call.file));
+    let run = name.and_then(|name| Some(name.to_str()?.trim_end_matches(".gz").trim_end_matches(".hloprof")));
     export(&profile, format, &view, &call.output, run)?;
     if !matches!(format, Format::Table | Format::Html) {
         profile.warnings.iter().for_each(|warning| say("warning", warning));

@@ -1,6 +1,6 @@
 //! `hloprof instrument`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use hloprof_instrument::{
     Budget, Mode, Options, Rewrite, Selection, SiteMap, Timing, made_for, require_matches,
@@ -22,19 +22,15 @@ pub fn instrument(call: &Instrument) -> Result<(), Error> {
 
     let rewrite = rewrite(call, &dump.module).map_err(|error| dump.error(error))?;
     if call.target.is_none() && made_for(&dump.module).is_none() {
-        say(
-            "note",
-            "the text does not show its back end, so it is rewritten for a GPU. For XLA:CPU, pass --target cpu",
-        );
+        let cause = "the text does not show its back end, so it is rewritten for a GPU";
+        say("note", &format!("{cause}. For XLA:CPU, pass --target cpu"));
     }
     let elided: Vec<_> = dump.module.elided_constants().map(|constant| constant.name()).collect();
     if !elided.is_empty() {
-        let advice =
-            "XLA would make up their values: to run it, dump it again with --xla_dump_large_constants";
-        say(
-            "warning",
-            &format!("constants are elided as `{{...}}`: {}. {advice}", some_of(&elided, NAMES_SHOWN)),
-        );
+        let names = some_of(&elided, NAMES_SHOWN);
+        let advice = "to run it, dump it again with --xla_dump_large_constants";
+        let cause = format!("constants are elided as `{{...}}`: {names}. XLA would make up their values");
+        say("warning", &format!("{cause}: {advice}"));
     }
     for (note, names) in left_alone(&rewrite.map) {
         say("warning", &format!("{}: {note}", some_of(&names, NAMES_SHOWN)));
@@ -66,12 +62,10 @@ fn rewrite(call: &Instrument, module: &hlo_parser::Module) -> Result<Rewrite, hl
 
 /// The top-level ops that did not get what the mode promises, by the note that says why.
 fn left_alone(map: &SiteMap) -> BTreeMap<&str, Vec<&str>> {
-    let mut is_split = vec![false; map.ops.len()];
-    for fusion in map.ops.iter().filter(|op| op.timing == Timing::Alone).filter_map(|op| op.fusion) {
-        is_split[fusion.index()] = true;
-    }
+    let alone = map.ops.iter().filter(|op| op.timing == Timing::Alone);
+    let split: HashSet<_> = alone.filter_map(|op| Some(op.fusion?.index())).collect();
     let mut by_note = BTreeMap::<_, Vec<_>>::new();
-    for (op, _) in map.ops.iter().zip(is_split).filter(|(op, is_split)| op.fusion.is_none() && !is_split) {
+    for (_, op) in map.ops.iter().enumerate().filter(|(id, op)| op.fusion.is_none() && !split.contains(id)) {
         if let Some(note) = op.own_note() {
             by_note.entry(note).or_default().push(op.name.as_str());
         }

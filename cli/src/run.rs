@@ -1,6 +1,5 @@
 //! `hloprof run` and `HLOPROF`: checks the call, and hands it to Python.
 
-use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, FromArgMatches};
@@ -12,7 +11,7 @@ fn is_python_source(path: &Path) -> bool {
     path.is_file() && path.extension().is_some_and(|extension| extension == "py")
 }
 
-pub fn hand_to_python(run: &Run, python: Option<&Path>) -> Result<Infallible, Error> {
+pub fn hand_to_python(run: &Run, python: Option<&Path>) -> Result<(), Error> {
     let script = run.script.first().map(Path::new);
     if let Some(script) = script
         && let Err(error) = script.metadata()
@@ -23,7 +22,7 @@ pub fn hand_to_python(run: &Run, python: Option<&Path>) -> Result<Infallible, Er
         files::refuse_to_overwrite(script, "script", output)?;
     }
     let mut command = python::command(python, "_runner", settings(&run.job, script.is_none())?);
-    Err(python::exec(command.args(&run.module).args(&run.script)))
+    python::exec(command.args(&run.module).args(&run.script))
 }
 
 fn settings(job: &Job, is_module: bool) -> Result<(String, PathBuf), Error> {

@@ -7,7 +7,8 @@ use encoding_rs::UTF_8;
 use flate2::read::MultiGzDecoder;
 use hlo_parser::MAX_BYTES;
 
-use super::{TRUNCATED, about, lookalike};
+use super::{TRUNCATED, lookalike};
+use crate::files::about;
 use crate::{Error, files, say};
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];

@@ -4,19 +4,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hloprof_instrument::{Selection, require_matches};
+use itertools::Itertools;
 
-use super::{about, read_file};
+use super::read_file;
+use crate::files::about;
 use crate::{Error, files, say};
 
 /// How the names of modules end, the most wanted kind first.
 const KINDS: [&[&str]; 3] =
     [&["after_optimizations.txt"], &["before_optimizations.txt"], &[".hlo", ".hlotxt", ".hlo.txt"]];
-const CHOICES_SHOWN: usize = 20;
 
 pub(super) fn choose(folder: &Path, ops: &[String]) -> Result<PathBuf, Error> {
-    let entries = fs::read_dir(folder).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
-    let paths: Vec<_> =
-        entries.map_err(|error| files::cannot_read(folder, error))?.iter().map(|it| it.path()).collect();
+    let paths = fs::read_dir(folder).and_then(|entries| entries.map_ok(|it| it.path()).try_collect());
+    let paths: Vec<_> = paths.map_err(|error| files::cannot_read(folder, error))?;
     let of_kind = |endings: &&[&str]| {
         let is_of_kind = |path: &&PathBuf| {
             let name = path.to_string_lossy();
@@ -43,12 +43,8 @@ pub(super) fn choose(folder: &Path, ops: &[String]) -> Result<PathBuf, Error> {
 
     let size = |path: &Path| path.metadata().map_or(0, |found| found.len());
     choices.sort_by_cached_key(|&path| (std::cmp::Reverse(size(path)), path));
-    let mut lines = vec![format!(
-        "{} holds {} modules. Name one of them; the largest are:",
-        folder.display(),
-        choices.len()
-    )];
-    let shown = choices.iter().take(CHOICES_SHOWN);
-    lines.extend(shown.map(|path| format!("  {}  ({} kB)", path.display(), size(path).div_ceil(1000))));
-    Err(Error::Detailed(lines))
+    let heading =
+        format!("{} holds {} modules. Name one of them; the largest are:", folder.display(), choices.len());
+    let with_size = |path: &PathBuf| format!("{}  ({} kB)", path.display(), size(path).div_ceil(1000));
+    Err(files::name_one(heading, choices.into_iter().map(with_size)))
 }

@@ -9,9 +9,11 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use hlo_parser::{ErrorKind, Module, ParseError};
+use itertools::Itertools;
 
 pub(crate) use self::decode::{decoded, is_text};
 use self::excerpt::Excerpt;
+use crate::files::about;
 use crate::{Error, files, say};
 
 const TRUNCATED: &str = "the file seems to be truncated";
@@ -27,10 +29,6 @@ impl DumpFile {
     }
 }
 
-fn about(path: &Path, cause: impl Display) -> Error {
-    Error::Failed(format!("{}: {cause}", files::title(path)))
-}
-
 /// `ops` are patterns, which may single out one module of a folder.
 pub(crate) fn read(path: &Path, ops: &[String]) -> Result<DumpFile, Error> {
     let is_folder = !files::is_standard_stream(path) && path.is_dir();
@@ -38,10 +36,8 @@ pub(crate) fn read(path: &Path, ops: &[String]) -> Result<DumpFile, Error> {
     let module = read_file(&path)?;
     if !module.has_marked_entry() && is_as_xla_prints(&module) {
         let entry = module.entry().name();
-        say(
-            "warning",
-            &format!("no computation is marked ENTRY, so `{entry}` is taken for it. Is the file truncated?"),
-        );
+        let cause = format!("no computation is marked ENTRY, so `{entry}` is taken for it");
+        say("warning", &format!("{cause}. Is the file truncated?"));
     }
     Ok(DumpFile { path, module })
 }
@@ -63,22 +59,14 @@ fn read_file(path: &Path) -> Result<Module, Error> {
     }
     let has_no_header = !text.contains("HloModule");
     let excerpt = Excerpt::of(text, starts.first());
-    let several = || {
-        let lines: Vec<_> = starts.iter().take(10).map(|start| start.line.to_string()).collect();
-        let (count, lines) = (starts.len(), lines.join(", "));
-        about(path, format!("it holds {count} modules, at lines {lines}. Save each in a file of its own"))
-    };
+    let holds = |modules| about(path, format!("it holds {modules}. Save each in a file of its own"));
+    let lines = || starts.iter().take(10).map(|start| start.line).join(", ");
+    let several = || holds(format!("{} modules, at lines {}", starts.len(), lines()));
     let (module, rest) = match Module::parse_leading(excerpt.text) {
         Ok(parsed) => parsed,
         Err(_) if starts.len() > 1 => return Err(several()),
         Err(error) if error.is_second_entry() => {
-            return Err(about(
-                path,
-                format!(
-                    "it holds several modules (see line {}). Save each in a file of its own",
-                    error.line + excerpt.origin.0
-                ),
-            ));
+            return Err(holds(format!("several modules (see line {})", error.line + excerpt.origin.0)));
         }
         Err(error) => return Err(unparsed(path, error, excerpt.origin, has_no_header)),
     };
@@ -102,15 +90,7 @@ fn unparsed(path: &Path, mut error: ParseError, origin: (usize, usize), has_no_h
         _ => String::new(),
     };
     (error.line, error.column) = (error.line + origin.0, error.column + origin.1);
-    Error::Detailed(
-        error
-            .to_string()
-            .lines()
-            .enumerate()
-            .map(|(number, line)| match number {
-                0 => format!("{}: {cause}{line}", files::title(path)),
-                _ => line.to_owned(),
-            })
-            .collect(),
-    )
+    let mut lines: Vec<_> = error.to_string().lines().map(str::to_owned).collect();
+    lines[0].insert_str(0, &format!("{}: {cause}", files::title(path)));
+    Error::Detailed(lines)
 }
