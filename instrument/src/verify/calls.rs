@@ -1,14 +1,9 @@
 //! Ops that run a computation.
 
 use hlo_parser::{Computation, Instruction, OpClass, Operand, Shape};
-use itertools::Itertools;
 
 use super::Facts;
 use super::shapes::differs;
-
-// The attributes that name a conditional's branches.
-const BY_PRED: [&str; 2] = ["true_computation", "false_computation"];
-const BY_INDEX: &str = "branch_computations";
 
 pub(super) fn runs<'m>(
     body: Computation,
@@ -40,7 +35,7 @@ pub(super) fn control_flow(op: Instruction, facts: &Facts) -> Option<String> {
     // Callees are in text order, which may have either of a pair first.
     let pair = |first: &str, second: &str| {
         let place = |key| op.attributes().position(|attribute| attribute.key == key);
-        let (a, b) = op.callees().next_tuple()?;
+        let (a, b) = (op.callees().next()?, op.callees().nth(1)?);
         Some(if place(first)? < place(second)? { vec![a, b] } else { vec![b, a] })
     };
     match op.opcode() {
@@ -54,11 +49,17 @@ pub(super) fn control_flow(op: Instruction, facts: &Facts) -> Option<String> {
         "conditional" => {
             let selector = facts.shapes.operand_array(op.operands().next()?)?;
             let (branches, due) = match (selector.element, selector.rank()) {
-                ("pred", 0) => (pair(BY_PRED[0], BY_PRED[1]), &BY_PRED[..]),
-                ("s32", 0) => (op.attribute(BY_INDEX).map(|_| op.callees().collect()), &[BY_INDEX][..]),
+                ("pred", 0) => (
+                    pair("true_computation", "false_computation"),
+                    "`true_computation` and `false_computation`",
+                ),
+                ("s32", 0) => (
+                    op.attribute("branch_computations").map(|_| op.callees().collect()),
+                    "`branch_computations`",
+                ),
                 _ => return Some(format!("chooses by {selector}, where pred[] or s32[] is due")),
             };
-            require!(branches.is_some(), "chooses by {selector}, which requires `{}`", due.join("` and `"));
+            require!(branches.is_some(), "chooses by {selector}, which requires {due}");
             let (given, count) = (op.operands().len() - 1, op.callees().count());
             require!(given == count, "passes {given} operands to {count} branches");
             let mut arms = branches?.into_iter().zip(op.operands().skip(1));
