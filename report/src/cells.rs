@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use hloprof_profile::Estimate;
+use itertools::Itertools;
 
 const WIDEST_SHAPE: usize = 30;
 
@@ -106,20 +107,14 @@ impl<'p> Places<'p> {
     }
 
     pub fn new(places: impl Iterator<Item = &'p str>) -> Self {
-        let mut files = HashMap::<_, HashSet<_>>::new();
-        for (file, name) in places.map(Self::file_and_name) {
-            files.entry(name).or_default().insert(file);
-        }
-        Self(files)
+        let names_and_files = places.map(Self::file_and_name).map(|(file, name)| (name, file));
+        Self(names_and_files.into_grouping_map().collect())
     }
 
-    pub fn short<'t>(&self, place: &'t str) -> &'t str {
+    pub fn short(&self, place: &str) -> String {
         let (file, name) = Self::file_and_name(place);
-        if self.0.get(name).is_some_and(|files| files.len() > 1) {
-            place
-        } else {
-            &place[file.len() - name.len()..]
-        }
+        let has_namesake = self.0.get(name).is_some_and(|files| files.len() > 1);
+        if has_namesake { place } else { &place[file.len() - name.len()..] }.to_owned()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hloprof_instrument::Listed;
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::cells::{self, inert};
 
@@ -11,30 +11,15 @@ use crate::cells::{self, inert};
 const WIDEST: usize = 50;
 const DEEPEST: usize = 10;
 
-#[derive(Serialize)]
-struct Entry<'a> {
-    computation: &'a str,
-    name: &'a str,
-    opcode: &'a str,
-    shape: &'a Option<String>,
-    fusion: &'a Option<String>,
-    scope: &'a Option<String>,
-    source: &'a Option<String>,
-}
-
 /// A list with one object for each instruction.
 pub fn listing_json(ops: &[Listed]) -> String {
-    let entries =
-        ops.iter().map(|Listed { computation, name, opcode, shape, fusion, scope, source, .. }| Entry {
-            computation,
-            name,
-            opcode,
-            shape,
-            fusion,
-            scope,
-            source,
-        });
-    crate::json(&entries.collect::<Vec<_>>())
+    let entry = |op: &Listed| {
+        json!({
+            "computation": op.computation, "name": op.name, "opcode": op.opcode, "shape": op.shape,
+            "fusion": op.fusion, "scope": op.scope, "source": op.source,
+        })
+    };
+    crate::json(&ops.iter().map(entry).collect::<Value>())
 }
 
 /// A block for each computation, the entry first, with the ops of each fusion indented below it.

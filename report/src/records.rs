@@ -15,10 +15,9 @@ pub(crate) fn records(profile: &Profile, view: &View) -> Vec<Value> {
         match view.by {
             Some(by) => records.extend(rollup::totals(module, run, view, by).iter().take(top).map(value)),
             None => {
-                let kernels = view.kernels(run).into_iter().take(top);
-                records.extend(
-                    kernels.flat_map(|shown| [shown.kernel.row].into_iter().chain(shown.ops)).map(value),
-                );
+                for shown in view.kernels(run).into_iter().take(top) {
+                    records.extend([shown.kernel.row].into_iter().chain(shown.ops).map(value));
+                }
             }
         }
     }

@@ -113,15 +113,12 @@ pub(crate) fn totals(module: &ModuleProfile, run: &Run, view: &View, by: By) -> 
             total.members.push((kernel.name.clone(), us * runs));
         }
     }
+    let code = |name: &str| module.code(name).filter(|_| by == By::Source).map(str::to_owned);
     let finish = |(name, total): (Option<String>, Total)| Total {
         module: module.name.clone(),
         module_id: module.id,
         device: run.device.clone(),
-        code: name
-            .as_deref()
-            .filter(|_| by == By::Source)
-            .and_then(|place| module.code(place))
-            .map(str::to_owned),
+        code: name.as_deref().and_then(code),
         name,
         time_us: rounded(total.time_us),
         ops_us: total.ops_us.map(rounded),

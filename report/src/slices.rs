@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use hloprof_profile::{Kernel, Mode, ModuleProfile, Profile, Row, Run, Slice, Timeline, TimelineStep};
+use itertools::Itertools;
 
 use crate::cells::counted;
 use crate::{Error, View};
@@ -93,17 +94,15 @@ impl Lanes {
 impl<'p> OnDevice<'p> {
     /// By their start, each with its run and its lane. On a CPU, steps may overlap.
     pub fn steps(&self) -> Vec<(&Timed<'p>, &'p TimelineStep, usize)> {
-        let mut steps: Vec<_> = self
-            .runs
-            .iter()
-            .flat_map(|timed| timed.timeline.steps.iter().map(move |step| (timed, step, 0)))
-            .collect();
-        steps.sort_by_key(|(_, step, _)| step.start_ns);
+        let steps =
+            self.runs.iter().flat_map(|timed| timed.timeline.steps.iter().map(move |step| (timed, step)));
         let mut lanes = Lanes::default();
-        for (_, step, lane) in &mut steps {
-            *lane = lanes.take(step.start_ns, step.start_ns.saturating_add(step.duration_ns));
-        }
+        let mut lane =
+            |it: &TimelineStep| lanes.take(it.start_ns, it.start_ns.saturating_add(it.duration_ns));
         steps
+            .sorted_by_key(|(_, step)| step.start_ns)
+            .map(|(timed, step)| (timed, step, lane(step)))
+            .collect()
     }
 }
 
@@ -126,11 +125,8 @@ pub(crate) fn by_device<'p>(
         };
         let steps = &timed.timeline.steps;
         if (steps.len() as u64) < run.timed_steps {
-            notes.push(format!(
-                "the timeline of {place} holds the last {} of its {} timed steps",
-                steps.len(),
-                run.timed_steps
-            ));
+            let (held, all) = (steps.len(), run.timed_steps);
+            notes.push(format!("the timeline of {place} holds the last {held} of its {all} timed steps"));
         }
         if let Some(cut) = steps.iter().find(|step| step.is_cut) {
             notes.push(format!("a step of {place} shows only its first {} ops", cut.slices.len()));

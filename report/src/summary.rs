@@ -1,8 +1,9 @@
 //! The sentences that say what a run's figures are, for the table and the page.
 
 use hloprof_profile::{DeviceProfile, MemoryCopy, Mode, ModuleProfile, Profile, Row, Run};
+use itertools::Itertools;
 
-use crate::cells;
+use crate::cells::{self, estimate, micros, percent};
 
 pub(crate) fn title(profile: &Profile, module: &ModuleProfile, run: &Run) -> String {
     let has_namesake = profile.modules.iter().any(|other| other.name == module.name && other.id != module.id);
@@ -13,39 +14,30 @@ pub(crate) fn title(profile: &Profile, module: &ModuleProfile, run: &Run) -> Str
 pub(crate) fn of_run(module: &ModuleProfile, run: &Run) -> Vec<String> {
     let note = run.note.as_ref().map(|note| format!("Note: {note}."));
     if module.mode == Mode::Import {
-        let step = run.step.map(|step| {
-            format!(
-                "Step: {} in kernels and copies, over {}.",
-                cells::estimate(step),
-                cells::counted(run.steps as usize, "step")
-            )
-        });
+        let steps = cells::counted(run.steps as usize, "step");
+        let step =
+            run.step.map(|step| format!("Step: {} in kernels and copies, over {steps}.", estimate(step)));
         let method = "Times are the tracer's medians, unless a note says otherwise. An op of several kernels has their sum.".to_owned();
         return [step, Some(method), note].into_iter().flatten().collect();
     }
     let step = run.step.map(|step| {
-        let median = if run.timed_steps > 1 {
-            format!(", the median of {} after warm-up", run.timed_steps)
-        } else {
-            String::new()
+        let median = match run.timed_steps {
+            0 | 1 => String::new(),
+            count => format!(", the median of {count} after warm-up"),
         };
-        let covered = cells::percent(run.rows.iter().filter_map(|row| row.share).sum());
-        format!("Step: {}{median}. The timed ops make up {covered} of it.", cells::estimate(step))
+        let covered = percent(run.rows.iter().filter_map(|row| row.share).sum());
+        format!("Step: {}{median}. The timed ops make up {covered} of it.", estimate(step))
     });
-    let overhead =
-        format!("Times are medians, less about {} µs of stamp overhead.", cells::micros(run.overhead_us));
+    let overhead = format!("Times are medians, less about {} µs of stamp overhead.", micros(run.overhead_us));
     let added = run.added_us.zip(run.step).filter(|(_, step)| step.median_us > 0.0).map(|(us, step)| {
-        format!(
-            "Profiling's own work and waits took {} µs ({}) more on the device.",
-            cells::micros(us),
-            cells::percent(us / step.median_us)
-        )
+        let (us, share) = (micros(us), percent(us / step.median_us));
+        format!("Profiling's own work and waits took {us} µs ({share}) more on the device.")
     });
     let rate = run.sm_clock_mhz.map(|mhz| format!("The SMs ran at {mhz:.0} MHz."));
     let state = [added, rate].into_iter().flatten().reduce(|one, other| one + " " + &other);
     let coverage = coverage(run).filter(|_| module.mode == Mode::Probe);
     let transfers = run.transfers.as_deref().filter(|all| !all.is_empty()).map(|all| {
-        let us = cells::micros(all.iter().map(|copy| copy.time_us).sum());
+        let us = micros(all.iter().map(|copy| copy.time_us).sum());
         format!("Outside its ops, the traced call copied {} in {us} µs.", copies(all))
     });
 
@@ -64,22 +56,20 @@ pub(crate) fn copies(all: &[MemoryCopy]) -> String {
     let part = |(kind, bytes): (&str, Option<u64>)| {
         bytes.map_or(kind.to_owned(), |bytes| format!("{} {kind}", cells::count(bytes, "B")))
     };
-    by_kind.into_iter().map(part).collect::<Vec<_>>().join(", ")
+    by_kind.into_iter().map(part).join(", ")
 }
 
 /// `None` for a run with no fusion.
 fn coverage(run: &Run) -> Option<String> {
     let fusions = || run.kernels().map(|kernel| kernel.row).filter(|row| row.opcode == "fusion");
     let probed = || fusions().filter(|row| row.base_us.is_some());
-    let share = |rows: &mut dyn Iterator<Item = &Row>| rows.filter_map(|row| row.share).sum::<f64>();
+    let share = |rows: &mut dyn Iterator<Item = &Row>| percent(rows.filter_map(|row| row.share).sum());
     let (all, covered) = (share(&mut fusions()), share(&mut probed()));
     Some(match (probed().count(), fusions().count()) {
         (_, 0) => return None,
         (0, _) => "No fusion was probed, and their notes say why.".to_owned(),
         (some, count) => format!(
-            "Probes cover {} of the step, in {some} of {count} fusions. All fusions make up {}.",
-            cells::percent(covered),
-            cells::percent(all)
+            "Probes cover {covered} of the step, in {some} of {count} fusions. All fusions make up {all}."
         ),
     })
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use hloprof_instrument::Selection;
 use hloprof_profile::{Kernel, ModuleProfile, Profile, Row, Run};
+use itertools::{Itertools, chain};
 use strum::{Display, EnumString, VariantNames};
 
 use crate::{Error, scope};
@@ -80,14 +81,21 @@ impl View {
         !self.ops.is_everything() || self.filter.is_some()
     }
 
-    pub(crate) fn runs<'p>(&self, profile: &'p Profile) -> Vec<(&'p ModuleProfile, &'p Run)> {
+    /// The chosen modules, each with its chosen runs, of which it has at least one.
+    pub(crate) fn programs<'p>(&self, profile: &'p Profile) -> Vec<(&'p ModuleProfile, Vec<&'p Run>)> {
         let is_named = |name: &str| {
             self.modules.contains(name)
                 || name.strip_prefix("jit_").is_some_and(|bare| self.modules.contains(bare))
         };
+        let is_chosen = |run: &&Run| self.device.as_ref().is_none_or(|device| *device == run.device);
         let modules = profile.modules.iter().filter(|module| is_named(&module.name));
-        let runs = modules.flat_map(|module| module.runs.iter().map(move |run| (module, run)));
-        runs.filter(|(_, run)| self.device.as_ref().is_none_or(|device| *device == run.device)).collect()
+        let programs = modules.map(|module| (module, module.runs.iter().filter(is_chosen).collect_vec()));
+        programs.filter(|(_, runs)| !runs.is_empty()).collect()
+    }
+
+    pub(crate) fn runs<'p>(&self, profile: &'p Profile) -> Vec<(&'p ModuleProfile, &'p Run)> {
+        let programs = self.programs(profile).into_iter();
+        programs.flat_map(|(module, runs)| runs.into_iter().map(move |run| (module, run))).collect()
     }
 
     /// The ids of the modules that a table only names, and that a trace leaves out.
@@ -106,20 +114,13 @@ impl View {
         }
         let runs = self.runs(profile);
         if runs.is_empty() && (!self.modules.is_everything() || self.device.is_some()) {
-            let known = Self::default()
-                .runs(profile)
-                .into_iter()
-                .map(|(module, run)| format!("{} on {}", module.name, run.device));
-            let known: Vec<_> = known.take(12).collect();
-            return Err(Error::Unfit(format!(
-                "no program and device matches. The profile has {}",
-                known.join(", ")
-            )));
+            let all = Self::default().runs(profile).into_iter().take(12);
+            let known = all.map(|(module, run)| format!("{} on {}", module.name, run.device)).join(", ");
+            return Err(Error::Unfit(format!("no program and device matches. The profile has {known}")));
         }
         if self.filters_ops() && runs.iter().all(|(_, run)| self.kernels(run).is_empty()) {
-            let wanted: Vec<_> =
-                self.ops.patterns().iter().chain(&self.filter).map(|text| format!("`{text}`")).collect();
-            return Err(Error::Unfit(format!("no op matches {}", wanted.join(", "))));
+            let wanted = chain(self.ops.patterns(), &self.filter).map(|text| format!("`{text}`")).join(", ");
+            return Err(Error::Unfit(format!("no op matches {wanted}")));
         }
         Ok(())
     }
@@ -127,11 +128,7 @@ impl View {
     fn matches(&self, row: &Row) -> bool {
         let is_named = [&row.name].into_iter().chain(&row.alias).any(|name| self.ops.contains(name));
         let has_words = |filter: &String| {
-            let fields = [&row.name, &row.opcode, &row.shape]
-                .into_iter()
-                .chain(&row.alias)
-                .chain(&row.scope)
-                .chain(&row.source);
+            let fields = chain!([&row.name, &row.opcode, &row.shape], &row.alias, &row.scope, &row.source);
             let path = scope::path(row.scope.as_deref()).join("/");
             let text: String = fields.chain([&path]).map(|field| field.to_lowercase() + " ").collect();
             // `a.py:7` must not find line 70.

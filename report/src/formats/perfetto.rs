@@ -24,17 +24,11 @@ struct Process<'t> {
 }
 
 impl Process<'_> {
-    fn slice(
-        &mut self,
-        track: usize,
-        (start_ns, duration_ns): (u64, u64),
-        category: &str,
-        name: &str,
-        mut args: Value,
-    ) {
+    /// `time` is its start and its duration, in nanoseconds.
+    fn slice(&mut self, track: usize, time: [u64; 2], category: &str, name: &str, mut args: Value) {
         args.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
         self.tracks.insert(track);
-        let [start, duration] = [start_ns, duration_ns].map(|nanos| nanos as f64 / 1e3);
+        let [start, duration] = time.map(|nanos| nanos as f64 / 1e3);
         let event = json!({
             "ph": "X", "pid": self.id, "tid": track + 1, "ts": start, "dur": duration, "cat": category, "name": name, "args": args,
         });
@@ -43,29 +37,20 @@ impl Process<'_> {
 
     fn name(&mut self, what: &str, track: Option<usize>, name: String) {
         let tid = track.map_or(0, |track| track + 1);
-        self.events.push(
-            json!({ "ph": "M", "pid": self.id, "tid": tid, "name": what, "args": { "name": name } })
-                .to_string(),
-        );
+        let event = json!({ "ph": "M", "pid": self.id, "tid": tid, "name": what, "args": { "name": name } });
+        self.events.push(event.to_string());
     }
 
-    fn op(&mut self, track: usize, (start_ns, duration_ns): (u64, u64), kernel: Kernel) {
+    fn op(&mut self, track: usize, [start_ns, duration_ns]: [u64; 2], kernel: Kernel) {
         let category = if kernel.row.fusion.is_some() { "alone" } else { "op" };
-        self.slice(track, (start_ns, duration_ns), category, &kernel.row.name, measured(kernel.row));
-        for segment in
-            slices::segments(kernel, duration_ns).into_iter().filter(|segment| segment.duration_ps > 0)
-        {
+        self.slice(track, [start_ns, duration_ns], category, &kernel.row.name, measured(kernel.row));
+        for segment in slices::segments(kernel, duration_ns).iter().filter(|it| it.duration_ps > 0) {
             let (name, args) = match segment.op {
                 Some(op) => (op.name.as_str(), attributed(op)),
                 None => ("(base)", json!({ "attributed": true, "base_us": kernel.row.base_us })),
             };
-            self.slice(
-                track,
-                (start_ns + segment.start_ps / 1000, segment.duration_ps / 1000),
-                "attributed",
-                name,
-                args,
-            );
+            let time = [start_ns + segment.start_ps / 1000, segment.duration_ps / 1000];
+            self.slice(track, time, "attributed", name, args);
         }
     }
 
@@ -74,27 +59,20 @@ impl Process<'_> {
         for (timed, step, track) in device.steps() {
             let began = step.start_ns - device.origin_ns;
             let args = json!({ "hlo_module": timed.module.name, "mode": timed.module.mode, "note": "with its stamps" });
-            self.slice(track, (began, step.duration_ns), "step", &timed.module.name, args);
+            self.slice(track, [began, step.duration_ns], "step", &timed.module.name, args);
             for (slice, kernel) in timed.named(&step.slices) {
-                self.op(track, (began + slice.start_ns, slice.duration_ns), kernel);
+                self.op(track, [began + slice.start_ns, slice.duration_ns], kernel);
             }
-            spans.extend(
-                timed
-                    .named(&step.spans)
-                    .map(|(span, kernel)| (began + span.start_ns, span.duration_ns, kernel.row)),
-            );
+            for (span, kernel) in timed.named(&step.spans) {
+                spans.push((began + span.start_ns, span.duration_ns, kernel.row));
+            }
         }
         spans.sort_by_key(|&(start_ns, ..)| start_ns);
         let mut lanes = Lanes::default();
         for (start_ns, duration_ns, row) in spans {
             let track = FIRST_ASYNC_TRACK + lanes.take(start_ns, start_ns + duration_ns);
-            self.slice(
-                track,
-                (start_ns, duration_ns),
-                "async",
-                row.alias.as_ref().unwrap_or(&row.name),
-                measured(row),
-            );
+            let name = row.alias.as_ref().unwrap_or(&row.name);
+            self.slice(track, [start_ns, duration_ns], "async", name, measured(row));
         }
         for track in std::mem::take(&mut self.tracks) {
             let name = if track < FIRST_ASYNC_TRACK { "Steps" } else { "Async ops, start to done" };
@@ -132,9 +110,8 @@ fn trace(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<
         "attributed": "A fused op's slice has the length that probes measured. Its place within the kernel means nothing.",
         "warnings": profile.warnings, "notes": notes,
     });
-    let text = format!(
-        "{{\"displayTimeUnit\":\"ns\",\"metadata\":{about},\"traceEvents\":[\n{}\n]}}\n",
-        events.join(",\n")
-    );
+    let events = events.join(",\n");
+    let text =
+        format!("{{\"displayTimeUnit\":\"ns\",\"metadata\":{about},\"traceEvents\":[\n{events}\n]}}\n");
     Ok(gzip(escaped(&text, |c| c != '\n' && is_active(c)).as_bytes()))
 }

@@ -62,46 +62,36 @@ fn costs<'p>(module: &'p ModuleProfile, runs: &[&Run]) -> Option<Costs<'p>> {
         text += &format!("costs {{ name: {} cost_us: {us} }}{remark}\n", quoted(name));
     }
 
-    let mut notes = Vec::new();
+    let (name, mut notes) = (&module.name, Vec::new());
     if let count @ 1.. = by_name.values().filter(|all| all.is_empty()).count() {
-        notes.push(format!(
-            "{} has a cost of 0 for {} with no time, as in a branch never taken",
-            module.name,
-            counted(count, "op")
-        ));
+        let ops = counted(count, "op");
+        notes.push(format!("{name} has a cost of 0 for {ops} with no time, as in a branch never taken"));
     }
     if let count @ 1.. = module.unselected(runs.first()?).len() {
+        let ops = counted(count, "op");
         notes.push(format!(
-            "{} has no cost for {} that --op left out, which XLA may refuse. Record it whole",
-            module.name,
-            counted(count, "op")
+            "{name} has no cost for {ops} that --op left out, which XLA may refuse. Record it whole"
         ));
     }
     let is_plain = |name: &String| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    Some(Costs {
-        module,
-        fingerprint: parsed
-            .and_then(|parsed| parsed.frontend_attribute("fingerprint_before_lhs"))
-            .filter(is_plain),
-        text,
-        notes,
-    })
+    let fingerprint = parsed.and_then(|parsed| parsed.frontend_attribute("fingerprint_before_lhs"));
+    Some(Costs { module, fingerprint: fingerprint.filter(is_plain), text, notes })
 }
 
 /// For each chosen module that ran on a GPU, the most expensive first. There is at least one.
 fn all<'p>(profile: &'p Profile, view: &View) -> Result<Vec<Costs<'p>>, Error> {
-    let mut runs = view.runs(profile);
-    runs.retain(|(_, run)| !run.is_on_cpu());
-    if runs.is_empty() {
+    let mut all = Vec::new();
+    for (module, mut runs) in view.programs(profile) {
+        runs.retain(|run| !run.is_on_cpu());
+        if !runs.is_empty() {
+            let damaged = format!("the profile is damaged: the HLO of {} does not parse", module.name);
+            all.push(costs(module, &runs).ok_or(Error::Unfit(damaged))?);
+        }
+    }
+    if all.is_empty() {
         return Err(Error::Unfit("PGLE is for XLA:GPU, and nothing here ran on a GPU".to_owned()));
     }
-    let of_module = |runs: &[(&'p ModuleProfile, &Run)]| {
-        let module = runs[0].0;
-        costs(module, &runs.iter().map(|&(_, run)| run).collect::<Vec<_>>()).ok_or_else(|| {
-            Error::Unfit(format!("the profile is damaged: the HLO of {} does not parse", module.name))
-        })
-    };
-    runs.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).map(of_module).collect()
+    Ok(all)
 }
 
 fn most_expensive(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<u8>, Error> {

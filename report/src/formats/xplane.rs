@@ -2,18 +2,19 @@
 //!
 //! XProf adds up every event, so an op is there whole or in its parts, never both.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
 use hlo_parser::OpClass;
 use hloprof_profile::xspace::{Event, GPU_PLANE, HLO_PROTO, Line, Metadata, Plane, Space, Stat, Value};
 use hloprof_profile::{DeviceProfile, HloProto, Kernel, Mode, ModuleProfile, Profile, Row};
+use indexmap::IndexSet;
 use prost::Message;
 
 use super::{Files, Spec};
 use crate::cells::inert;
-use crate::slices::{self, OnDevice, Timed};
+use crate::slices::{self, OnDevice, Segment, Timed};
 use crate::{Error, View};
 
 pub(super) const SPEC: Spec =
@@ -21,12 +22,11 @@ pub(super) const SPEC: Spec =
 
 /// Gives each name of an event or a stat its id.
 #[derive(Default)]
-struct Names(HashMap<String, i64>);
+struct Names(IndexSet<String>);
 
 impl Names {
     fn id(&mut self, name: &str) -> i64 {
-        let next = self.0.len() as i64 + 1;
-        *self.0.entry(inert(name)).or_insert(next)
+        self.0.insert_full(inert(name)).0 as i64 + 1
     }
 
     fn stat(&mut self, name: &str, value: Value) -> Stat {
@@ -40,7 +40,7 @@ impl Names {
     }
 
     fn metadata(self) -> BTreeMap<i64, Metadata> {
-        self.0.into_iter().map(|(name, id)| (id, Metadata { id, name, stats: Vec::new() })).collect()
+        self.0.into_iter().zip(1..).map(|(name, id)| (id, Metadata { id, name, stats: Vec::new() })).collect()
     }
 }
 
@@ -83,24 +83,14 @@ fn parts<'p>(timed: &Timed, kernel: Kernel<'p>, duration_ns: u64) -> Vec<Part<'p
         return Vec::new();
     }
     if row.base_us.is_none() {
-        return vec![part(
-            row,
-            if row.fusion.is_some() { " (alone)" } else { "" },
-            0,
-            duration_ns.saturating_mul(1000),
-        )];
+        let suffix = if row.fusion.is_some() { " (alone)" } else { "" };
+        return vec![part(row, suffix, 0, duration_ns.saturating_mul(1000))];
     }
-    let segments = slices::segments(kernel, duration_ns).into_iter();
-    segments
-        .map(|segment| {
-            part(
-                segment.op.unwrap_or(row),
-                if segment.op.is_some() { " (attributed)" } else { " (base)" },
-                segment.start_ps,
-                segment.duration_ps,
-            )
-        })
-        .collect()
+    let of_segment = |Segment { op, start_ps, duration_ps }| match op {
+        Some(op) => part(op, " (attributed)", start_ps, duration_ps),
+        None => part(row, " (base)", start_ps, duration_ps),
+    };
+    slices::segments(kernel, duration_ns).into_iter().map(of_segment).collect()
 }
 
 impl DevicePlane {
@@ -175,32 +165,21 @@ impl DevicePlane {
 
 /// XProf lists only the ops that it finds in these.
 fn modules_plane(devices: &[OnDevice], notes: &mut Vec<String>) -> Plane {
-    let modules: BTreeMap<_, _> = devices
-        .iter()
-        .flat_map(|device| &device.runs)
-        .map(|timed| (program_id(timed.module) as i64, timed.module))
-        .collect();
+    let modules = devices.iter().flat_map(|device| &device.runs).map(|timed| timed.module);
+    let modules: BTreeMap<_, _> = modules.map(|module| (program_id(module) as i64, module)).collect();
     let (mut stats, mut event_metadata) = (Names::default(), BTreeMap::new());
     for (id, module) in modules {
+        let name = &module.name;
         let Some(serialized) = module.hlo_proto.as_ref().and_then(HloProto::serialized) else {
-            notes.push(format!(
-                "XProf will list no op of {}, as the profile lacks XLA's encoding of it",
-                module.name
-            ));
+            notes.push(format!("XProf will list no op of {name}, as the profile lacks XLA's encoding of it"));
             continue;
         };
-        // An `HloProto` holds the module as its first field.
-        let mut proto = Vec::new();
-        prost::encoding::bytes::encode(1, &serialized, &mut proto);
-        let stats = vec![stats.stat(HLO_PROTO, Value::Bytes(proto))];
-        event_metadata.insert(id, Metadata { id, name: format!("{}({id})", inert(&module.name)), stats });
+        // An `HloProto` holds the module as its first field, which is how prost encodes bytes.
+        let stats = vec![stats.stat(HLO_PROTO, Value::Bytes(serialized.encode_to_vec()))];
+        event_metadata.insert(id, Metadata { id, name: format!("{}({id})", inert(name)), stats });
     }
-    Plane {
-        name: "/host:metadata".to_owned(),
-        event_metadata,
-        stat_metadata: stats.metadata(),
-        ..Plane::default()
-    }
+    let stat_metadata = stats.metadata();
+    Plane { name: "/host:metadata".to_owned(), event_metadata, stat_metadata, ..Plane::default() }
 }
 
 fn space(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<u8>, Error> {
@@ -212,10 +191,8 @@ fn space(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<
         planes.push(plane.finish(index, device.name, profile.device(device.name)));
     }
     if devices.iter().flat_map(|device| &device.runs).any(|timed| timed.module.mode == Mode::Split) {
-        notes.push(
-            "in split mode XProf gets each fused op's time alone, so its totals are not the step's"
-                .to_owned(),
-        );
+        let note = "in split mode XProf gets each fused op's time alone, so its totals are not the step's";
+        notes.push(note.to_owned());
     }
     let warnings = profile.warnings.iter().chain(&*notes).map(|warning| inert(warning)).collect();
     Ok(Space { planes, warnings, hostnames: vec!["hloprof".to_owned()] }.encode_to_vec())

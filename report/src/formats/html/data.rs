@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use hlo_parser::{Instruction, Module};
 use hloprof_instrument::with_stand_ins;
 use hloprof_profile::{Kernel, KernelLaunch, ModuleProfile, Profile, Row, Run};
+use indexmap::IndexMap;
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::peaks;
@@ -19,17 +21,14 @@ const NOT_IN_ROWS: [&str; 4] = ["module", "module_id", "device", "iterations_us"
 
 pub(super) fn of(profile: &Profile, view: &View) -> Value {
     let (mut modules, mut runs) = (Vec::new(), Vec::new());
-    for of_module in view.runs(profile).chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
-        let module = of_module[0].0;
-        let mut of_module: Vec<_> = of_module.iter().map(|&(_, run)| run).collect();
+    for (module, mut of_module) in view.programs(profile) {
         of_module.sort_by_key(|&run| !module.slowest_run().is_some_and(|slowest| std::ptr::eq(slowest, run)));
         runs.extend(of_module.into_iter().map(|run| of_run(profile, module, run, modules.len())));
         modules.push(code(module));
     }
-    let notes = profile.devices.iter().map(summary::of_device).chain(profile.notes.iter().flatten().cloned());
-    as_shown(
-        json!({ "modules": modules, "runs": runs, "notes": notes.collect::<Vec<_>>(), "warnings": profile.warnings }),
-    )
+    let notes = profile.devices.iter().map(summary::of_device);
+    let notes = notes.chain(profile.notes.iter().flatten().cloned()).collect_vec();
+    as_shown(json!({ "modules": modules, "runs": runs, "notes": notes, "warnings": profile.warnings }))
 }
 
 /// Without nulls, and with nothing in any text that could reorder what is around it.
@@ -47,10 +46,9 @@ fn as_shown(value: Value) -> Value {
 
 fn fields(record: impl serde::Serialize) -> Value {
     let mut fields = json!(record);
-    fields
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|key, _| !NOT_IN_ROWS.contains(&key.as_str())));
+    if let Value::Object(fields) = &mut fields {
+        fields.retain(|key, _| !NOT_IN_ROWS.contains(&key.as_str()));
+    }
     fields
 }
 
@@ -94,27 +92,19 @@ fn of_run(profile: &Profile, module: &ModuleProfile, run: &Run, module_index: us
 
 /// Each distinct stack once, as lists of `file:line` and function.
 #[derive(Default)]
-struct Stacks {
-    all: Vec<Value>,
-    positions: HashMap<Vec<String>, usize>,
-}
+struct Stacks(IndexMap<Vec<String>, Value>);
 
 impl Stacks {
     fn position(&mut self, op: Instruction) -> Option<usize> {
         let op = with_stand_ins(op).find(|op| op.source_line().is_some())?;
-        Some(
-            *self
-                .positions
-                .entry(op.stack_key().into_iter().map(|(_, value)| value.to_owned()).collect())
-                .or_insert_with(|| {
-                    // `run` starts Python with `-c`, and a loop's line comes once for each of JAX's layers.
-                    let mut calls: Vec<_> = op.stack().filter(|call| call.file != "<string>").collect();
-                    calls.dedup();
-                    self.all
-                        .push(calls.iter().map(|call| json!([call.to_string(), call.function])).collect());
-                    self.all.len() - 1
-                }),
-        )
+        let entry = self.0.entry(op.stack_key().into_iter().map(|(_, value)| value.to_owned()).collect());
+        let position = entry.index();
+        entry.or_insert_with(|| {
+            // `run` starts Python with `-c`, and a loop's line comes once for each of JAX's layers.
+            let calls = op.stack().filter(|call| call.file != "<string>").dedup();
+            calls.map(|call| json!([call.to_string(), call.function])).collect()
+        });
+        Some(position)
     }
 }
 
@@ -141,22 +131,19 @@ fn code(module: &ModuleProfile) -> Value {
         let body: Vec<_> = op.fused_computation().into_iter().flat_map(|body| body.instructions()).collect();
         let positions: HashMap<_, _> =
             body.iter().enumerate().map(|(position, op)| (op.id(), position)).collect();
-        let body: Vec<_> = body
-            .iter()
-            .map(|&inner| {
-                let operands: Vec<_> =
-                    inner.operands().filter_map(|operand| positions.get(&operand.instruction.id())).collect();
-                json!({
-                    "name": inner.name(), "opcode": inner.opcode(), "text": text(parsed, inner),
-                    "operands": operands, "stack": stacks.position(inner),
-                })
+        let describe = |&inner: &Instruction| {
+            let operands = inner.operands().filter_map(|operand| positions.get(&operand.instruction.id()));
+            json!({
+                "name": inner.name(), "opcode": inner.opcode(), "text": text(parsed, inner),
+                "operands": operands.collect_vec(), "stack": stacks.position(inner),
             })
-            .collect();
+        };
+        let body = body.iter().map(describe).collect_vec();
         kernels.push(json!({ "name": op.name(), "text": text(parsed, op), "stack": stacks.position(op), "body": body }));
     }
     let files = module.sources.iter().flat_map(|sources| &sources.0);
     let lines = files.flat_map(|(file, lines)| {
         lines.iter().map(move |(number, text)| json!([format!("{file}:{number}"), text]))
     });
-    json!({ "kernels": kernels, "stacks": stacks.all, "lines": lines.collect::<Vec<_>>() })
+    json!({ "kernels": kernels, "stacks": stacks.0.values().collect_vec(), "lines": lines.collect_vec() })
 }

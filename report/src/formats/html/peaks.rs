@@ -18,10 +18,6 @@ pub(super) fn of(model: &str) -> Vec<(&'static str, f64)> {
     let words: Vec<_> = model.split([' ', '-']).collect();
     let fits =
         |(name, _): &&(&str, _)| name.split(' ').all(|word| words.contains(&word)) && !words.contains(&"MIG");
-    PUBLISHED
-        .iter()
-        .find(fits)
-        .into_iter()
-        .flat_map(|(_, peaks)| KINDS.into_iter().zip(peaks.map(|tera| tera * 1e12)))
-        .collect()
+    let Some((_, peaks)) = PUBLISHED.iter().find(fits) else { return Vec::new() };
+    KINDS.into_iter().zip(peaks.map(|tera| tera * 1e12)).collect()
 }

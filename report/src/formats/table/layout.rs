@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 use comfy_table::{CellAlignment, Table, presets};
+use itertools::Itertools;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::Screen;
@@ -26,32 +27,50 @@ impl Need {
     }
 }
 
-pub(super) struct Column {
-    pub title: &'static str,
+struct Column {
+    title: &'static str,
     cells: Vec<String>,
     is_text: bool,
-    pub need: Need,
+    need: Need,
     widest: usize,
 }
 
 impl Column {
-    fn new(title: &'static str, is_text: bool, need: Need, cells: impl IntoIterator<Item = String>) -> Self {
-        let cells: Vec<_> = cells.into_iter().map(|cell| inert(&cell)).collect();
-        let widest = cells.iter().map(|cell| cell.width()).fold(title.width(), usize::max);
-        Self { title, cells, is_text, need, widest }
+    fn width(&self, longest_text: usize) -> usize {
+        if self.is_text { self.widest.min(longest_text) } else { self.widest }
+    }
+}
+
+/// Each column has a function from a line to its cell, which may be `None`.
+pub(super) struct Columns<'l, L> {
+    lines: &'l [L],
+    all: Vec<Column>,
+}
+
+impl<'l, L> Columns<'l, L> {
+    pub fn of(lines: &'l [L]) -> Self {
+        Self { lines, all: Vec::new() }
     }
 
-    pub fn text(title: &'static str, need: Need, cells: impl IntoIterator<Item = String>) -> Self {
-        Self::new(title, true, need, cells)
+    pub fn text<C>(mut self, title: &'static str, need: Need, cell: impl FnMut(&'l L) -> C) -> Self
+    where
+        C: Into<Option<String>>,
+    {
+        let cells =
+            self.lines.iter().map(cell).map(|cell| inert(&cell.into().unwrap_or_default())).collect_vec();
+        let widest = cells.iter().map(|cell| cell.width()).fold(title.width(), usize::max);
+        self.all.push(Column { title, cells, is_text: true, need, widest });
+        self
     }
 
     /// Figures are never cut.
-    pub fn figures(title: &'static str, need: Need, cells: impl IntoIterator<Item = String>) -> Self {
-        Self::new(title, false, need, cells)
-    }
-
-    fn width(&self, longest_text: usize) -> usize {
-        if self.is_text { self.widest.min(longest_text) } else { self.widest }
+    pub fn figures<C>(self, title: &'static str, need: Need, cell: impl FnMut(&'l L) -> C) -> Self
+    where
+        C: Into<Option<String>>,
+    {
+        let mut columns = self.text(title, need, cell);
+        columns.all.last_mut().expect("one was added").is_text = false;
+        columns
     }
 }
 
@@ -80,11 +99,15 @@ impl Screen {
         if !self.has_color {
             return text.to_owned();
         }
-        text.lines().map(|line| format!("{style}{line}{style:#}")).collect::<Vec<_>>().join("\n")
+        text.lines().map(|line| format!("{style}{line}{style:#}")).join("\n")
+    }
+
+    pub(super) fn heading(self, text: &str) -> String {
+        self.styled(&self.wrapped(&inert(text)), Style::new().bold())
     }
 
     /// Breaks a sentence into lines.
-    pub(super) fn wrapped(self, text: &str) -> String {
+    fn wrapped(self, text: &str) -> String {
         let indent = if text.starts_with(['-', '[']) { "  " } else { "" };
         let options = |width| {
             textwrap::Options::new(width)
@@ -95,11 +118,12 @@ impl Screen {
     }
 
     pub(super) fn paragraph(self, sentences: impl IntoIterator<Item = String>) -> String {
-        sentences.into_iter().map(|sentence| self.wrapped(&inert(&sentence))).collect::<Vec<_>>().join("\n")
+        sentences.into_iter().map(|sentence| self.wrapped(&inert(&sentence))).join("\n")
     }
 
-    /// Leaves out columns that are empty or do not fit. `styles` has one for each row.
-    pub(super) fn grid(self, mut columns: Vec<Column>, styles: &[Style]) -> Grid {
+    /// Leaves out columns that are empty or do not fit.
+    pub(super) fn grid<L>(self, columns: Columns<L>, style: impl Fn(&L) -> Style) -> Grid {
+        let (styles, mut columns) = (columns.lines.iter().map(style).collect_vec(), columns.all);
         columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
         let fits = |columns: &[Column], longest_text| {
             let taken: usize = columns.iter().map(|column| column.width(longest_text) + GAP).sum();
@@ -125,7 +149,7 @@ impl Screen {
             let alignment = if column.is_text { CellAlignment::Left } else { CellAlignment::Right };
             laid_out.set_padding((0, GAP as u16)).set_cell_alignment(alignment);
         }
-        let styles = [Style::new().bold().underline()].into_iter().chain(styles.iter().copied());
+        let styles = [Style::new().bold().underline()].into_iter().chain(styles);
         let mut lines: Vec<_> =
             table.lines().zip(styles).map(|(line, style)| self.styled(line.trim_end(), style)).collect();
         if !left_out.is_empty() {

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
 use hloprof_profile::{ModuleProfile, Profile, Run};
+use itertools::Itertools;
 
 pub use self::diff::diff_table;
 use super::Spec;
@@ -33,10 +34,8 @@ fn share_style(share: Option<f64>) -> Style {
 }
 
 fn warnings(all: &[String], screen: Screen) -> String {
-    screen.styled(
-        &screen.paragraph(all.iter().map(|warning| format!("Warning: {warning}"))),
-        AnsiColor::Red.on_default(),
-    )
+    let text = screen.paragraph(all.iter().map(|warning| format!("Warning: {warning}")));
+    screen.styled(&text, AnsiColor::Red.on_default())
 }
 
 fn joined(mut blocks: Vec<String>) -> String {
@@ -55,9 +54,7 @@ pub fn table(profile: &Profile, view: &View) -> String {
         } else if !is_compared || module.slowest_run().is_some_and(|slowest| std::ptr::eq(slowest, run)) {
             let about =
                 summary::of_run(module, run).into_iter().chain(is_compared.then(|| steps_by_device(module)));
-            let title = view
-                .screen
-                .styled(&view.screen.paragraph([summary::title(profile, module, run)]), Style::new().bold());
+            let title = view.screen.heading(&summary::title(profile, module, run));
             let body = body(module, run, view);
             blocks.extend((!body.is_empty()).then(|| format!("{title}\n{}", view.screen.paragraph(about))));
             blocks.extend(body);
@@ -65,26 +62,23 @@ pub fn table(profile: &Profile, view: &View) -> String {
     }
     let mut footer: Vec<_> = profile.devices.iter().map(summary::of_device).collect();
     if !only_named.is_empty() {
-        let names = Vec::from_iter(only_named).join(", ");
+        let names = only_named.iter().join(", ");
         footer.push(format!("Took under 1% together, or only copied (`--all` shows them): {names}."));
     }
     footer.extend(profile.notes.iter().flatten().cloned());
-    let mut footer = vec![view.screen.paragraph(footer), warnings(&profile.warnings, view.screen)];
-    footer.retain(|part| !part.is_empty());
-    blocks.push(footer.join("\n"));
+    let footer = [view.screen.paragraph(footer), warnings(&profile.warnings, view.screen)];
+    blocks.push(footer.iter().filter(|part| !part.is_empty()).join("\n"));
     joined(blocks)
 }
 
 /// What `top` cut off.
+fn not_listed(count: usize, what: &str, amount: &str) -> String {
+    format!("Not listed: {}, with {amount} (`--top N` lists more).", cells::counted(count, what))
+}
+
 fn the_rest(shares: impl ExactSizeIterator<Item = Option<f64>>, what: &str) -> Option<String> {
-    let (count, share) = (shares.len(), shares.flatten().sum());
-    (count > 0).then(|| {
-        format!(
-            "Not listed: {}, with {} of the step (`--top N` lists more).",
-            cells::counted(count, what),
-            cells::percent(share)
-        )
-    })
+    let (count, share) = (shares.len(), cells::percent(shares.flatten().sum()));
+    (count > 0).then(|| not_listed(count, what, &format!("{share} of the step")))
 }
 
 /// Empty if the view leaves no op.
@@ -99,9 +93,8 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
         if listed.is_empty() {
             return vec![screen.paragraph(["None of these ops has a time of its own to add up.".to_owned()])];
         }
-        let below = the_rest(rest.iter().map(|total| total.share), "line")
-            .into_iter()
-            .chain([totals::LEGEND.to_owned()]);
+        let rest = the_rest(rest.iter().map(|total| total.share), "line");
+        let below = rest.into_iter().chain([totals::LEGEND.to_owned()]);
         return vec![totals::grid(listed, by, false, screen), screen.paragraph(below)];
     }
     let (listed, rest) = kernels.split_at(kernels.len().min(view.table_top()));
@@ -113,17 +106,11 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
     let mut lines = rollup::totals(module, run, &View::default(), By::Source);
     lines.truncate(TOP_LINES);
     if kernels.len() > TOP_LINES && lines.iter().any(|line| line.code.is_some()) {
-        let title = screen.wrapped("The dearest lines, for one step (`--by source` lists all):");
-        blocks.push(format!(
-            "{}\n{}",
-            screen.styled(&title, Style::new().bold()),
-            totals::grid(&lines, By::Source, true, screen)
-        ));
+        let title = screen.heading("The dearest lines, for one step (`--by source` lists all):");
+        blocks.push(format!("{title}\n{}", totals::grid(&lines, By::Source, true, screen)));
     }
     let found = screen.paragraph(findings(run).iter().map(|finding| format!("- {finding}")));
-    blocks.extend(
-        (!found.is_empty()).then(|| format!("{}\n{found}", screen.styled("Findings:", Style::new().bold()))),
-    );
+    blocks.extend((!found.is_empty()).then(|| format!("{}\n{found}", screen.heading("Findings:"))));
     blocks
 }
 
@@ -132,10 +119,6 @@ fn steps_by_device(module: &ModuleProfile) -> String {
         let us = run.step.map_or("none".to_owned(), |step| cells::micros(step.median_us) + " µs");
         format!("{} {us}", run.device)
     };
-    let steps: Vec<_> = module.runs.iter().map(step).collect();
-    format!(
-        "It ran on {} devices, and this is the slowest (`--all` shows each): {}.",
-        steps.len(),
-        steps.join(", ")
-    )
+    let (count, steps) = (module.runs.len(), module.runs.iter().map(step).join(", "));
+    format!("It ran on {count} devices, and this is the slowest (`--all` shows each): {steps}.")
 }

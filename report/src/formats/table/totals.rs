@@ -1,8 +1,7 @@
 //! The grid of a roll-up.
 
-use anstyle::Style;
-
-use super::layout::{Column, Need};
+use super::layout::Columns;
+use super::layout::Need::{Extra, Needed, Useful, Wanted};
 use super::share_style;
 use crate::rollup::Total;
 use crate::view::By;
@@ -13,44 +12,23 @@ pub(super) const LEGEND: &str = "Times are for one step. ops: measured for these
 
 /// `is_brief`: of the parts, it shows only the base.
 pub(super) fn grid(totals: &[Total], by: By, is_brief: bool, screen: Screen) -> String {
-    let column = |cell: &dyn Fn(&Total) -> String| totals.iter().map(cell).collect::<Vec<_>>();
-    let part = |us: fn(&Total) -> Option<f64>| column(&|total| cells::figure(us(total), None));
     let places = cells::Places::new(totals.iter().filter_map(|total| total.name.as_deref()));
     let name = |total: &Total| match (&total.name, by) {
         (None, _) => format!("(no {by})"),
-        (Some(place), By::Source) => places.short(place).to_owned(),
+        (Some(place), By::Source) => places.short(place),
         (Some(name), _) => name.clone(),
     };
     let title = ["kernel", "opcode", "scope", "source"][by as usize];
-    let kernels = |total: &Total| if by == By::Kernel { String::new() } else { total.kernels.to_string() };
-    let mut columns = vec![
-        Column::text(title, Need::Needed, column(&name)),
-        Column::figures(
-            "time µs",
-            Need::Needed,
-            column(&|total| cells::figure(Some(total.time_us), total.error_us)),
-        ),
-        Column::figures(
-            "± µs",
-            Need::Needed,
-            column(&|total| total.error_us.map(cells::error).unwrap_or_default()),
-        ),
-        Column::figures(
-            "share",
-            Need::Needed,
-            column(&|total| total.share.map(cells::percent).unwrap_or_default()),
-        ),
-        Column::figures(
-            "ops µs",
-            Need::Useful,
-            column(&|total| cells::figure(total.ops_us, total.ops_error_us)),
-        ),
-        Column::figures("base µs", Need::Needed, part(|total| total.base_us)),
-        Column::figures("undivided µs", Need::Useful, part(|total| total.undivided_us)),
-        Column::figures("kernels", Need::Extra, column(&kernels)),
-        Column::text("code", Need::Wanted, column(&|total| total.code.clone().unwrap_or_default())),
-    ];
-    columns.retain(|column| !is_brief || column.need >= Need::Wanted);
-    let styles: Vec<Style> = totals.iter().map(|total| share_style(total.share)).collect();
-    screen.grid(columns, &styles).text
+    let detail = |cell: String| (!is_brief).then_some(cell);
+    let columns = Columns::of(totals)
+        .text(title, Needed, name)
+        .figures("time µs", Needed, |total| cells::figure(Some(total.time_us), total.error_us))
+        .figures("± µs", Needed, |total| total.error_us.map(cells::error))
+        .figures("share", Needed, |total| total.share.map(cells::percent))
+        .figures("ops µs", Useful, |total| detail(cells::figure(total.ops_us, total.ops_error_us)))
+        .figures("base µs", Needed, |total| cells::figure(total.base_us, None))
+        .figures("undivided µs", Useful, |total| detail(cells::figure(total.undivided_us, None)))
+        .figures("kernels", Extra, |total| detail(total.kernels.to_string()).filter(|_| by != By::Kernel))
+        .text("code", Wanted, |total| total.code.clone());
+    screen.grid(columns, |total| share_style(total.share)).text
 }

@@ -1,6 +1,7 @@
 //! The lines of a run's table: each kernel, and below it the tree of its ops.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
 use hloprof_profile::Row;
 
@@ -10,19 +11,21 @@ use crate::view::{Shown, View};
 const DEEPEST: usize = 10;
 const DEEPEST_ON_A_SCREEN: usize = 4;
 
+static BLANK: LazyLock<Row> = LazyLock::new(Row::default);
+
 pub(super) struct Line<'a> {
     pub row: &'a Row,
     /// What is drawn before its name.
     pub branches: String,
-    /// It stands for the base of the fusion in `row`.
-    pub is_base: bool,
+    /// It stands for this fusion's base, and its `row` is blank.
+    pub base_of: Option<&'a Row>,
     /// An identical fusion, further up, whose tree stands for this one's.
     pub same_as: Option<&'a str>,
 }
 
 impl<'a> Line<'a> {
     fn of(row: &'a Row, branches: &str) -> Self {
-        Self { row, branches: branches.to_owned(), is_base: false, same_as: None }
+        Self { row, branches: branches.to_owned(), base_of: None, same_as: None }
     }
 }
 
@@ -41,7 +44,7 @@ pub(super) fn lines<'p>(kernels: &[Shown<'p>], view: &View) -> Vec<Line<'p>> {
             lines.extend(ops.into_iter().map(|op| Line::of(op, "  ")));
         } else if same_as.is_none() {
             lines.extend(tree(&ops, deepest));
-            lines.push(Line { is_base: true, ..Line::of(kernel, "└ ") });
+            lines.push(Line { base_of: Some(kernel), ..Line::of(&BLANK, "└ ") });
         }
     }
     lines
