@@ -104,13 +104,8 @@ impl Probe {
             let above =
                 op.dominator.map(|at| format!(" below {}", op_name(&self.ops[at]))).unwrap_or_default();
             let own = op.own.as_ref().map(|(method, own)| clause(&format!("{method:?}"), Some(own)));
-            writeln!(
-                f,
-                "  {}{above}{}{}",
-                op_name(op),
-                own.unwrap_or_default(),
-                clause("loads", op.loads.as_ref())
-            )?;
+            let (own, loads) = (own.unwrap_or_default(), clause("loads", op.loads.as_ref()));
+            writeln!(f, "  {}{above}{own}{loads}", op_name(op))?;
         }
         Ok(())
     }

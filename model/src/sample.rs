@@ -59,6 +59,17 @@ pub enum Mark {
     },
 }
 
+impl Mark {
+    /// The op that ends here, and the one that begins.
+    pub fn closes_and_opens(&self) -> [Option<&str>; 2] {
+        match self {
+            Self::Between { closes, opens } => [closes.as_deref(), opens.as_deref()],
+            Self::Baseline { opens } => [None, Some(opens)],
+            _ => [None, None],
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sample {
     pub mark: Mark,

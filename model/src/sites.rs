@@ -53,10 +53,11 @@ impl Site {
 }
 
 /// What the time between an op's stamps is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Timing {
     /// Its run, in place.
+    #[default]
     Kernel,
     /// Its run, in place. XLA keeps it out of GPU graphs, so it follows a host-wait stamp, which
     /// waits until the host has launched the op.
@@ -101,7 +102,7 @@ impl Timing {
 }
 
 /// An op, named and described as in the module that was given.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Op {
     pub name: String,
     /// The other name under which tools show an async op.

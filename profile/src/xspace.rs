@@ -98,6 +98,10 @@ pub enum Value {
 }
 
 impl Plane {
+    pub(crate) fn events(&self) -> impl Iterator<Item = (&Line, &Event)> {
+        self.lines.iter().flat_map(|line| line.events.iter().map(move |event| (line, event)))
+    }
+
     pub fn name_of(&self, event: &Event) -> &str {
         self.event_metadata.get(&event.metadata_id).map_or("", |metadata| &metadata.name)
     }

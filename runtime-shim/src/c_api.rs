@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
+use crate::clock::median;
 use crate::{Device, DeviceInfo, Mark, ModuleId, Platform, Recorder, Sample, site_listing};
 
 #[repr(C)]
@@ -101,15 +102,14 @@ unsafe extern "C" fn hloprof_read(module: u32, visitor: Option<Visitor>, context
 }
 
 fn show(Sample { mark, reading }: &Sample, info: &DeviceInfo, visit: impl FnOnce(&CSample)) {
-    let (kind, names, dropped) = match mark {
-        Mark::StepBegin => (0, [None, None], 0),
-        Mark::StepEnd => (1, [None, None], 0),
-        Mark::Between { closes, opens } => (2, [closes.as_deref(), opens.as_deref()], 0),
-        Mark::Baseline { opens } => (3, [None, Some(&**opens)], 0),
-        Mark::LateBaseline => (3, [None, None], 0),
-        Mark::Gap { dropped } => (4, [None, None], *dropped),
+    let (kind, dropped) = match mark {
+        Mark::StepBegin => (0, 0),
+        Mark::StepEnd => (1, 0),
+        Mark::Between { .. } => (2, 0),
+        Mark::Baseline { .. } | Mark::LateBaseline => (3, 0),
+        Mark::Gap { dropped } => (4, *dropped),
     };
-    let names = names.map(|name| CString::new(name?).ok());
+    let names = mark.closes_and_opens().map(|name| CString::new(name?).ok());
     let [closes, opens] = names.each_ref().map(|name| name.as_deref().map_or(ptr::null(), CStr::as_ptr));
     visit(&CSample {
         kind,
@@ -136,12 +136,8 @@ extern "C" fn hloprof_empty_interval(
         let (clock, nanos) =
             (Recorder::global().clock(device(platform, ordinal)?)?, nanos.ok_or("nanos is NULL")?);
         let measured = clock.calibrate()?;
-        let mut intervals = if in_graph == 0 { measured.outside_graph } else { measured.in_graph };
-        intervals.sort();
-        *nanos = clock
-            .info()
-            .nanos(*intervals.get(intervals.len() / 2).ok_or("the device runs no stamp in a graph")?)
-            .0;
+        let intervals = if in_graph == 0 { measured.outside_graph } else { measured.in_graph };
+        *nanos = median(&*clock, intervals).ok_or("the device runs no stamp in a graph")?.0;
         Ok(())
     })
 }

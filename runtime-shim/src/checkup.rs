@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
+use crate::clock::median;
 use crate::{Clock, EmptyIntervals, Error, Nanos, SERIES, Ticks, backend};
 
 const COARSEST_STEP_US: f64 = 5.0;
@@ -34,11 +35,6 @@ fn finding(subject: &'static str, found: String, is_well: bool, cure: &'static s
     Finding { subject, found, cure: (!is_well).then_some(cure) }
 }
 
-fn median_us(clock: &dyn Clock, mut ticks: Vec<Ticks>) -> Option<f64> {
-    ticks.sort();
-    ticks.get(ticks.len() / 2).map(|&ticks| clock.info().nanos(ticks).0 / 1e3)
-}
-
 fn timer_step(clock: &dyn Clock, step: Ticks) -> Finding {
     let info = clock.info();
     let step = info.nanos(step).0;
@@ -50,12 +46,11 @@ fn timer_step(clock: &dyn Clock, step: Ticks) -> Finding {
 fn stamp_cost(clock: &dyn Clock, intervals: EmptyIntervals) -> Result<Finding, Error> {
     let (subject, samples) = ("stamp", clock.series(Nanos(0.0), SERIES)?);
     let dwells = samples.iter().filter_map(|sample| sample.reading.leave.since(sample.reading.enter));
-    let (Some(own), Some(gap)) =
-        (median_us(clock, dwells.collect()), median_us(clock, intervals.outside_graph))
-    else {
+    let median_us = |ticks| median(clock, ticks).map(|nanos| nanos.0 / 1e3);
+    let Some((own, gap)) = median_us(dwells.collect()).zip(median_us(intervals.outside_graph)) else {
         return Ok(finding(subject, "no two readings were in order".to_owned(), false, REPORT_IT));
     };
-    let in_graph = median_us(clock, intervals.in_graph).map(|gap| format!(", or {gap:.2} µs in a graph"));
+    let in_graph = median_us(intervals.in_graph).map(|gap| format!(", or {gap:.2} µs in a graph"));
     let found = format!("{own:.2} µs, and {gap:.2} µs until the next{}", in_graph.unwrap_or_default());
     let cure = "Stop other work on the device, and unset what slows launches, such as CUDA_LAUNCH_BLOCKING \
                 or AMD_SERIALIZE_KERNEL";

@@ -62,6 +62,11 @@ pub trait Clock: Send + Sync {
     fn calibrate(&self) -> Result<EmptyIntervals, Error>;
 }
 
+pub(crate) fn median(clock: &dyn Clock, mut ticks: Vec<Ticks>) -> Option<Nanos> {
+    ticks.sort();
+    ticks.get(ticks.len() / 2).map(|&ticks| clock.info().nanos(ticks))
+}
+
 /// The intervals between consecutive stamps.
 pub(crate) fn gaps(samples: &[RawSample]) -> Vec<Ticks> {
     samples.windows(2).filter_map(|pair| pair[1].reading.enter.since(pair[0].reading.leave)).collect()

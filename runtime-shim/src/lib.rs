@@ -21,7 +21,7 @@ mod site_listing;
 pub use checkup::{Finding, check_up};
 pub use clock::{Clock, Drained, Launch, SERIES};
 pub use error::Error;
-pub use ffi::{handler, stamps_run_in_graphs, stream_handler};
+pub use ffi::{handler, stream_handler};
 pub use hloprof_model::{
     CAPACITY, Cores, Device, DeviceInfo, EmptyIntervals, Mark, ModuleId, Nanos, Platform, RawSample, Reading,
     Sample, Tag, Ticks,

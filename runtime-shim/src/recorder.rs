@@ -20,17 +20,12 @@ struct Modules {
     by_id: BTreeMap<ModuleId, Registered>,
 }
 
+#[derive(Default)]
 pub struct Recorder {
     clocks: RwLock<BTreeMap<Device, Arc<dyn Clock>>>,
     modules: Mutex<Modules>,
     /// By site. They are not in `modules`, which a drain holds for long.
     roles: RwLock<BTreeMap<ModuleId, Vec<Role>>>,
-}
-
-impl Default for Recorder {
-    fn default() -> Self {
-        Self::new()
-    }
 }
 
 impl Recorder {

@@ -76,24 +76,12 @@ fn mark(site: usize, line: &str) -> Option<Mark> {
 
 #[cfg(test)]
 mod tests {
-    use hloprof_model::{Op, Timing};
+    use hloprof_model::Op;
 
     use super::*;
 
     fn map() -> SiteMap {
-        let op = |name: &str| Op {
-            name: name.to_owned(),
-            alias: None,
-            opcode: "add".to_owned(),
-            shape: String::new(),
-            fusion: None,
-            parent: None,
-            scope: None,
-            source: None,
-            timing: Timing::Kernel,
-            work: None,
-            note: None,
-        };
+        let op = |name: &str| Op { name: name.to_owned(), ..Op::default() };
         let (a, b, between) = (Some(OpId(0)), Some(OpId(1)), |closes, opens| Site::Between { closes, opens });
         let mut sites =
             vec![Site::StepBegin, Site::Baseline { opens: OpId(0) }, Site::LateBaseline, Site::StepEnd];

@@ -141,11 +141,8 @@ impl<'a> Measurement<'a> {
         }
         let model_error = if method == Method::Removed { 0.0 } else { REPEAT_ERROR * figure.us.max(0.0) };
         let anomaly = (figure.us < -slack).then_some(Anomaly::NegativeSaving);
-        OpCost {
-            marginal: Some(figure.widened(model_error).within(self.copy_us)),
-            anomaly,
-            ..OpCost::default()
-        }
+        let marginal = Some(figure.widened(model_error).within(self.copy_us));
+        OpCost { marginal, anomaly, ..OpCost::default() }
     }
 
     pub fn cost(&self) -> FusionCost {
@@ -202,21 +199,14 @@ impl<'a> Measurement<'a> {
     /// what an op costs when nothing hides it, so they share what is left.
     fn shares(&self, ops: &[OpCost], total_us: f64) -> Vec<f64> {
         let was_removed = |op: &ProbedOp| matches!(op.own, Some((Method::Removed, _)));
-        let claims = self
-            .probe
-            .ops
-            .iter()
-            .zip(ops)
-            .map(|(op, cost)| (was_removed(op), cost.marginal.map_or(0.0, |figure| figure.us)));
+        let marginals = ops.iter().map(|cost| cost.marginal.map_or(0.0, |figure| figure.us));
+        let claims = self.probe.ops.iter().map(was_removed).zip(marginals);
         let of_kind =
             |removed: bool| claims.clone().filter(move |claim| claim.0 == removed).map(|claim| claim.1);
         let overlap = overlap(of_kind(true).collect(), total_us);
         let (left, wanted) = ((total_us - of_kind(true).sum::<f64>()).max(0.0), of_kind(false).sum::<f64>());
         let granted = if wanted > left { left / wanted } else { 1.0 };
-        claims
-            .clone()
-            .map(|(removed, us)| if removed { (us - overlap).max(0.0) } else { us * granted })
-            .collect()
+        claims.map(|(removed, us)| if removed { (us - overlap).max(0.0) } else { us * granted }).collect()
     }
 
     /// An op's own cost, that of the ops below it, and the loads that only they need.

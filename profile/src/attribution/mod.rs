@@ -4,6 +4,7 @@ mod cost;
 pub(crate) mod verdict;
 
 use hloprof_model::{Cache, FusionCopy, Probe, SiteMap, are_alike, not_probed_notes};
+use itertools::Itertools;
 
 pub(crate) use self::cost::Figure;
 use self::cost::{FusionCost, Measurement, Runs};
@@ -101,10 +102,7 @@ fn fill_fusion(group: &mut [Row], probe: &Probe, cost: FusionCost) {
 
 /// Each op, followed by those below it; among siblings, the most expensive first.
 pub(crate) fn as_tree(ops: Vec<Row>) -> Vec<Row> {
-    let mut below = rustc_hash::FxHashMap::<Option<String>, Vec<Row>>::default();
-    for op in ops {
-        below.entry(op.dominator.clone()).or_default().push(op);
-    }
+    let mut below = ops.into_iter().into_group_map_by(|op| op.dominator.clone());
     let mut take = |above: Option<String>| {
         let mut ops = below.remove(&above).unwrap_or_default();
         ops.reverse();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::matching::{Group, Matches, launched, structure};
@@ -59,13 +60,17 @@ pub(super) enum Outcome {
     Unknown,
 }
 
-/// The two runs that are compared.
+/// One of the two runs that are compared.
+#[derive(Clone, Copy)]
+pub(super) struct Side<'p> {
+    pub run: &'p Run,
+    pub calibration: Option<&'p Calibration>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Sides<'p> {
-    pub before: &'p Run,
-    pub after: &'p Run,
-    /// In the same order.
-    pub calibrations: [Option<&'p Calibration>; 2],
+    pub before: Side<'p>,
+    pub after: Side<'p>,
     pub step_us: f64,
     pub drift: Drift,
     pub is_per_execution: bool,
@@ -79,12 +84,7 @@ fn error_between_runs(row: &Row, calibration: Option<&Calibration>) -> Option<f6
 }
 
 /// For one step, or one execution: the time and its error.
-fn total(
-    kernels: &[Kernel],
-    run: &Run,
-    calibration: Option<&Calibration>,
-    sides: Sides,
-) -> Option<(f64, f64)> {
+fn total(kernels: &[Kernel], Side { run, calibration }: Side, sides: Sides) -> Option<(f64, f64)> {
     kernels.iter().try_fold((0.0, 0.0), |(us, error), &kernel| {
         let mut runs = run.per_step(kernel.row);
         if sides.is_per_execution {
@@ -97,10 +97,8 @@ fn total(
 }
 
 pub(super) fn judge(group: &Group, sides: Sides) -> Outcome {
-    let [first, second] = sides.calibrations;
-    let Some(((before_us, one), (after_us, other))) =
-        total(&group.before, sides.before, first, sides).zip(total(&group.after, sides.after, second, sides))
-    else {
+    let totals = total(&group.before, sides.before, sides).zip(total(&group.after, sides.after, sides));
+    let Some(((before_us, one), (after_us, other))) = totals else {
         return Outcome::Unknown;
     };
     let (change_us, error_us) = (after_us - before_us, one.hypot(other));
@@ -134,24 +132,18 @@ pub(super) fn judge(group: &Group, sides: Sides) -> Outcome {
 /// The fused op whose own cost moved most in the kernel's direction, and by how much.
 fn cause<'p>(group: &Group<'p>, sides: Sides, change_us: f64) -> Option<(&'p Row, f64)> {
     let ops = |side: &[Kernel<'p>]| {
-        let mut all: Vec<_> = side.iter().flat_map(|kernel| kernel.ops).collect();
-        all.sort_by(|a, b| b.self_us.unwrap_or_default().total_cmp(&a.self_us.unwrap_or_default()));
-        all
+        let all = side.iter().flat_map(|kernel| kernel.ops);
+        all.sorted_by(|a, b| b.self_us.unwrap_or_default().total_cmp(&a.self_us.unwrap_or_default()))
     };
-    let Matches { pairs, removed, added } = Matches::new(ops(&group.before), ops(&group.after))
+    let matches = Matches::new(ops(&group.before), ops(&group.after))
         .by(|op| Some((&op.opcode, &op.scope, &op.source)))
         .by(|op| Some((&op.opcode, &op.scope)))
         .by(|op| Some(&op.opcode));
-    let cost = |op: Option<&Row>, run: &Run| match op {
+    let cost = |op: Option<&Row>, Side { run, .. }| match op {
         Some(op) => Some((op.self_us? * run.per_step(op), op.error_us? * run.per_step(op))),
         None => Some((0.0, 0.0)),
     };
-    let paired = pairs.into_iter().map(|(old, new)| (Some(old), Some(new)));
-    let alone = removed
-        .into_iter()
-        .map(|old| (Some(old), None))
-        .chain(added.into_iter().map(|new| (None, Some(new))));
-    let moved = paired.chain(alone).filter_map(|(old, new)| {
+    let moved = matches.into_sides().filter_map(|(old, new)| {
         let ((before, one), (after, other)) = (cost(old, sides.before)?, cost(new, sides.after)?);
         let is_clear = (after - before).abs() > one.hypot(other) && (after - before) / change_us >= EXPLAINS;
         Some((new.or(old)?, after - before)).filter(|_| is_clear)
@@ -172,8 +164,7 @@ fn note(group: &Group, sides: Sides) -> Option<String> {
         side.iter().flat_map(|kernel| kernel.ops).map(|op| op.opcode.as_str()).collect::<BTreeSet<_>>()
     });
     let listed = |word, one: &BTreeSet<&str>, other| {
-        let opcodes: Vec<_> = one.difference(other).copied().collect();
-        (!opcodes.is_empty()).then(|| format!("{word} {}", opcodes.join(", ")))
+        (!one.is_subset(other)).then(|| format!("{word} {}", one.difference(other).join(", ")))
     };
     let mut notes = Vec::new();
     if old.row.opcode != new.row.opcode {
@@ -184,7 +175,7 @@ fn note(group: &Group, sides: Sides) -> Option<String> {
     if notes.is_empty() && (structure(old) != structure(new) || group.before.len() != group.after.len()) {
         notes.push("its ops or shapes differ".to_owned());
     }
-    let [then, now] = [sides.before.per_step(old.row), sides.after.per_step(new.row)].map(rounded);
+    let [then, now] = [sides.before.run.per_step(old.row), sides.after.run.per_step(new.row)].map(rounded);
     notes.extend(
         (then != now && !sides.is_per_execution).then(|| format!("runs {now} times a step, not {then}")),
     );

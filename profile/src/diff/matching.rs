@@ -1,7 +1,8 @@
 //! Finds the same work in two compiles, whose names differ.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
+use itertools::{Itertools, chain};
 use rustc_hash::FxHashMap;
 
 use crate::{Kernel, Row};
@@ -37,6 +38,15 @@ impl<T: Copy> Matches<T> {
         self.removed = left.into_iter().flatten().collect();
         self
     }
+
+    /// Each as it was before and as it is after: the pairs, and then those that have only one side.
+    pub fn into_sides(self) -> impl Iterator<Item = (Option<T>, Option<T>)> {
+        chain!(
+            self.pairs.into_iter().map(|(old, new)| (Some(old), Some(new))),
+            self.removed.into_iter().map(|old| (Some(old), None)),
+            self.added.into_iter().map(|new| (None, Some(new))),
+        )
+    }
 }
 
 /// Kernels that do the same work in the two compiles. Either side may be empty.
@@ -52,9 +62,7 @@ fn result(row: &Row) -> &str {
 
 /// What it computes, whatever its ops are called.
 pub(super) fn structure(kernel: Kernel<'_>) -> Vec<(&str, &str)> {
-    let mut all: Vec<_> = kernel.rows().map(|row| (row.opcode.as_str(), result(row))).collect();
-    all.sort_unstable();
-    all
+    kernel.rows().map(|row| (row.opcode.as_str(), result(row))).sorted_unstable().collect()
 }
 
 fn scope<'p>(kernel: Kernel<'p>) -> Option<&'p str> {
@@ -62,11 +70,8 @@ fn scope<'p>(kernel: Kernel<'p>) -> Option<&'p str> {
 }
 
 /// The name of its main kernel on the GPU, which XLA makes from the op's.
-pub(super) fn launched(kernel: Kernel) -> String {
-    kernel
-        .row
-        .main_launch()
-        .map_or_else(|| kernel.row.name.replace(['.', '-'], "_"), |launch| launch.name.clone())
+pub(super) fn launched(Kernel { row, .. }: Kernel) -> String {
+    row.main_launch().map_or_else(|| row.name.replace(['.', '-'], "_"), |launch| launch.name.clone())
 }
 
 fn launches<'p>(kernel: &Kernel<'p>) -> impl Iterator<Item = &'p str> + use<'p> {
@@ -129,21 +134,17 @@ pub(super) fn kernels<'p>(before: Vec<Kernel<'p>>, after: Vec<Kernel<'p>>) -> Ve
 }
 
 fn pair_by_overlap(matches: &mut Matches<Kernel>) {
-    fn ops(kernel: &Kernel<'_>) -> Vec<(String, Option<String>)> {
-        let mut all: Vec<_> = kernel.ops.iter().map(|op| (op.opcode.clone(), op.scope.clone())).collect();
-        all.sort_unstable();
-        all.dedup();
-        all
+    fn ops<'p>(kernel: &Kernel<'p>) -> BTreeSet<(&'p String, &'p Option<String>)> {
+        kernel.ops.iter().map(|op| (&op.opcode, &op.scope)).collect()
     }
     if matches.removed.len() * matches.added.len() > MOST_COMPARISONS {
         return;
     }
-    let [before, after] =
-        [&matches.removed, &matches.added].map(|side| side.iter().map(ops).collect::<Vec<_>>());
+    let [before, after] = [&matches.removed, &matches.added].map(|side| side.iter().map(ops).collect_vec());
     let mut candidates = Vec::new();
     for (old, old_ops) in before.iter().enumerate() {
         for (new, new_ops) in after.iter().enumerate() {
-            let shared = old_ops.iter().filter(|op| new_ops.binary_search(op).is_ok()).count();
+            let shared = old_ops.intersection(new_ops).count();
             let overlap = shared as f64 / (old_ops.len() + new_ops.len() - shared).max(1) as f64;
             candidates.extend((overlap >= LEAST_OVERLAP).then_some((overlap, old, new)));
         }

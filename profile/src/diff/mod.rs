@@ -5,10 +5,11 @@ mod matching;
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 pub use self::change::Change;
-use self::change::{Drift, Outcome, Sides, judge};
+use self::change::{Drift, Outcome, Side, Sides, judge};
 use self::matching::Matches;
 use crate::{Estimate, Kernel, Mode, ModuleProfile, Profile, Run, rounded};
 
@@ -70,107 +71,101 @@ impl Diff {
         matches.removed.retain(|old| is_shown(&old_set_up, old));
         matches.added.retain(|new| is_shown(&new_set_up, new));
 
-        let mut diff = Self { programs: Vec::new(), warnings: Vec::new() };
+        let (mut programs, mut warnings) = (Vec::new(), Vec::new());
+        let mut warn = |warning| warnings.push(warning);
         if let ([old], [new]) = (&matches.removed[..], &matches.added[..]) {
-            diff.warn(format!("{} is compared with {}, as each is in one profile only", old.name, new.name));
+            warn(format!("{} is compared with {}, as each is in one profile only", old.name, new.name));
             matches = matches.by(|_| Some(()));
         }
         for (modules, which) in [(&matches.removed, "first"), (&matches.added, "second")] {
             for module in modules {
                 let (name, id, us) = (&module.name, module.id, module.total_us());
-                diff.warn(format!(
+                warn(format!(
                     "{name} (module {id}, {us:.0} µs in all) is not compared: only the {which} profile has it"
                 ));
             }
         }
         matches.pairs.sort_by(|a, b| b.1.total_us().total_cmp(&a.1.total_us()));
         for (old, new) in matches.pairs {
-            diff.add((before, old), (after, new));
+            programs.extend(compare((before, old), (after, new), &mut warn));
         }
-        diff
+        Self { programs, warnings: warnings.into_iter().unique().collect() }
+    }
+}
+
+fn compare(
+    (first, old): (&Profile, &ModuleProfile),
+    (second, new): (&Profile, &ModuleProfile),
+    mut warn: impl FnMut(String),
+) -> Option<ProgramDiff> {
+    let (before, after) = old.slowest_run().zip(new.slowest_run())?;
+    let name = &new.name;
+    let devices = [first.device(&before.device), second.device(&after.device)];
+    if let [Some(one), Some(other)] = devices
+        && one.model != other.model
+    {
+        warn(format!("the profiles are from different devices: {} and {}", one.model, other.model));
+    }
+    if let Some((one, other)) = before.sm_clock_mhz.zip(after.sm_clock_mhz)
+        && (one - other).abs() > CLOCK_DRIFT * one
+    {
+        warn(format!("{name} ran at {one:.0} MHz and then at {other:.0} MHz, which alone changes its times"));
+    }
+    if old.mode != new.mode {
+        warn(format!("{name} was profiled in {} mode and then in {} mode", old.mode, new.mode));
+    }
+    let [is_old_partial, is_new_partial] =
+        [(old, before), (new, after)].map(|(module, run)| !module.unselected(run).is_empty());
+    if is_old_partial || is_new_partial {
+        warn(format!("only some ops of {name} were timed, so new or removed ones may be missed"));
     }
 
-    fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
+    let is_per_execution = [(old, before), (new, after)]
+        .iter()
+        .any(|(module, run)| module.mode == Mode::Import && run.step.is_none());
+    if is_per_execution {
+        warn(format!(
+            "a trace of {name} does not tell its steps, so one execution of each kernel is compared, however often it ran"
+        ));
     }
 
-    fn add(&mut self, (first, old): (&Profile, &ModuleProfile), (second, new): (&Profile, &ModuleProfile)) {
-        let Some((before, after)) = old.slowest_run().zip(new.slowest_run()) else { return };
-        if let Some((one, other)) = first.device(&before.device).zip(second.device(&after.device))
-            && one.model != other.model
-        {
-            self.warn(format!("the profiles are from different devices: {} and {}", one.model, other.model));
+    let drift = if before.is_on_cpu() || after.is_on_cpu() { Drift::CPU } else { Drift::GPU };
+    let step_us = before.step.map_or(0.0, |step| step.median_us);
+    let is_marked = |(one, other): (Estimate, Estimate)| {
+        let least_us =
+            one.error_us?.hypot(other.error_us?).max(drift.step * one.median_us.min(other.median_us));
+        Some((other.median_us - one.median_us).abs() > least_us)
+    };
+    let mut program = ProgramDiff {
+        module: new.name.clone(),
+        device: after.device.clone(),
+        step_before: before.step,
+        step_after: after.step,
+        is_step_marked: before.step.zip(after.step).and_then(is_marked),
+        step_drift: drift.step,
+        is_per_execution,
+        changes: Vec::new(),
+        unmarked: 0,
+        unmarked_us: 0.0,
+        unknown: 0,
+    };
+    let [one, other] = devices.map(|device| device?.calibration.as_ref());
+    let (old, new) = (Side { run: before, calibration: one }, Side { run: after, calibration: other });
+    for group in matching::kernels(timed(before), timed(after)) {
+        if (group.before.is_empty() && is_old_partial) || (group.after.is_empty() && is_new_partial) {
+            continue;
         }
-        if let Some((one, other)) = before.sm_clock_mhz.zip(after.sm_clock_mhz)
-            && (one - other).abs() > CLOCK_DRIFT * one
-        {
-            self.warn(format!(
-                "{} ran at {one:.0} MHz and then at {other:.0} MHz, which alone changes its times",
-                new.name
-            ));
-        }
-        if old.mode != new.mode {
-            self.warn(format!(
-                "{} was profiled in {} mode and then in {} mode",
-                new.name, old.mode, new.mode
-            ));
-        }
-        let [is_old_partial, is_new_partial] =
-            [(old, before), (new, after)].map(|(module, run)| !module.unselected(run).is_empty());
-        if is_old_partial || is_new_partial {
-            self.warn(format!(
-                "only some ops of {} were timed, so new or removed ones may be missed",
-                new.name
-            ));
-        }
-
-        let is_per_execution = [(old, before), (new, after)]
-            .iter()
-            .any(|(module, run)| module.mode == Mode::Import && run.step.is_none());
-        if is_per_execution {
-            self.warn(format!("a trace of {} does not tell its steps, so one execution of each kernel is compared, however often it ran", new.name));
-        }
-
-        let drift = if before.is_on_cpu() || after.is_on_cpu() { Drift::CPU } else { Drift::GPU };
-        let step_us = before.step.map_or(0.0, |step| step.median_us);
-        let is_marked = |(one, other): (Estimate, Estimate)| {
-            let least_us =
-                one.error_us?.hypot(other.error_us?).max(drift.step * one.median_us.min(other.median_us));
-            Some((other.median_us - one.median_us).abs() > least_us)
-        };
-        let mut program = ProgramDiff {
-            module: new.name.clone(),
-            device: after.device.clone(),
-            step_before: before.step,
-            step_after: after.step,
-            is_step_marked: before.step.zip(after.step).and_then(is_marked),
-            step_drift: drift.step,
-            is_per_execution,
-            changes: Vec::new(),
-            unmarked: 0,
-            unmarked_us: 0.0,
-            unknown: 0,
-        };
-        let calibrations = [(first, before), (second, after)]
-            .map(|(profile, run)| profile.device(&run.device)?.calibration.as_ref());
-        for group in matching::kernels(timed(before), timed(after)) {
-            if (group.before.is_empty() && is_old_partial) || (group.after.is_empty() && is_new_partial) {
-                continue;
+        match judge(&group, Sides { before: old, after: new, step_us, drift, is_per_execution }) {
+            Outcome::Marked(change) => program.changes.push(*change),
+            Outcome::Unmarked(us) => {
+                program.unmarked += 1;
+                program.unmarked_us = rounded(program.unmarked_us + us);
             }
-            match judge(&group, Sides { before, after, calibrations, step_us, drift, is_per_execution }) {
-                Outcome::Marked(change) => program.changes.push(*change),
-                Outcome::Unmarked(us) => {
-                    (program.unmarked, program.unmarked_us) =
-                        (program.unmarked + 1, rounded(program.unmarked_us + us))
-                }
-                Outcome::Unknown => program.unknown += 1,
-            }
+            Outcome::Unknown => program.unknown += 1,
         }
-        program.changes.sort_by(|a, b| b.change_us.abs().total_cmp(&a.change_us.abs()));
-        self.programs.push(program);
     }
+    program.changes.sort_by(|a, b| b.change_us.abs().total_cmp(&a.change_us.abs()));
+    Some(program)
 }
 
 fn timed(run: &Run) -> Vec<Kernel<'_>> {

@@ -5,6 +5,8 @@ mod read;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 pub use self::read::Content;
 use crate::sources::trace::TracedRun;
 use crate::sources::trace::events::{Event, Labels, Summary, TraceData, mixed_compiles};
@@ -33,8 +35,7 @@ impl Part<'_> {
     /// How many of its distinct launches bear the name of one of the program's ops.
     fn likeness(&self, schedule: &Schedule) -> usize {
         let is_known = |(labels, kernel): &(&Labels, &str)| {
-            labels.op.as_ref().is_some_and(|op| schedule.by_name.contains_key(op))
-                || schedule.namesake(kernel).is_some()
+            schedule.op_of(labels).or_else(|| schedule.namesake(kernel)).is_some()
         };
         self.labels_and_kernels().filter(is_known).collect::<BTreeSet<_>>().len()
     }
@@ -48,12 +49,8 @@ fn parts(data: &TraceData) -> BTreeMap<Key, BTreeMap<&str, Part<'_>>> {
         all.entry(key(&event.labels)).or_default().entry(&event.device).or_default().events.push(event);
     }
     for summary in &data.summaries {
-        all.entry(key(&summary.labels))
-            .or_default()
-            .entry(&summary.device)
-            .or_default()
-            .summaries
-            .push(summary);
+        let devices = all.entry(key(&summary.labels)).or_default();
+        devices.entry(&summary.device).or_default().summaries.push(summary);
     }
     all
 }
@@ -66,10 +63,11 @@ fn assign<'p>(
 ) -> Result<BTreeMap<Key, &'p Schedule>, String> {
     let mut assigned = BTreeMap::new();
     for schedule in schedules {
+        let name = &schedule.name;
         let likeness =
             |devices: &BTreeMap<_, Part>| devices.values().map(|part| part.likeness(schedule)).sum::<usize>();
         let free = parts.iter().filter(|(key, _)| !assigned.contains_key(*key));
-        let scored = free.map(|(key, devices)| (key.0 == schedule.name, likeness(devices), key));
+        let scored = free.map(|(key, devices)| (key.0 == *name, likeness(devices), key));
         let mut fitting: Vec<_> = scored
             .filter(|&(is_named, likeness, key)| {
                 is_named || (likeness > 0 && (key.0 == NO_MODULE || parts.len() == 1))
@@ -78,27 +76,17 @@ fn assign<'p>(
         // Of equals the lowest id comes first, so the order of --hlo decides.
         fitting.sort_by_key(|&(is_named, likeness, _)| Reverse((is_named, likeness)));
         let Some(&(is_named, likeness, key)) = fitting.first() else {
-            if assigned.values().any(|other: &&Schedule| other.name == schedule.name) {
-                return Err(format!(
-                    "--hlo gives {} more often than it has compiles of that name",
-                    schedule.name
-                ));
+            if assigned.values().any(|other: &&Schedule| other.name == *name) {
+                return Err(format!("--hlo gives {name} more often than it has compiles of that name"));
             }
-            let names: BTreeSet<_> = parts.keys().take(12).map(|key| key.0.as_str()).collect();
-            return Err(format!(
-                "nothing in it is from {}, the module of --hlo. It has {}",
-                schedule.name,
-                Vec::from_iter(names).join(", ")
-            ));
+            let names = parts.keys().take(12).map(|key| &key.0).dedup().join(", ");
+            return Err(format!("nothing in it is from {name}, the module of --hlo. It has {names}"));
         };
         if fitting.get(1).is_some_and(|next| (next.0, next.1) == (is_named, likeness)) {
             profile.warn(format!("several compiles of {} fit one --hlo equally, so shapes and verdicts may be another's. Give one --hlo for each, in the order of their compiles", key.0));
         }
         if !is_named && key.0 != NO_MODULE {
-            profile.warn(format!(
-                "the trace calls its module {}, and the HLO calls it {}",
-                key.0, schedule.name
-            ));
+            profile.warn(format!("the trace calls its module {}, and the HLO calls it {name}", key.0));
         }
         assigned.insert(key.clone(), schedule);
     }
@@ -125,12 +113,9 @@ impl Profile {
     pub fn imported(trace: Content, markers: Option<&str>, schedules: &[Schedule]) -> Result<Self, String> {
         let mut data = read::read(trace, markers)?;
         tidy(&mut data);
-        let devices: BTreeSet<_> = data
-            .events
-            .iter()
-            .map(|it| it.device.clone())
-            .chain(data.summaries.iter().map(|it| it.device.clone()))
-            .collect();
+        let devices =
+            data.events.iter().map(|it| &it.device).chain(data.summaries.iter().map(|it| &it.device));
+        let devices: BTreeSet<_> = devices.cloned().collect();
         let mut profile = Self::new(std::mem::take(&mut data.warnings));
         profile.devices = devices.iter().map(|name| data.device(name).clone()).collect();
         let parts = parts(&data);
@@ -154,17 +139,13 @@ impl Profile {
                 let peak = profile.device(device).and_then(|device| device.peak_bytes_per_us);
                 runs.push(traced.run(&Row::blank(name, id, device), peak));
             }
-            let (hlo, hlo_proto) = (
-                schedule.map(|schedule| schedule.hlo.clone()).unwrap_or_default(),
-                key.1.and_then(|id| data.protos.get(&id)).cloned(),
-            );
             let mut module = ModuleProfile {
                 id,
                 name: name.clone(),
                 mode: Mode::Import,
                 runs,
-                hlo,
-                hlo_proto,
+                hlo: schedule.map(|schedule| schedule.hlo.clone()).unwrap_or_default(),
+                hlo_proto: key.1.and_then(|id| data.protos.get(&id)).cloned(),
                 sources: None,
             };
             module.mark_slowest_devices();

@@ -34,17 +34,15 @@ impl Profile {
     fn tell_devices_apart(&mut self, other: &mut Self, number: usize) {
         for index in 0..other.devices.len() {
             let (old, mut new) = (other.devices[index].device.clone(), other.devices[index].device.clone());
-            let is_in = |profile: &Self, name: &str| profile.devices.iter().any(|known| known.device == name);
-            if !is_in(self, &old) {
+            if self.device(&old).is_none() {
                 continue;
             }
-            while is_in(self, &new) || is_in(other, &new) {
+            while self.device(&new).or(other.device(&new)).is_some() {
                 new += &format!("#{number}");
             }
             self.warn(format!("several files have a {old}, so that of file {number} is called {new}"));
-            for run in
-                other.modules.iter_mut().flat_map(|module| &mut module.runs).filter(|run| run.device == old)
-            {
+            let runs = other.modules.iter_mut().flat_map(|module| &mut module.runs);
+            for run in runs.filter(|run| run.device == old) {
                 run.device.clone_from(&new);
                 run.rows.iter_mut().for_each(|row| row.device.clone_from(&new));
             }

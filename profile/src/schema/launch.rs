@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::Row;
@@ -32,9 +33,8 @@ pub struct KernelLaunch {
 impl KernelLaunch {
     pub(crate) fn parse(name: &str, time_us: f64, details: &str) -> Self {
         let sizes = |key| {
-            let sizes: Option<Vec<u32>> =
-                value(details, key)?.split(',').map(|size| size.parse().ok()).collect();
-            sizes?.try_into().ok()
+            let (x, y, z) = value(details, key)?.split(',').map(|size| size.parse().ok()).collect_tuple()?;
+            Some([x?, y?, z?])
         };
         Self {
             name: name.to_owned(),
@@ -62,9 +62,7 @@ impl KernelLaunch {
             ("block", sizes(self.block)),
             ("occ_pct", self.occupancy.map(|fraction| ((fraction * 1e6).round() / 1e4).to_string())),
         ];
-        let pairs: Vec<_> =
-            values.into_iter().filter_map(|(key, value)| Some(format!("{key}:{}", value?))).collect();
-        pairs.join(" ")
+        values.into_iter().filter_map(|(key, value)| Some(format!("{key}:{}", value?))).join(" ")
     }
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use hloprof_model::{Op, OpId};
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use crate::sources::{Execution, Kind};
@@ -99,19 +99,15 @@ pub struct Timeline {
 impl Timeline {
     /// `None` with no step.
     pub(crate) fn of(mut steps: Vec<TimelineStep>, by_id: &[Op]) -> Option<Self> {
-        let (mut ops, mut positions) = (Vec::new(), FxHashMap::default());
+        let mut ids = IndexSet::new();
         steps.sort_by_key(|step| step.start_ns);
         for step in &mut steps {
             for slices in [&mut step.slices, &mut step.spans] {
                 slices.sort_by_key(|slice| (slice.start_ns, Reverse(slice.duration_ns)));
-                for slice in slices {
-                    slice.op = *positions.entry(slice.op).or_insert_with(|| {
-                        ops.push(by_id[slice.op as usize].name.clone());
-                        ops.len() as u32 - 1
-                    });
-                }
+                slices.iter_mut().for_each(|slice| slice.op = ids.insert_full(slice.op).0 as u32);
             }
         }
+        let ops = ids.into_iter().map(|id| by_id[id as usize].name.clone()).collect();
         (!steps.is_empty()).then_some(Self { ops, steps })
     }
 

@@ -2,6 +2,10 @@
 //!
 //! A t-digest crate would not say by how many ranks a median may be off, which its error needs.
 
+use std::ops::Range;
+
+use itertools::Itertools;
+
 use crate::Estimate;
 
 /// Up to this many are kept as they are.
@@ -66,33 +70,26 @@ impl Durations {
         });
     }
 
-    fn sorted(&self) -> Vec<(f64, u64)> {
-        let mut sorted = self.groups.clone();
-        sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        sorted
+    /// Each group's mean and its ranks, in their order.
+    fn ranked(&self) -> impl Iterator<Item = (f64, Range<u64>)> {
+        let sorted = self.groups.iter().sorted_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        sorted.scan(0, |passed, &(nanos, count)| {
+            *passed += count;
+            Some((nanos, *passed - count..*passed))
+        })
     }
 
     pub fn estimate(&self) -> Option<Estimate> {
-        let sorted = self.sorted();
-        let at = |rank: u64| {
-            let mut passed = 0;
-            let holds_it = |group: &&(f64, u64)| {
-                passed += group.1;
-                passed > rank
-            };
-            sorted.iter().find(holds_it).map_or(0.0, |group| group.0)
-        };
+        let groups = self.ranked().collect_vec();
+        let at = |rank| groups.iter().find(|(_, ranks)| ranks.contains(&rank)).map_or(0.0, |group| group.0);
         Estimate::of_ranked(self.count, self.rank_error, at)
     }
 
     /// The mean of the middle half. Unlike the median, it is finer than the timer's step.
     pub fn middle_mean_nanos(&self) -> Option<f64> {
         let (from, to) = (self.count / 4, self.count - self.count / 4);
-        let (mut passed, mut sum) = (0, 0.0);
-        for (nanos, count) in self.sorted() {
-            sum += nanos * ((passed + count).clamp(from, to) - passed.clamp(from, to)) as f64;
-            passed += count;
-        }
+        let in_the_middle = |ranks: Range<u64>| ranks.end.clamp(from, to) - ranks.start.clamp(from, to);
+        let sum: f64 = self.ranked().map(|(nanos, ranks)| nanos * in_the_middle(ranks) as f64).sum();
         (to > from).then(|| sum / (to - from) as f64)
     }
 }

@@ -52,10 +52,9 @@ impl<'a> Figures<'a> {
 
     /// For each step that was kept: the ops that ran, how often, and their median times.
     pub fn add_iterations<'s>(&mut self, steps: impl ExactSizeIterator<Item = &'s [(OpId, u64, f64)]>) {
-        self.by_op
-            .iter_mut()
-            .filter(|seen| seen.timed > 0)
-            .for_each(|seen| seen.by_step_us = vec![None; steps.len()]);
+        for seen in self.by_op.iter_mut().filter(|seen| seen.timed > 0) {
+            seen.by_step_us = vec![None; steps.len()];
+        }
         for (index, ops) in steps.enumerate() {
             for &(op, _, nanos) in ops {
                 if let Some(figure) = self.by_op[op.index()].by_step_us.get_mut(index) {
@@ -70,10 +69,8 @@ impl<'a> Figures<'a> {
         let cost = |(group, tally): (&Vec<Row>, &Seen)| Some(group.first()?.time_us? * tally.timed as f64);
         let costs: Vec<_> = groups.iter().zip(&self.by_op).map(cost).collect();
         let total = costs.iter().flatten().sum::<f64>() + rest_us;
-        for (group, cost) in
-            groups.iter_mut().zip(costs).filter(|(group, _)| total > 0.0 && !group.is_empty())
-        {
-            group[0].share = cost.map(|cost| cost / total);
+        for (group, cost) in groups.iter_mut().zip(costs) {
+            cost.filter(|_| total > 0.0).inspect(|cost| group[0].share = Some(cost / total));
         }
     }
 
@@ -119,11 +116,8 @@ impl<'a> Figures<'a> {
         let time =
             time.map(|time| time.widened(self.calibration.library_error_us(&op.opcode, time.median_us)));
         let alone = matches!(op.timing, Timing::Alone | Timing::AsItsFusion).then(own).flatten();
-        let span = op
-            .fusion
-            .is_none()
-            .then(|| widened(tally.usual.span.estimate(), tally.usual.most_taken_off_span))
-            .flatten();
+        let span = || widened(tally.usual.span.estimate(), tally.usual.most_taken_off_span);
+        let span = op.fusion.is_none().then(span).flatten();
         Row {
             // In a step that was cut short, an op that was not seen to end may still have run.
             count: (was_stamped && (tally.count > 0 || self.has_whole_step)).then_some(tally.count),
@@ -151,8 +145,7 @@ impl<'a> Figures<'a> {
         };
         let has_own_time = !matches!(op.timing, Timing::Untimed | Timing::ControlFlow { .. });
         let delayed = (self.is_gpu && has_own_time && tally.is_delayed).then_some(Op::HOST_WAIT_NOTE);
-        let own = op.note.as_deref().filter(|&note| note != Op::HOST_WAIT_NOTE);
-        let notes: Vec<_> = own.into_iter().chain(of_timing).chain(delayed).collect();
+        let notes: Vec<_> = op.own_note().into_iter().chain(of_timing).chain(delayed).collect();
         (!notes.is_empty()).then(|| notes.join(Row::NOTE_SEPARATOR))
     }
 }

@@ -21,11 +21,6 @@ pub fn stream_handler(platform: Platform) -> *mut c_void {
     backend(platform).stream_handler as *mut c_void
 }
 
-/// Whether XLA may capture the stamps of [`handler`] in a GPU graph.
-pub fn stamps_run_in_graphs(platform: Platform) -> bool {
-    backend(platform).graph_handler.is_some()
-}
-
 // XLA does not tell a handler its platform, so each platform has its own copy of these two.
 pub(crate) unsafe extern "C" fn on_stream<const PLATFORM: usize>(frame: *mut CallFrame) -> Status {
     // SAFETY: XLA passes a frame that is valid for the call.

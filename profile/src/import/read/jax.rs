@@ -52,13 +52,6 @@ fn describe_device(plane: &Plane, data: &mut TraceData) -> Option<String> {
     Some(device.device.clone())
 }
 
-/// XLA's wrapper of a module.
-#[derive(Clone, PartialEq, Message)]
-struct Wrapped {
-    #[prost(bytes, tag = "1")]
-    module: Vec<u8>,
-}
-
 pub(super) fn xplane(bytes: &[u8]) -> Result<TraceData, String> {
     let space = Space::decode(bytes)
         .map_err(|error| format!("it is no xplane.pb, or one that was cut short ({error})"))?;
@@ -66,16 +59,15 @@ pub(super) fn xplane(bytes: &[u8]) -> Result<TraceData, String> {
     for plane in &space.planes {
         for (&id, metadata) in &plane.event_metadata {
             if let Some(Value::Bytes(proto)) = plane.stat(&metadata.stats, HLO_PROTO) {
-                let proto =
-                    Wrapped::decode(&proto[..]).ok().and_then(|wrapped| HloProto::new(&wrapped.module));
+                // An `HloProto` holds the module as its first field, which is how prost encodes bytes.
+                let proto = Vec::<u8>::decode(&proto[..]).ok().and_then(|module| HloProto::new(&module));
                 // An older XLA has no such stat, and numbers the metadata by program.
                 let program_id = plane.shown(&metadata.stats, "program_id").and_then(|id| id.parse().ok());
                 data.protos.extend(proto.map(|proto| (program_id.unwrap_or(id as u64), proto)));
             }
         }
         let Some(device) = describe_device(plane, &mut data) else { continue };
-        for (line, raw) in plane.lines.iter().flat_map(|line| line.events.iter().map(move |raw| (line, raw)))
-        {
+        for (line, raw) in plane.events() {
             let start_ns = line.timestamp_ns.saturating_add(raw.offset_ps.unwrap_or(0) / 1000).max(0) as u64;
             let times = (start_ns, raw.duration_ps as f64 / 1e3);
             data.events.extend(event(&device, plane.name_of(raw), times, |key| plane.shown(&raw.stats, key)));

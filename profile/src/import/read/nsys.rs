@@ -3,27 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sheet::{Row, Sheet};
-use crate::sources::trace::events::{Event, Labels, Summary, TraceData, Work, is_container};
+use crate::sources::trace::events::{Event, Labels, Summary, TraceData, Work};
 use crate::{KernelLaunch, MemoryCopy, rounded};
 
 pub(super) const RANGE_COLUMNS: &[&str] = &["NVTX Range", "Kern Inst", "Total Time", "Kernel Name"];
 pub(super) const LAUNCH_COLUMNS: &[&str] = &["GrdX", "Start", "Duration", "Name"];
 pub(super) const KERNEL_COLUMNS: &[&str] = &["Instances", "Total Time", "Name"];
-const BY_RANGE: [&str; 13] = [
-    "NVTX Range",
-    "Style",
-    "PID",
-    "TID",
-    "NVTX Inst",
-    "Kern Inst",
-    "Total Time",
-    "Avg",
-    "Med",
-    "Min",
-    "Max",
-    "StdDev",
-    "Kernel Name",
-];
+/// That of `nvtx_kern_sum`.
+const HEADER: &str =
+    "NVTX Range,Style,PID,TID,NVTX Inst,Kern Inst,Total Time,Avg,Med,Min,Max,StdDev,Kernel Name";
 const MEAN_NOTE: &str = "the time is a mean, as the file has no median for it";
 const RANGES_NOTE: &str = "it ran in several NVTX ranges that are not XLA's, and only the busiest is counted";
 
@@ -51,12 +39,10 @@ pub(super) fn read(text: &str) -> Result<Option<TraceData>, String> {
 }
 
 pub(super) fn read_headless(text: &str) -> Result<Option<TraceData>, String> {
-    let Some(sheet) = Sheet::find_headless(text, &BY_RANGE, "PushPop")? else { return Ok(None) };
+    let Some(sheet) = Sheet::find_headless(text, HEADER, "PushPop")? else { return Ok(None) };
     let warning = "the file has no header, so it was read as nvtx_kern_sum with times in ns".to_owned();
-    let mut data = TraceData {
-        warnings: [warning].into_iter().chain(sheet.warning()).collect(),
-        ..TraceData::default()
-    };
+    let mut data = TraceData::default();
+    data.warnings.extend([warning].into_iter().chain(sheet.warning()));
     by_range(&sheet, &mut data)?;
     Ok(Some(data))
 }
@@ -170,30 +156,23 @@ fn by_range(sheet: &Sheet, data: &mut TraceData) -> Result<(), String> {
 /// Also says whether ops were dropped, as their module is not known.
 fn each_once(lines: &[Line], summary: impl Fn(&Line) -> Summary) -> (Vec<Summary>, bool) {
     let modules: Vec<_> = lines.iter().filter(|line| line.labels.module.is_some()).collect();
-    let mut ops: Vec<_> =
-        lines.iter().filter(|line| line.labels.op.as_deref().is_some_and(|op| !is_container(op))).collect();
+    let mut ops: Vec<_> = lines.iter().filter(|line| line.labels.leaf_op().is_some()).collect();
     let count = |lines: &[&Line]| lines.iter().fold(0_u64, |sum, line| sum.saturating_add(line.count));
     let total_ns = |lines: &[&Line]| lines.iter().map(|line| line.total_ns).sum::<f64>();
     let busiest = lines.iter().filter(|line| !line.is_outside_ranges).max_by_key(|line| line.count);
     let all = if modules.is_empty() { busiest.into_iter().collect() } else { modules.clone() };
+    let is_same = |a: &Line, b: &Line| (a.count, a.total_ns) == (b.count, b.total_ns);
     // Two ops' ranges nest, as an async start's around what it wraps, if they hold the same runs.
     if count(&ops) > count(&modules) {
         ops.sort_by(|a, b| a.total_ns.total_cmp(&b.total_ns));
-        ops.dedup_by(|a, b| {
-            (a.count, a.total_ns) == (b.count, b.total_ns)
-                && (!modules.is_empty()
-                    || [a, b].iter().any(|it| it.labels.op.as_ref().is_some_and(|op| op.contains("-start"))))
-        });
+        let is_start = |line: &Line| line.labels.op.as_ref().is_some_and(|op| op.contains("-start"));
+        ops.dedup_by(|a, b| is_same(a, b) && (!modules.is_empty() || is_start(a) || is_start(b)));
     }
     let within = |line: &Line, module: &Line| {
-        let labels = Labels {
-            module: module.labels.module.clone(),
-            program_id: module.labels.program_id,
-            ..line.labels.clone()
-        };
+        let Labels { op, scope, .. } = line.labels.clone();
+        let labels = Labels { op, scope, ..module.labels.clone() };
         Summary { labels, steps: module.range_count, ..summary(line) }
     };
-    let is_same = |a: &Line, b: &Line| (a.count, a.total_ns) == (b.count, b.total_ns);
     let only_op_of = |module: &&Line| {
         let op = ops.iter().find(|op| is_same(op, module))?;
         (modules.iter().filter(|other| is_same(other, module)).count() == 1).then(|| within(op, module))
@@ -223,20 +202,12 @@ fn each_once(lines: &[Line], summary: impl Fn(&Line) -> Summary) -> (Vec<Summary
     if found.is_empty() {
         let are_foreign = modules.is_empty()
             && lines.iter().any(|line| !line.is_outside_ranges && line.count != count(&all));
-        found.extend(
-            all.iter()
-                .map(|line| summary(&unnamed(line)))
-                .map(|it| Summary { note: are_foreign.then_some(RANGES_NOTE).or(it.note), ..it }),
-        );
+        let noted = |it: Summary| Summary { note: are_foreign.then_some(RANGES_NOTE).or(it.note), ..it };
+        found.extend(all.iter().map(|line| noted(summary(&unnamed(line)))));
     } else if let count @ 1.. = count(&all).saturating_sub(count(&ops)) {
         let total_ns = (total_ns(&all) - total_ns(&ops)).max(0.0);
-        found.push(summary(&Line {
-            count,
-            total_ns,
-            median_ns: None,
-            deviation_ns: None,
-            ..unnamed(all[0])
-        }));
+        let rest = Line { count, total_ns, median_ns: None, deviation_ns: None, ..unnamed(all[0]) };
+        found.push(summary(&rest));
     }
     found.extend(lines.iter().filter(|line| line.is_outside_ranges).map(summary));
     (found, has_lost_ops)

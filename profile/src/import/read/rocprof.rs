@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::sheet::{Row, Sheet};
 use crate::sources::trace::events::{Event, Labels, TraceData, Work, is_container};
 use crate::sources::trace::schedule::kernel_name;
@@ -83,12 +85,8 @@ impl Ranges {
 
     fn around(&self, thread: Option<u64>, id: Option<u64>) -> Option<&Range> {
         // Early versions do not name a kernel's thread, which leaves no doubt only if there is one.
-        let threads = self
-            .0
-            .first_key_value()
-            .zip(self.0.last_key_value())
-            .map(|((first, _), (last, _))| (first.0, last.0));
-        let thread = thread.or(threads.filter(|(first, last)| first == last).map(|(only, _)| only))?;
+        let (first, last) = (self.0.keys().next()?.0, self.0.keys().next_back()?.0);
+        let thread = thread.or((first == last).then_some(first))?;
         self.0.range((thread, 0)..=(thread, id?)).next_back().map(|(_, range)| range)
     }
 }
@@ -115,7 +113,7 @@ pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<TraceData,
     let ranges = markers.map(Ranges::read).transpose().map_err(|cause| format!("its markers: {cause}"))?;
     let (mut data, mut is_rounded) = (TraceData::default(), true);
     let place = |row: &Row| Ok::<_, String>((row.whole("Thread_Id")?, row.whole("Correlation_Id")?));
-    let launched = sheet.rows().map(|row| place(&row)).collect::<Result<BTreeSet<_>, _>>()?;
+    let launched: BTreeSet<_> = sheet.rows().map(|row| place(&row)).try_collect()?;
     let mut uncertain = BTreeSet::new();
     for row in sheet.rows() {
         let ((start_ns, end_ns), name) = (times(&row)?, row.required("Kernel_Name", Row::name)?);
@@ -134,14 +132,8 @@ pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<TraceData,
         let agent = row.required("Agent_Id", Row::name)?.to_lowercase();
         let device = format!("rocm:agent{}", agent.trim_start_matches("agent").trim());
         let nanos = (end_ns - start_ns) as f64;
-        data.events.push(Event {
-            device,
-            start_ns,
-            nanos,
-            work: Work::Kernel(launch(&row, &name, nanos)?),
-            labels,
-            call,
-        });
+        let work = Work::Kernel(launch(&row, &name, nanos)?);
+        data.events.push(Event { device, start_ns, nanos, work, labels, call });
     }
     data.warnings.extend(uncertain.iter().map(|op| {
         format!("{op} is the last op of its module, and the markers do not tell if the kernels after its first are its own. They are under (no program), so its time and the step's may be too low")

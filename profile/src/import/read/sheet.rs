@@ -1,6 +1,7 @@
 //! A table within a CSV file, which may have log lines above it and other tables below.
 
 use csv::{ReaderBuilder, StringRecord, Trim};
+use itertools::Itertools;
 
 use super::numbers;
 
@@ -24,14 +25,8 @@ pub(super) struct Row<'s> {
 
 /// Such as `totaltime`.
 pub(super) fn key(title: &str) -> String {
-    title
-        .split('(')
-        .next()
-        .unwrap_or(title)
-        .chars()
-        .filter(char::is_ascii_alphanumeric)
-        .collect::<String>()
-        .to_lowercase()
+    let before_unit = title.chars().take_while(|&c| c != '(');
+    before_unit.filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
 /// No cell of these files has a line break, and a stray quote in a log must not swallow the table.
@@ -63,24 +58,18 @@ impl Sheet {
     }
 
     /// One that was pasted without its header, and has `word` in a cell of its rows.
-    pub fn find_headless(text: &str, header: &[&str], word: &str) -> Result<Option<Self>, String> {
+    pub fn find_headless(text: &str, header: &str, word: &str) -> Result<Option<Self>, String> {
+        let header = cells(header, b',');
         let is_row = |cells: &StringRecord| {
             cells.len() >= header.len() && cells.iter().any(|cell| cell.eq_ignore_ascii_case(word))
         };
         let found = first_line(text, &word.to_lowercase(), is_row);
-        found.map(|(at, delimiter)| Self::below(text, &header.iter().collect(), at, delimiter)).transpose()
+        found.map(|(at, delimiter)| Self::below(text, &header, at, delimiter)).transpose()
     }
 
     fn below(text: &str, header: &StringRecord, first: usize, delimiter: u8) -> Result<Self, String> {
-        let used = |cells: &StringRecord| {
-            cells
-                .iter()
-                .enumerate()
-                .filter(|(_, cell)| !cell.is_empty())
-                .map(|(at, _)| at + 1)
-                .last()
-                .unwrap_or(0)
-        };
+        let used =
+            |cells: &StringRecord| cells.iter().positions(|it| !it.is_empty()).last().map_or(0, |at| at + 1);
         let (width, mut rows) = (used(header), Vec::new());
         let unended = (!text.ends_with('\n')).then(|| text.matches('\n').count());
         for (at, line) in text.lines().enumerate().skip(first) {
@@ -96,11 +85,8 @@ impl Sheet {
                 continue;
             } else if cells.len() < width || used(&cells) > width {
                 let cause = "is the file cut short, or has a number or a name lost its quotes?";
-                return Err(format!(
-                    "line {} has {} cells where the header has {width}: {cause}",
-                    at + 1,
-                    cells.len()
-                ));
+                let (line, count) = (at + 1, cells.len());
+                return Err(format!("line {line} has {count} cells where the header has {width}: {cause}"));
             }
             rows.push((at + 1, cells));
         }
@@ -158,13 +144,15 @@ impl<'s> Row<'s> {
         Ok(self.text(title).map(str::to_owned))
     }
 
+    fn plain(&self, title: &str, text: &str, mark: Option<char>) -> Result<String, String> {
+        numbers::plain(text, mark).and_then(numbers::written_out).map_err(|cause| self.fault(title, cause))
+    }
+
     pub fn whole(&self, title: &str) -> Result<Option<u64>, String> {
         let Some(text) = self.text(title) else { return Ok(None) };
         // No whole number has three decimals, so a mark before three digits groups them.
         let other_mark = if text.contains('.') { ',' } else { '.' };
-        let plain = numbers::plain(text, Some(other_mark))
-            .and_then(numbers::written_out)
-            .map_err(|cause| self.fault(title, cause))?;
+        let plain = self.plain(title, text, Some(other_mark))?;
         let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
         match whole.parse() {
             Ok(number) if fraction.bytes().all(|digit| digit == b'0') => Ok(Some(number)),
@@ -183,14 +171,10 @@ impl<'s> Row<'s> {
             "s" | "sec" => 1e9,
             _ => return Err(self.fault(title, &format!("is in `{unit}`, which is none of ns, us, ms and s"))),
         };
-        let plain = numbers::plain(text, self.sheet.decimal_mark)
-            .and_then(numbers::written_out)
-            .map_err(|cause| self.fault(title, cause))?;
-        let number = plain.parse::<f64>().ok().map(|number| number * factor);
-        number
-            .filter(|nanos| (0.0..1e18).contains(nanos))
-            .map(Some)
-            .ok_or_else(|| self.fault(title, "is no time"))
+        match self.plain(title, text, self.sheet.decimal_mark)?.parse::<f64>() {
+            Ok(number) if (0.0..1e18).contains(&(number * factor)) => Ok(Some(number * factor)),
+            _ => Err(self.fault(title, "is no time")),
+        }
     }
 
     /// From the columns `{stem}X`, `{stem}Y` and `{stem}Z`.

@@ -8,7 +8,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use crate::schema::launch::Work;
-use crate::xspace::{Event, GPU_PLANE, Plane, Space};
+use crate::xspace::{Event, GPU_PLANE, Line, Space};
 use crate::{MemoryCopy, Row, rounded};
 
 const STAMP_KERNEL: &str = "hloprof_stamp";
@@ -22,16 +22,6 @@ pub struct TracedStep {
 
 /// A decoded `xplane.pb`.
 pub struct Trace(Space);
-
-/// Each event with its line's id, by their start.
-fn events_of(plane: &Plane) -> Vec<(i64, &Event)> {
-    let mut all: Vec<_> =
-        plane.lines.iter().flat_map(|line| line.events.iter().map(move |event| (line, event))).collect();
-    all.sort_by_key(|(line, event)| {
-        i128::from(line.timestamp_ns) * 1000 + i128::from(event.offset_ps.unwrap_or(0))
-    });
-    all.into_iter().map(|(line, event)| (line.id, event)).collect()
-}
 
 impl Trace {
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
@@ -52,7 +42,10 @@ impl Trace {
         let is_own =
             |event: &Event| plane.shown(&event.stats, "hlo_module").is_some_and(|name| name == module);
         let is_stamp = |event: &Event| is_own(event) && plane.name_of(event) == STAMP_KERNEL;
-        let events = events_of(plane);
+        let mut events: Vec<_> = plane.events().collect();
+        events.sort_by_key(|(line, event)| {
+            i128::from(line.timestamp_ns) * 1000 + i128::from(event.offset_ps.unwrap_or(0))
+        });
         let stamps = events.iter().filter(|(_, event)| is_stamp(event)).count();
         if stamps != marks.len() || stamps == 0 {
             return Err(format!("the trace shows {stamps} stamps where {} ran", marks.len()));
@@ -60,7 +53,7 @@ impl Trace {
 
         let timings: FxHashMap<_, _> = map.ops.iter().map(|op| (op.name.as_str(), op.timing)).collect();
         let (mut step, mut cursor) = (TracedStep::default(), Cursor::default());
-        for (line, event) in events {
+        for (&Line { id: line, .. }, event) in events {
             if is_stamp(event) {
                 cursor.pass(&marks[cursor.stamps], line, &timings);
                 continue;
@@ -103,11 +96,7 @@ struct Cursor<'m> {
 impl<'m> Cursor<'m> {
     fn pass(&mut self, mark: &'m Mark, line: i64, timings: &FxHashMap<&str, Timing>) {
         (self.stamps, self.line) = (self.stamps + 1, line);
-        let (closes, opens) = match mark {
-            Mark::Between { closes, opens } => (closes.as_deref(), opens.as_deref()),
-            Mark::Baseline { opens } => (None, Some(&**opens)),
-            _ => (None, None),
-        };
+        let [closes, opens] = mark.closes_and_opens();
         match closes.and_then(|_| timings.get(self.open.pop()?)) {
             Some(Timing::AsyncStart) => self.async_in_flight += 1,
             Some(Timing::AsyncDone { .. }) => self.async_in_flight = self.async_in_flight.saturating_sub(1),

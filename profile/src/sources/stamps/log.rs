@@ -8,7 +8,7 @@ use super::pairing::{Pairing, Step};
 use crate::Calibration;
 use crate::schema::timeline::LastSteps;
 use crate::sources::Execution;
-use crate::tally::Tally;
+use crate::tally::{OpTally, Tally};
 
 /// Samples wait until they are this many, so that a short run is read with all its baselines known.
 const MOST_WAITING: usize = 1 << 17;
@@ -62,11 +62,9 @@ impl Steps {
         }
         if self.figures_to_keep > 0 {
             self.figures_to_keep = self.figures_to_keep.saturating_sub(1 + tally.ops.len());
-            let ops = tally
-                .ops
-                .iter()
-                .filter_map(|(&op, seen)| Some((op, seen.count(), seen.usual().0.time()?.median_nanos())));
-            self.kept.push(KeptStep { nanos, ops: ops.collect(), copies });
+            let figures =
+                |(&op, seen): (_, &OpTally)| Some((op, seen.count(), seen.usual().0.time()?.median_nanos()));
+            self.kept.push(KeptStep { nanos, ops: tally.ops.iter().filter_map(figures).collect(), copies });
         }
     }
 }

@@ -6,7 +6,7 @@ mod log;
 mod overheads;
 mod pairing;
 
-use hloprof_model::{CAPACITY, DeviceInfo, Mark, Op, Site, SiteMap};
+use hloprof_model::{CAPACITY, DeviceInfo, Mark, Op, SiteMap};
 
 pub(crate) use self::core_clock::CoreClock;
 pub use self::kernel_details::{Trace, TracedStep};
@@ -21,15 +21,7 @@ use crate::{
 
 /// The site map in the shim's terms.
 pub fn marks(map: &SiteMap) -> Vec<Mark> {
-    let name = |id| map.op(id).name.as_str().into();
-    let mark = |site: &Site| match *site {
-        Site::StepBegin => Mark::StepBegin,
-        Site::StepEnd => Mark::StepEnd,
-        Site::LateBaseline => Mark::LateBaseline,
-        Site::Baseline { opens } => Mark::Baseline { opens: name(opens) },
-        Site::Between { closes, opens } => Mark::Between { closes: closes.map(name), opens: opens.map(name) },
-    };
-    map.sites.iter().map(mark).collect()
+    map.sites.iter().map(|site| site.mark(|id| map.op(id).name.as_str().into())).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +95,7 @@ impl Profile {
         if let Some(warning) = core_clock.warning(&module.name, &run, device) {
             self.warn(warning);
         }
-        if !self.devices.iter().any(|known| known.device == name) {
+        if self.device(&name).is_none() {
             self.devices.push(DeviceProfile {
                 device: name,
                 model: device.model.clone(),
@@ -122,18 +114,15 @@ impl Profile {
                 known.runs.push(run);
                 known.mark_slowest_devices();
             }
-            None => {
-                let (name, hlo) = (module.name.clone(), module.hlo.clone());
-                self.modules.push(ModuleProfile {
-                    id: module.id,
-                    name,
-                    mode: module.mode,
-                    runs: vec![run],
-                    hlo,
-                    hlo_proto: module.hlo_proto.clone(),
-                    sources: module.sources.clone(),
-                });
-            }
+            None => self.modules.push(ModuleProfile {
+                id: module.id,
+                name: module.name.clone(),
+                mode: module.mode,
+                runs: vec![run],
+                hlo: module.hlo.clone(),
+                hlo_proto: module.hlo_proto.clone(),
+                sources: module.sources.clone(),
+            }),
         }
         self.sort_modules();
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hloprof_model::{DeviceInfo, Mark, Sample};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::Calibration;
@@ -43,9 +44,7 @@ fn of_one_graph(early: f64, late: f64) -> f64 {
 
 impl Baselines {
     pub fn observe(&mut self, samples: &[Sample], device: &DeviceInfo) {
-        for (Sample { reading: before, .. }, Sample { mark, reading }) in
-            samples.iter().zip(samples.iter().skip(1))
-        {
+        for (Sample { reading: before, .. }, Sample { mark, reading }) in samples.iter().tuple_windows() {
             match mark {
                 Mark::Baseline { opens } => self.last_opened = Some(opens.clone()),
                 Mark::LateBaseline => {}
@@ -68,21 +67,15 @@ impl Baselines {
         let in_graph = calibration.in_graph.map_or(outside_graph, |estimate| estimate.median_us * 1e3);
         // One that is slower than a launch outside a graph saw a stall, not a gap.
         let mut baselines = FxHashMap::<_, f64>::default();
-        for (op, nanos) in
-            typical(&self.in_graph).chain(typical(&self.late)).filter(|it| it.1 < outside_graph)
-        {
+        let in_graphs = typical(&self.in_graph).chain(typical(&self.late));
+        for (op, nanos) in in_graphs.filter(|it| it.1 < outside_graph) {
             baselines.entry(op).and_modify(|known| *known = of_one_graph(*known, nanos)).or_insert(nanos);
         }
         let shortest = calibration.shortest_us.map_or(in_graph, |us| us * 1e3).min(outside_graph);
         let shortest = baselines.values().copied().fold(shortest, f64::min);
         baselines.extend(typical(&self.host_ahead));
-        Overheads {
-            baselines,
-            in_graph,
-            outside_graph,
-            shortest,
-            timer_step: calibration.timer_step_us * 1e3,
-        }
+        let timer_step = calibration.timer_step_us * 1e3;
+        Overheads { baselines, in_graph, outside_graph, shortest, timer_step }
     }
 }
 

@@ -137,16 +137,13 @@ impl Pairing {
 impl Reader<'_> {
     /// `None` if the sample cannot follow the lane's last one.
     fn advance(&self, lane: &mut Lane, sample: &Sample) -> Option<()> {
-        let (closes, opens) = match &sample.mark {
-            Mark::Between { closes, opens } => (closes.as_deref(), opens.as_deref()),
-            Mark::Baseline { opens } => {
-                lane.baseline = self.overheads.baseline(opens);
-                (None, Some(&**opens))
-            }
-            Mark::LateBaseline => (None, None),
-            Mark::StepBegin | Mark::StepEnd => lane.open.is_empty().then_some((None, None))?,
+        match &sample.mark {
+            Mark::Baseline { opens } => lane.baseline = self.overheads.baseline(opens),
+            Mark::StepBegin | Mark::StepEnd if !lane.open.is_empty() => return None,
             Mark::Gap { .. } => return None,
-        };
+            _ => {}
+        }
+        let [closes, opens] = sample.mark.closes_and_opens();
         self.charge(lane, &sample.reading)?;
         if let Some(name) = closes {
             let frame = lane.open.pop().filter(|frame| self.map.op(frame.execution.op).name == name)?;

@@ -3,8 +3,7 @@
 //! The schedule is an automaton whose states are the places where something may launch. An event's op is
 //! known if every path that explains the trace passes through that op there.
 
-use std::rc::Rc;
-
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::{Event, Work};
@@ -99,15 +98,14 @@ impl Automaton<'_> {
                 whole.last.extend(part.last);
                 Ends { is_needed: whole.is_needed || part.is_needed, ..whole }
             }),
-            Order::OneOf(parts) => parts.iter().fold(
-                Ends { is_needed: !parts.is_empty(), ..Ends::default() },
-                |mut whole, part| {
-                    let part = self.add(part);
-                    whole.first.extend(part.first);
-                    whole.last.extend(part.last);
-                    Ends { is_needed: whole.is_needed && part.is_needed, ..whole }
-                },
-            ),
+            Order::OneOf(parts) => {
+                let parts = parts.iter().map(|part| self.add(part)).collect_vec();
+                Ends {
+                    first: parts.iter().flat_map(|part| &part.first).copied().collect(),
+                    last: parts.iter().flat_map(|part| &part.last).copied().collect(),
+                    is_needed: !parts.is_empty() && parts.iter().all(|part| part.is_needed),
+                }
+            }
             Order::Repeated(part) => {
                 let part = self.add(part);
                 self.link(&part.last, &part.first);
@@ -147,24 +145,18 @@ impl Automaton<'_> {
             (vec![Vec::new(); events.len()], Vec::<usize>::new(), Vec::new());
         let mut is_anchored = false;
         for (at, &event) in events.iter().enumerate() {
-            let named = event.labels.op.as_ref().and_then(|op| self.schedule.by_name.get(op)).copied();
+            let named = self.schedule.op_of(&event.labels);
             let key =
                 (event.work.name(), named, event.labels.op.as_deref().filter(|_| self.is_for_collectives));
-            let (fitting, is_named) =
-                &*Rc::clone(known.entry(key).or_insert_with(|| Rc::new(self.fitting(event, named))));
+            let (fitting, is_named) = &*known.entry(key).or_insert_with(|| self.fitting(event, named));
             if fitting.is_empty() {
                 continue;
             }
             let before: &[usize] = stretch.last().map_or(&[], |&last| &states[last]);
             // An op that the trace names may launch any number of times.
             let stays = before.iter().filter(|_| named.is_some());
-            let mut reached: Vec<_> = before
-                .iter()
-                .flat_map(|&state| &self.next[state])
-                .chain(stays)
-                .copied()
-                .filter(|state| fitting.contains(state))
-                .collect();
+            let next = before.iter().flat_map(|&state| &self.next[state]).chain(stays);
+            let mut reached = next.copied().filter(|state| fitting.contains(state)).collect_vec();
             if reached.is_empty() {
                 stretches.push((std::mem::take(&mut stretch), std::mem::take(&mut is_anchored)));
                 reached.extend(fitting);
@@ -179,16 +171,10 @@ impl Automaton<'_> {
         for (stretch, is_anchored) in &stretches {
             for pair in stretch.windows(2).rev() {
                 let later = states[pair[1]].clone();
-                let may_stay = events[pair[1]]
-                    .labels
-                    .op
-                    .as_ref()
-                    .is_some_and(|op| self.schedule.by_name.contains_key(op));
+                let may_stay = self.schedule.op_of(&events[pair[1]].labels).is_some();
                 let leads_on = |state: &usize| {
-                    self.next[*state]
-                        .iter()
-                        .chain(may_stay.then_some(state))
-                        .any(|next| later.binary_search(next).is_ok())
+                    let mut next = self.next[*state].iter().chain(may_stay.then_some(state));
+                    next.any(|next| later.binary_search(next).is_ok())
                 };
                 states[pair[0]].retain(leads_on);
             }
@@ -205,8 +191,7 @@ impl Automaton<'_> {
 /// `events` are those of one device, by their start. Also counts how often they left the schedule.
 pub(super) fn align(schedule: &Schedule, events: &[&Event]) -> (Vec<Candidates>, usize) {
     let is_collective = |event: &Event| {
-        let named =
-            event.labels.op.as_ref().and_then(|op| schedule.by_name.get(op)).map(|&op| &schedule.shows[op]);
+        let named = schedule.op_of(&event.labels).map(|op| &schedule.shows[op]);
         matches!(named, Some(Shows::Collective(_))) || is_collective_kernel(event.work.name())
     };
     let sharers = schedule.sharers(events.iter().map(|event| event.work.name()));
@@ -223,13 +208,9 @@ pub(super) fn align(schedule: &Schedule, events: &[&Event]) -> (Vec<Candidates>,
         };
         let step = automaton.add(&schedule.order);
         automaton.link(&step.last, &step.first);
-        let (positions, own): (Vec<_>, Vec<_>) = events
-            .iter()
-            .enumerate()
-            .filter(|(_, event)| is_collective(event) == is_for_collectives)
-            .map(|(at, &event)| (at, event))
-            .unzip();
-        let (found, more) = automaton.follow(&own);
+        let positions =
+            events.iter().positions(|event| is_collective(event) == is_for_collectives).collect_vec();
+        let (found, more) = automaton.follow(&positions.iter().map(|&at| events[at]).collect_vec());
         positions.into_iter().zip(found).for_each(|(at, found)| candidates[at] = found);
         detours += more;
     }

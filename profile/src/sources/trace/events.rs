@@ -20,11 +20,8 @@ impl Labels {
     pub fn of_range(range: &str) -> Self {
         let pairs = range.split_once('#').map_or("", |(_, pairs)| pairs.trim_end().trim_end_matches('#'));
         let value = |key: &str| {
-            pairs
-                .rsplit(',')
-                .find_map(|pair| pair.strip_prefix(key))
-                .filter(|it| !it.is_empty())
-                .map(str::to_owned)
+            let value = pairs.rsplit(',').find_map(|pair| pair.strip_prefix(key))?;
+            (!value.is_empty()).then(|| value.to_owned())
         };
         let scope =
             pairs.strip_prefix("name=").and_then(|rest| rest.split_once(",hlo_op=")).map(|(scope, _)| scope);
@@ -34,6 +31,11 @@ impl Labels {
             op: value("hlo_op="),
             scope: scope.filter(|scope| !scope.is_empty()).map(str::to_owned),
         }
+    }
+
+    /// `op`, unless that only runs other ops.
+    pub fn leaf_op(&self) -> Option<&str> {
+        self.op.as_deref().filter(|op| !is_container(op))
     }
 }
 
@@ -69,7 +71,7 @@ pub(crate) struct Summary {
 pub(crate) struct TraceData {
     pub events: Vec<Event>,
     pub summaries: Vec<Summary>,
-    pub devices: Vec<DeviceProfile>,
+    pub devices: BTreeMap<String, DeviceProfile>,
     /// By program id.
     pub protos: BTreeMap<u64, HloProto>,
     pub warnings: Vec<String>,
@@ -78,15 +80,11 @@ pub(crate) struct TraceData {
 impl TraceData {
     /// Gives the device's entry, which it adds if it is new.
     pub fn device(&mut self, name: &str) -> &mut DeviceProfile {
-        let at = self.devices.iter().position(|known| known.device == name).unwrap_or_else(|| {
-            self.devices.push(DeviceProfile {
-                device: name.to_owned(),
-                model: "unnamed GPU".to_owned(),
-                ..DeviceProfile::default()
-            });
-            self.devices.len() - 1
-        });
-        &mut self.devices[at]
+        self.devices.entry(name.to_owned()).or_insert_with(|| DeviceProfile {
+            device: name.to_owned(),
+            model: "unnamed GPU".to_owned(),
+            ..DeviceProfile::default()
+        })
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::align::{Candidates, align};
-use super::events::{Event, Labels, Work, is_container};
+use super::events::{Event, Work};
 use super::owners::Owner;
 use super::schedule::{Schedule, Shows};
 use super::{TracedRun, steps};
@@ -38,22 +39,18 @@ impl Launches<'_> {
 
 /// The trace's own word holds over the schedule's.
 fn owner(event: &Event, places: &[usize], schedule: Option<&Schedule>) -> Owner {
-    let named = event.labels.op.as_ref().filter(|op| !is_container(op));
+    let named = event.labels.leaf_op();
+    let kernel = |ops| Owner::Kernel(event.work.name().to_owned(), ops);
     let Some(schedule) = schedule else {
-        return named.map_or_else(
-            || Owner::Kernel(event.work.name().to_owned(), Vec::new()),
-            |name| Owner::Named(name.clone()),
-        );
+        return named.map_or_else(|| kernel(Vec::new()), |name| Owner::Named(name.to_owned()));
     };
-    let mut ops: Vec<_> = places.iter().map(|&place| schedule.places[place].op).collect();
-    ops.sort_unstable();
-    ops.dedup();
+    let ops = places.iter().map(|&place| schedule.places[place].op).sorted_unstable().dedup().collect_vec();
     match (named.map(|name| schedule.by_name.get(name).ok_or(name)), &ops[..]) {
         (Some(Ok(&op)), _) if schedule.shows[op] != Shows::Control => Owner::Op(op),
         (Some(Err(_)), &[op]) if schedule.hides_a_name(op) => Owner::Op(op),
-        (Some(Err(name)), _) => Owner::Named(name.clone()),
+        (Some(Err(name)), _) => Owner::Named(name.to_owned()),
         (_, &[op]) => Owner::Op(op),
-        _ => Owner::Kernel(event.work.name().to_owned(), ops),
+        _ => kernel(ops),
     }
 }
 
@@ -66,17 +63,13 @@ fn grouped<'e>(
     // The last execution apart from collectives, whose kernels run beside the others.
     let mut in_line = None;
     for (&event, places) in events.iter().zip(candidates) {
-        let (owner, place) = (
-            owner(event, places, schedule),
-            schedule.zip(places.first()).map(|(schedule, &at)| &schedule.places[at]),
-        );
+        let owner = owner(event, places, schedule);
+        let place = schedule.zip(places.first()).map(|(schedule, &at)| &schedule.places[at]);
         let shows =
             if let Owner::Op(op) = owner { schedule.map(|schedule| &schedule.shows[op]) } else { None };
         let goes_on = |&at: &usize| {
             let first = all[at].events[0];
-            let is_named = event.call.is_some()
-                && event.labels.op.as_deref().is_some_and(|op| !is_container(op))
-                && !matches!(owner, Owner::Kernel(..));
+            let is_named = event.call.is_some() && event.labels.leaf_op().is_some() && !owner.is_kernel();
             let has_several =
                 matches!(shows, Some(Shows::Library { .. } | Shows::Generated { has_several: true, .. }));
             let starts_again =
@@ -118,10 +111,10 @@ impl TracedRun<'_> {
         let mut last = BTreeMap::new();
         last.extend(kept.iter().map(|launches| (&launches.owner, launches)));
         for (owner, Launches { events, .. }) in last {
-            let (details, Labels { op, scope, .. }) = (self.owners.entry(owner), &events[0].labels);
+            let (details, labels) = (self.owners.entry(owner), &events[0].labels);
             details.launches.extend(events.iter().map(|event| event.work.clone()));
-            if op.as_deref().is_some_and(|op| !is_container(op)) {
-                (details.spelling, details.scope) = (op.clone(), scope.clone());
+            if labels.leaf_op().is_some() {
+                (details.spelling, details.scope) = (labels.op.clone(), labels.scope.clone());
             }
         }
 

@@ -14,7 +14,7 @@ const KERNEL_NOTE: &str = "a kernel or a copy whose op is not known";
 const SIZES_NOTE: &str = "its kernels or grids differ between runs, so the time is a mean of their medians";
 const NAMES_IN_A_NOTE: usize = 4;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Owner {
     /// A position in the schedule's ops.
     Op(usize),
@@ -79,19 +79,8 @@ impl<'s> Owners<'s> {
     pub fn entry(&mut self, owner: &Owner) -> &mut Details {
         let mut make_up = |name: &str, opcode: Option<String>| {
             let mut numbered = (1..).map(|n| if n == 1 { name.to_owned() } else { format!("{name} #{n}") });
-            self.ops.push(Op {
-                name: numbered.find(|name| self.names.insert(name.clone())).unwrap_or_default(),
-                alias: None,
-                opcode: opcode.unwrap_or_default(),
-                shape: String::new(),
-                fusion: None,
-                parent: None,
-                scope: None,
-                source: None,
-                timing: Timing::Kernel,
-                work: None,
-                note: None,
-            });
+            let name = numbered.find(|name| self.names.insert(name.clone())).unwrap_or_default();
+            self.ops.push(Op { name, opcode: opcode.unwrap_or_default(), ..Op::default() });
             self.ops.len() - 1
         };
         self.seen.entry(owner.clone()).or_insert_with(|| {

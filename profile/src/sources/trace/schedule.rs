@@ -3,7 +3,11 @@
 use hlo_parser::{Computation, Instruction, Module, OpClass};
 use hloprof_instrument::{Options, stamp};
 use hloprof_model::{Op, Timing};
+use indexmap::IndexSet;
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::events::Labels;
 
 const MOST_PLACES: usize = 1_000_000;
 const DEEPEST: usize = 100;
@@ -63,7 +67,7 @@ pub struct Schedule {
     pub(super) places: Vec<Place>,
     pub(super) order: Order,
     /// By name and by alias.
-    pub(crate) by_name: FxHashMap<String, usize>,
+    pub(super) by_name: FxHashMap<String, usize>,
     /// By the name that its kernel would have.
     by_kernel: FxHashMap<String, usize>,
 }
@@ -84,7 +88,7 @@ fn only_moves(op: Instruction) -> bool {
         || (!op.is_root() && op.shape().and_then(|shape| shape.element_count()) == Some(1))
 }
 
-fn shows(op: Instruction, likenesses: &mut FxHashMap<String, usize>) -> Shows {
+fn shows(op: Instruction, likenesses: &mut IndexSet<String>) -> Shows {
     let wrapped = op.callees().next().filter(|_| op.opcode() == "async-start").map_or(op, Computation::root);
     let body = || wrapped.fused_computation().into_iter().flat_map(Computation::instructions);
     if let Some(kind) = collective(wrapped.opcode()) {
@@ -101,16 +105,12 @@ fn shows(op: Instruction, likenesses: &mut FxHashMap<String, usize>) -> Shows {
             }
         }
         _ => {
-            let mut parts: Vec<_> = [wrapped]
-                .into_iter()
-                .chain(body())
-                .map(|it| [it.opcode(), it.shape_text().unwrap_or_default()])
-                .collect();
-            parts.sort_unstable();
-            let next = likenesses.len();
+            let all = || [wrapped].into_iter().chain(body());
+            let parts =
+                all().map(|it| [it.opcode(), it.shape_text().unwrap_or_default()]).sorted().collect_vec();
             Shows::Generated {
-                likeness: *likenesses.entry(parts.concat().concat()).or_insert(next),
-                may_be_copy: [wrapped].into_iter().chain(body()).all(only_moves),
+                likeness: likenesses.insert_full(parts.concat().concat()).0,
+                may_be_copy: all().all(only_moves),
                 has_several: parts.iter().any(|[opcode, _]| ["sort", "scatter"].contains(opcode)),
             }
         }
@@ -127,10 +127,8 @@ impl Schedule {
         let by_name: FxHashMap<_, _> =
             names.chain(top_level().filter_map(|(at, op)| Some((op.alias.clone()?, at)))).collect();
         // A fusion around a sort names its kernels after the sort.
-        let sorts = ops
-            .iter()
-            .filter(|op| op.opcode == "sort")
-            .filter_map(|op| Some((kernel_name(&op.name), op.fusion?.index())));
+        let sorts = ops.iter().filter(|op| op.opcode == "sort");
+        let sorts = sorts.filter_map(|op| Some((kernel_name(&op.name), op.fusion?.index())));
         let mut schedule = Self {
             name: module.name().to_owned(),
             hlo: module.short_text(),
@@ -141,7 +139,7 @@ impl Schedule {
             by_name,
             ops,
         };
-        schedule.order = schedule.walk(module.entry(), 0, &mut FxHashMap::default())?;
+        schedule.order = schedule.walk(module.entry(), 0, &mut IndexSet::new())?;
         Ok(schedule)
     }
 
@@ -149,7 +147,7 @@ impl Schedule {
         &mut self,
         computation: Computation,
         depth: usize,
-        likenesses: &mut FxHashMap<String, usize>,
+        likenesses: &mut IndexSet<String>,
     ) -> Result<Order, String> {
         if depth > DEEPEST || self.places.len() > MOST_PLACES {
             return Err(format!("its calls nest deeper than {DEEPEST}, or run over {MOST_PLACES} ops"));
@@ -164,39 +162,36 @@ impl Schedule {
                 Order::At(schedule.places.len() - 1)
             };
             let callee = |key| {
-                op.attribute(key)
-                    .and_then(|name| op.callees().find(|it| it.name() == name.trim_start_matches('%')))
+                let name = op.attribute(key)?.trim_start_matches('%');
+                op.callees().find(|it| it.name() == name)
             };
             if let ("while", Some(condition), Some(body)) = (op.opcode(), callee("condition"), callee("body"))
             {
                 // With a known number of trips, XLA runs no condition.
                 let mut test = |schedule: &mut Self| -> Result<_, String> {
                     let condition = schedule.walk(condition, depth + 1, likenesses)?;
-                    Ok(Order::InTurn(vec![
-                        Order::OneOf(vec![condition, Order::InTurn(Vec::new())]),
-                        place(schedule),
-                    ]))
+                    let optional = Order::OneOf(vec![condition, Order::InTurn(Vec::new())]);
+                    Ok(Order::InTurn(vec![optional, place(schedule)]))
                 };
                 let (first, again) = (test(self)?, test(self)?);
-                steps.extend([
-                    first,
-                    Order::Repeated(Box::new(Order::InTurn(vec![
-                        self.walk(body, depth + 1, likenesses)?,
-                        again,
-                    ]))),
-                ]);
+                let trip = Order::InTurn(vec![self.walk(body, depth + 1, likenesses)?, again]);
+                steps.extend([first, Order::Repeated(Box::new(trip))]);
             } else if op.class() == OpClass::ControlFlow {
                 steps.extend((op.opcode() != "call").then(|| place(self)));
                 // A command buffer of an older XLA is a call, whose ops run as the caller's do.
                 let inner = depth + usize::from(op.opcode() != "call" || depth > 0);
-                steps.push(Order::OneOf(
-                    op.callees().map(|body| self.walk(body, inner, likenesses)).collect::<Result<_, _>>()?,
-                ));
+                let bodies = op.callees().map(|body| self.walk(body, inner, likenesses));
+                steps.push(Order::OneOf(bodies.try_collect()?));
             } else {
                 steps.push(place(self));
             }
         }
         Ok(Order::InTurn(steps))
+    }
+
+    /// The op that the trace names.
+    pub(crate) fn op_of(&self, labels: &Labels) -> Option<usize> {
+        self.by_name.get(labels.op.as_ref()?).copied()
     }
 
     /// Whether a trace may call the op by a name that is not in the text.
@@ -219,19 +214,13 @@ impl Schedule {
     /// For each op that names one of `kernels`: the ops that may run it. Those are itself, and the
     /// identical ones that have no kernel of their own.
     pub(super) fn sharers<'k>(&self, kernels: impl Iterator<Item = &'k str>) -> FxHashMap<usize, Vec<usize>> {
-        let namesakes: FxHashSet<_> = kernels
-            .collect::<FxHashSet<_>>()
-            .into_iter()
-            .filter_map(|kernel| self.namesake(kernel))
-            .collect();
+        let namesakes: FxHashSet<_> = kernels.unique().filter_map(|kernel| self.namesake(kernel)).collect();
         let likeness = |at: usize| match self.shows[at] {
             Shows::Generated { likeness, .. } => Some(likeness),
             _ => None,
         };
-        let mut borrowers = FxHashMap::<_, Vec<usize>>::default();
-        (0..self.ops.len())
-            .filter(|at| !namesakes.contains(at))
-            .for_each(|at| borrowers.entry(likeness(at)).or_default().push(at));
+        let borrowers =
+            (0..self.ops.len()).filter(|at| !namesakes.contains(at)).into_group_map_by(|&at| likeness(at));
         let of = |at| {
             [at].into_iter().chain(borrowers.get(&likeness(at)).into_iter().flatten().copied()).collect()
         };

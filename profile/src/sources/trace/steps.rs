@@ -1,7 +1,9 @@
 //! Where a trace's steps begin, and which of them it holds whole.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
+
+use itertools::Itertools;
 
 use super::executions::Launches;
 use super::owners::Owner;
@@ -20,8 +22,7 @@ pub(super) fn anchor(all: &[Launches], schedule: Option<&Schedule>) -> Option<us
         let in_entry = all.iter().enumerate().filter(|(_, it)| it.is_in_entry);
         in_entry.min_by_key(|(_, it)| place_in_line(it, schedule).unwrap_or(usize::MAX))
     } else {
-        let mut counts = BTreeMap::<_, usize>::new();
-        all.iter().for_each(|it| *counts.entry(&it.owner).or_default() += 1);
+        let counts = all.iter().counts_by(|it| &it.owner);
         let is_xlas =
             |it: &Launches| it.events[0].labels.module.is_some() || matches!(it.owner, Owner::Named(_));
         all.iter().enumerate().filter(|(_, it)| is_xlas(it)).min_by_key(|(_, it)| counts[&it.owner])
@@ -31,13 +32,10 @@ pub(super) fn anchor(all: &[Launches], schedule: Option<&Schedule>) -> Option<us
 
 /// Whether they reach from the first to the last of the entry's ops that must launch a kernel.
 fn spans_entry(executions: &[Launches], schedule: &Schedule) -> bool {
-    let mut needed = (0..schedule.places.len()).filter(|&at| {
-        let place = &schedule.places[at];
+    let mut needed = schedule.places.iter().positions(|place| {
+        let shows = &schedule.shows[place.op];
         place.is_in_entry
-            && matches!(
-                schedule.shows[place.op],
-                Shows::Generated { may_be_copy: false, .. } | Shows::Library { always: true }
-            )
+            && matches!(shows, Shows::Generated { may_be_copy: false, .. } | Shows::Library { always: true })
     });
     let seen = || executions.iter().flat_map(|it| it.places);
     needed.next().is_none_or(|first| seen().any(|&at| at <= first))

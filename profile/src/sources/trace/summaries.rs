@@ -20,10 +20,9 @@ struct Part<'s> {
 }
 
 fn parts<'s>(summaries: &[&'s Summary], schedule: Option<&Schedule>) -> Vec<Part<'s>> {
-    let mut sharers = schedule
-        .map(|schedule| schedule.sharers(summaries.iter().map(|summary| summary.kernel.as_str())))
-        .unwrap_or_default();
-    let op_named = |summary: &Summary| schedule?.by_name.get(summary.labels.op.as_ref()?).copied();
+    let kernels = summaries.iter().map(|summary| summary.kernel.as_str());
+    let mut sharers = schedule.map(|schedule| schedule.sharers(kernels)).unwrap_or_default();
+    let op_named = |summary: &Summary| schedule?.op_of(&summary.labels);
     let named: Vec<_> = summaries.iter().filter_map(|summary| op_named(summary)).collect();
     sharers.values_mut().for_each(|ops| ops.retain(|op| !named.contains(op)));
 
@@ -38,8 +37,7 @@ fn parts<'s>(summaries: &[&'s Summary], schedule: Option<&Schedule>) -> Vec<Part
             }
             (None, Some(schedule)) if spelling.is_none() => schedule
                 .namesake(&summary.kernel)
-                .and_then(|op| sharers.get(&op))
-                .cloned()
+                .and_then(|op| sharers.get(&op).cloned())
                 .unwrap_or_default(),
             _ => Vec::new(),
         };
@@ -58,15 +56,10 @@ fn parts<'s>(summaries: &[&'s Summary], schedule: Option<&Schedule>) -> Vec<Part
             (_, Some(name), _) => parts.push(whole(Owner::Named(name.to_owned()))),
             (_, _, Some(schedule)) => {
                 let (names, count) = (listed(schedule, &ops), summary.count / ops.len() as u64);
-                let note = || {
-                    Some(format!("ambiguous: {names} share one kernel, and this is the median of them all"))
-                };
-                parts.extend(ops.iter().map(|&op| Part {
-                    count,
-                    launches: 1.0,
-                    note: note(),
-                    ..whole(Owner::Op(op))
-                }));
+                let note =
+                    Some(format!("ambiguous: {names} share one kernel, and this is the median of them all"));
+                let part = |op| Part { count, launches: 1.0, note: note.clone(), ..whole(Owner::Op(op)) };
+                parts.extend(ops.into_iter().map(part));
             }
             _ => parts.push(whole(Owner::Kernel(summary.kernel.clone(), ops))),
         }
@@ -87,17 +80,9 @@ impl TracedRun<'_> {
             let error_us =
                 deviation_ns.map(|nanos| MEDIAN_ERRORS * nanos / (summary.count as f64).sqrt() / 1e3);
             let details = self.owners.entry(&owner);
-            self.tally.add_summary(
-                details.op,
-                count,
-                launches,
-                Estimate { median_us: nanos / 1e3, error_us },
-            );
-            details.launches.push(Work::Kernel(KernelLaunch::parse(
-                &summary.kernel,
-                rounded(nanos / 1e3),
-                "",
-            )));
+            let median_us = nanos / 1e3;
+            self.tally.add_summary(details.op, count, launches, Estimate { median_us, error_us });
+            details.launches.push(Work::Kernel(KernelLaunch::parse(&summary.kernel, rounded(median_us), "")));
             (details.spelling, details.scope) = (summary.labels.op.clone(), summary.labels.scope.clone());
             let of_time = summary.note.or(is_mean.then_some(MEAN_NOTE));
             details.notes.extend(note.into_iter().chain(of_time.map(str::to_owned)));
