@@ -47,19 +47,19 @@ def test_a_training_step_is_unchanged():
 
 @on_cpu
 @pytest.mark.parametrize("ops", [None, ["tan.*", "neg.*"]])
-def test_a_dear_op_gets_the_time_and_its_neighbours_do_not(ops):
+def test_an_expensive_op_gets_the_time_and_its_neighbours_do_not(ops):
     def chain(x, y):
         before = jnp.sort(x[:8])
-        dear = jnp.tan(jnp.tile(x, 64) * before[0] * 1e9)
-        return dear, jnp.sort(dear[:8]), -y  # Nothing orders the last op against the dear one.
+        slow = jnp.tan(jnp.tile(x, 64) * before[0] * 1e9)
+        return slow, jnp.sort(slow[:8]), -y  # Nothing orders the last op against the slow one.
 
     _, profile = hloprof.measure(chain, "stamp", ops)(X, X)
-    dear, *neighbours = kernels(profile)
-    assert dear["shape"].startswith(f"f32[{64 * X.size}]")
-    assert only(profile.rows(), opcode="tan", fusion=dear["name"])
-    assert dear["share"] > 0.8
+    slow, *neighbours = kernels(profile)
+    assert slow["shape"].startswith(f"f32[{64 * X.size}]")
+    assert only(profile.rows(), opcode="tan", fusion=slow["name"])
+    assert slow["share"] > 0.8
     assert len(neighbours) >= (1 if ops else 3)
-    assert all(row["time_us"] < dear["time_us"] / 20 for row in neighbours)
+    assert all(row["time_us"] < slow["time_us"] / 20 for row in neighbours)
 
 
 @on_cpu

@@ -147,5 +147,6 @@ def test_a_programs_text_stays_text_in_the_page_and_in_a_notebook(opened, cli, t
 
 
 def test_an_empty_profile_says_why(opened):
-    page = opened(hloprof.Profile._empty("no program ran"))
-    expect(page.locator("#warnings")).to_have_text("Warning: no program ran")
+    with hloprof.trace() as empty:
+        pass
+    expect(opened(empty).locator("#warnings")).to_contain_text("no JAX program ran in the block")

@@ -54,10 +54,10 @@ def test_xprof_lists_fused_ops_and_counts_no_time_twice(name, tmp_path):
     for row in rows:
         by_kernel[row["fusion"] or row["name"]] += listed.get(row["name"], {}).get("total_time", 0)
     assert all(by_kernel[op] == pytest.approx(totals[op]) for op in set(totals) - loops)
-    dearest = max(fused, key=lambda row: row["self_us"])
-    assert listed[dearest["name"]]["avg_time"] == pytest.approx(dearest["self_us"], rel=0.05)
-    per_step = dearest["count"] / profile.steps()[0]["count"]
-    assert listed[dearest["name"]]["occurrences"] == steps * per_step
+    slowest = max(fused, key=lambda row: row["self_us"])
+    assert listed[slowest["name"]]["avg_time"] == pytest.approx(slowest["self_us"], rel=0.05)
+    per_step = slowest["count"] / profile.steps()[0]["count"]
+    assert listed[slowest["name"]]["occurrences"] == steps * per_step
 
 
 def test_xprof_gets_a_split_fusion_as_its_pieces_only(tmp_path):
@@ -139,7 +139,9 @@ def test_pandas_gets_figures_as_numbers():
     assert list(frame.columns) == list(profile.rows()[0]) and len(frame) == len(profile.rows())
     assert frame.time_us.sum() == pytest.approx(profile.to_pandas(by="source").time_us.sum(), 1e-4)
     assert frame.alone_us.isna().all() and pandas.api.types.is_float_dtype(frame.alone_us)
-    assert "self_us" in hloprof.Profile._empty("nothing ran").to_pandas()
+    with hloprof.trace() as empty:
+        pass
+    assert "self_us" in empty.to_pandas()
 
 
 def test_wrong_options_are_named():

@@ -30,12 +30,12 @@ def test_results_are_within_rounding(name):
 
 
 @pytest.mark.timed
-def test_the_dear_fused_op_is_the_dearest_alone_and_its_fusion_keeps_a_time():
+def test_the_expensive_fused_op_is_the_slowest_alone_and_its_fusion_keeps_a_time():
     function, arguments = WORKLOADS["planted"]()
     _, profile = split(function, *(argument[:512] for argument in arguments))
-    fusion, dearest, *_ = profile.rows()
-    assert (dearest["opcode"], dearest["fusion"]) == ("tan", fusion["name"])
-    assert (dearest["time_us"], dearest["share"]) == (None, None)
+    fusion, slowest, *_ = profile.rows()
+    assert (slowest["opcode"], slowest["fusion"]) == ("tan", fusion["name"])
+    assert (slowest["time_us"], slowest["share"]) == (None, None)
     assert fusion["time_us"] > 0
 
 

@@ -1,4 +1,4 @@
-//! Parses, stamps and prints a file, and prints the seconds that it took, for `scripts/benchmark.py`.
+//! Parses, stamps and prints a file, and prints the seconds that it took, for `test_rewriter_speed.py`.
 //!
 //! Arguments: the file, how many calls to make (the last is reported), and optionally `describe`.
 

@@ -23,19 +23,19 @@ class Installation:
     require_jax = staticmethod(require_jax)
 
     def packages(self) -> list[tuple[str, str]]:
-        return [(it.name or "", it.version or "") for it in importlib.metadata.distributions()][
-            ::-1
-        ]
+        found = reversed(list(importlib.metadata.distributions()))
+        return [(it.name or "", it.version or "") for it in found]
 
     def start(self) -> tuple[str, str, list[Any]]:
         import jax
 
-        from hloprof._hook import clock_of
+        from hloprof import _hook
         from hloprof._jax_private.compiling import platform_of
 
         self._devices = {device.id: device for device in jax.local_devices()}
-        client, devices = jax.local_devices()[0].client, self._devices.items()
-        return platform_of(client), client.platform_version, [(n, clock_of(d)) for n, d in devices]
+        clocks = [(number, _hook.clock_of(device)) for number, device in self._devices.items()]
+        client = jax.local_devices()[0].client
+        return platform_of(client), client.platform_version, clocks
 
     def run_plain(self, device_id: int, sizes: list[int]) -> None:
         import jax
@@ -53,8 +53,7 @@ class Installation:
     def measure(self, mode: str, iterations: int, rounding: float) -> tuple[_native.Profile, bool]:
         import numpy as np
 
-        results, profile = measure(self._program, mode, None, iterations, warmup=2)(
-            *self._arguments
-        )
+        measured = measure(self._program, mode, None, iterations, warmup=2)
+        results, profile = measured(*self._arguments)
         pairs = zip(results, self._expected, strict=True)
         return profile, all(np.allclose(*pair, rtol=rounding, atol=0) for pair in pairs)

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    if re.search(r"hloprof\._|hloprof import _", inspect.getsource(item.function)):
+    if re.search(r"hloprof(\.\w+)*\._[a-z]|hloprof import _", inspect.getsource(item.function)):
         pytest.skip("it uses a private name")
     try:
         return (yield)
