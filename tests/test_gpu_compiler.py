@@ -45,7 +45,7 @@ def test_each_rewrite_compiles(cli, compile_for_h100, dump, mode):
 
 def test_an_ill_formed_module_is_rejected(compile_for_h100):
     text = (DUMPS / "planted.hlo").read_text()
-    with pytest.raises(Exception, match="abs"):
+    with pytest.raises(Exception, match=r"f32\[4096,7\]"):
         compile_for_h100(text.replace("%abs.1.1 = f32[4096,4096]", "%abs.1.1 = f32[4096,7]"))
 
 

@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -171,6 +172,20 @@ def test_a_signal_ends_the_job_as_it_would_and_the_profile_is_saved(
     job = start(JOB + ending)
     send_when_ready(job, number)
     assert (job.wait(100), counts(tmp_path / "p")) == (-number, ALL_CALLS)
+
+
+def test_process_1_of_a_container_outlives_sigterm_as_it_would(tmp_path, environment):
+    alone = ["unshare", "--user", "--pid", "--fork"]
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("this machine gives no process a namespace of its own")
+    script = (
+        "import jax, os, time; jax.jit(lambda x: x * x + 1)(2.0).block_until_ready();"
+        "os.kill(os.getpid(), 15); time.sleep(1); print('alive')"
+    )
+    env = environment | {"HLOPROF": "stamp", "HLOPROF_OPTIONS": f"-o {tmp_path / 'p'}"}
+    ran = subprocess.run([*alone, sys.executable, "-c", script], env=env, capture_output=True)
+    assert (ran.returncode, ran.stdout) == (0, b"alive\n")
+    assert hloprof.load(tmp_path / "p").rows()
 
 
 @pytest.mark.parametrize(

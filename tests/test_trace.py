@@ -1,4 +1,6 @@
 import gc
+import itertools
+import signal
 import threading
 import weakref
 from functools import partial
@@ -10,7 +12,7 @@ import pytest
 from jax.experimental import serialize_executable
 
 import hloprof
-from hloprof import _hook, _recording
+from hloprof import _hook, _host, _recording
 from hloprof._jax_private import launching, sources
 
 X = np.linspace(-1, 1, 4096, dtype=np.float32)
@@ -431,3 +433,25 @@ def test_calls_under_mosaics_profiler_run_plain(python):
         print(profile.steps()[0]["count"], *profile.warnings)
     """)
     assert ran.stdout.startswith("2 some calls ran plain"), ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("during", "is_at_the_end"),
+    [*itertools.product(["compile", "wait"], [False, True]), ("keeps_donation", False)],
+)
+@pytest.mark.parametrize("raised", [TimeoutError, RuntimeError, SystemExit])
+def test_what_a_signal_handler_raises_reaches_the_job(during, raised, is_at_the_end, monkeypatch):
+    def handler(*_):
+        raise raised
+
+    def send():
+        monkeypatch.setattr(_host.Host, during, lambda *_: signal.raise_signal(signal.SIGUSR1))
+
+    earlier, step = signal.signal(signal.SIGUSR1, handler), named("step")
+    try:
+        with pytest.raises(raised), hloprof.trace():
+            # At the end, the probes of a program that ran once are compiled and run.
+            step(X) if is_at_the_end else send()
+            send() if is_at_the_end else step(X)
+    finally:
+        signal.signal(signal.SIGUSR1, earlier)

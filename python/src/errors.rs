@@ -42,13 +42,21 @@ fn kind_of(py: Python<'_>, raised: &PyErr, cause: &str) -> ErrorKind {
         || raised.is_instance_of::<PyValueError>(py)
         || raised.is_instance_of::<PyTypeError>(py)
         || raised.is_instance_of::<PyAssertionError>(py);
-    if !raised.is_instance_of::<PyException>(py) {
+    if !raised.is_instance_of::<PyException>(py) || is_from_a_handler(py, raised).unwrap_or(false) {
         ErrorKind::Interrupt
-    } else if !is_of_a_launch || cause.to_lowercase().contains("callback") {
+    } else if !is_of_a_launch {
         ErrorKind::Other
+    } else if cause.to_lowercase().contains("callback") {
+        ErrorKind::Callback
     } else if cause.contains("RESOURCE_EXHAUSTED") {
         ErrorKind::OutOfMemory
     } else {
         ErrorKind::Runtime
     }
+}
+
+/// A signal handler, such as a timeout's, runs in the middle of whatever Python is doing.
+fn is_from_a_handler(py: Python<'_>, raised: &PyErr) -> PyResult<bool> {
+    let ask = py.import("hloprof._signals")?.getattr("passes_through_a_handler")?;
+    ask.call1((raised.traceback(py),))?.extract()
 }

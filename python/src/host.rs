@@ -1,11 +1,12 @@
 //! [`Host`] for JAX. Each method calls its namesake in Python: see `hloprof/_host.py`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hloprof_session::child::Channel;
 use hloprof_session::{
-    Call, Carrier, Host, Memory, ProgramInfo, Progress, Result, Signature, Values, replay,
+    Call, Carrier, Error, ErrorKind, Host, Memory, ProgramInfo, Progress, Result, Signature, Values, replay,
 };
 use pyo3::call::PyCallArgs;
 use pyo3::conversion::FromPyObjectOwned;
@@ -121,8 +122,12 @@ impl Host for Jax {
         module.call("contents", ())
     }
 
-    fn keeps_donation(&self) -> bool {
-        self.host.call("keeps_donation", ()).unwrap_or(false)
+    fn wrapped_ops(&self, module: &Object) -> Result<HashMap<String, String>> {
+        module.call("wrapped_ops", ())
+    }
+
+    fn keeps_donation(&self) -> Result<bool> {
+        self.host.call("keeps_donation", ())
     }
 
     fn without_donation(&self, module: &Object) -> Result<Object> {
@@ -158,15 +163,20 @@ impl Host for Jax {
     }
 
     fn wait(&self, results: &Object, patience: Option<Duration>) -> Result<bool> {
-        self.host.call("wait", (results, patience.as_ref().map(Duration::as_secs_f64)))
+        let mut outcome = self.host.call("wait", (results, patience.as_ref().map(Duration::as_secs_f64)));
+        // A failed step is of another kind, so this one was thrown at the waiting thread.
+        if let Err(Error { kind: kind @ ErrorKind::Other, .. }) = &mut outcome {
+            *kind = ErrorKind::Interrupt;
+        }
+        outcome
     }
 
     fn wait_for_builds(&self) -> Result<()> {
         self.host.run("wait_for_builds", ())
     }
 
-    fn has_pending_steps(&self) -> bool {
-        self.host.call("has_pending_steps", ()).unwrap_or(true)
+    fn has_pending_steps(&self) -> Result<bool> {
+        self.host.call("has_pending_steps", ())
     }
 
     fn wait_for_arrays(&self) -> Result<()> {

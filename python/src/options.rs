@@ -25,7 +25,7 @@ pub fn count(name: &str, value: Any<'_, '_>, least: usize) -> PyResult<usize> {
 /// From none, one or several globs.
 pub fn patterns(value: Any<'_, '_>) -> PyResult<Selection> {
     let all: PyResult<Vec<String>> = match value {
-        _ if value.is_none() => Ok(Vec::new()),
+        _ if !value.is_truthy()? && !value.is_instance_of::<PyString>() => Ok(Vec::new()),
         _ if value.is_instance_of::<PyString>() => value.extract().map(|one| vec![one]),
         _ => value.try_iter()?.map(|pattern| pattern?.extract()).collect(),
     };

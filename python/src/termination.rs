@@ -15,7 +15,7 @@ use std::{mem, ptr, thread};
 
 use hloprof_session::Store;
 use libc::{SIG_DFL, SIG_IGN, sighandler_t};
-use signal_hook::low_level::{emulate_default_handler, signal_name};
+use signal_hook::low_level::signal_name;
 
 const POLL: Duration = Duration::from_millis(20);
 /// The interrupted thread waits this long for the save, and no longer: it may hold a lock that that needs.
@@ -57,8 +57,13 @@ impl Signal {
         signal_name(self.number).unwrap_or_default()
     }
 
+    /// Process 1 of a container lives on, as it would without hloprof. signal-hook would abort it.
     fn die(&self) {
-        let _ = emulate_default_handler(self.number);
+        // SAFETY: the calls take plain values, and are allowed in a handler.
+        unsafe {
+            libc::signal(self.number, SIG_DFL);
+            libc::kill(libc::getpid(), self.number);
+        }
     }
 
     /// Puts our handler in front of the present one, if `may_precede` allows it.

@@ -9,12 +9,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// Such as Ctrl-C. It always reaches the caller.
+    /// Ctrl-C, or what a signal handler of the job's raised. It always reaches the caller.
     Interrupt,
     OutOfMemory,
     /// XLA refused or failed a step, or JAX its results. One of hloprof's builds may be the cause.
     Runtime,
-    /// In a step it is the program's own affair, such as an exception in a callback.
+    /// A callback of the program's raised, which is its own affair.
+    Callback,
     Other,
 }
 

@@ -1,5 +1,6 @@
 //! What a session asks of the framework that compiles and runs programs.
 
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
@@ -81,8 +82,10 @@ pub trait Host: Sized + Send + Sync + 'static {
     fn final_module(&self, executable: &Self::Executable) -> Result<Self::Final>;
     /// The text has no large constants.
     fn contents(&self, module: &Self::Final) -> Result<(String, Self::Proto)>;
+    /// For each async start, the op in it. The text leaves out that name.
+    fn wrapped_ops(&self, module: &Self::Final) -> Result<HashMap<String, String>>;
     /// Whether a build can take over the buffers of donated arguments.
-    fn keeps_donation(&self) -> bool;
+    fn keeps_donation(&self) -> Result<bool>;
     /// Compiles the plain program again.
     fn without_donation(&self, module: &Self::Final) -> Result<Self::Final>;
 
@@ -107,7 +110,7 @@ pub trait Host: Sized + Send + Sync + 'static {
     /// For all steps that [`Self::launch`] gave to a build. One that failed is no error here.
     fn wait_for_builds(&self) -> Result<()>;
     /// Whether any of those has yet to be waited for.
-    fn has_pending_steps(&self) -> bool;
+    fn has_pending_steps(&self) -> Result<bool>;
     /// For every array that the job holds.
     fn wait_for_arrays(&self) -> Result<()>;
     /// False once an argument has been donated.

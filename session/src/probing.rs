@@ -198,7 +198,8 @@ impl<H: Host> Tracker<H> {
         let pending = &mut self.state().probes;
         let Some(probes) = pending.as_ref().filter(|probes| probes.calls > 0) else { return Ok(()) };
         let least_share = if session.purpose.follows_a_job() { LEAST_SHARE_AT_END } else { 0.0 };
-        let call = probes.last_call.as_ref().map_or(Ok(None), |last| session.host.recall(last))?;
+        let call = probes.last_call.as_ref().map_or(Ok(None), |last| session.host.recall(last));
+        let call = unless_failed(call)?.flatten();
         let longest_step = if probes.are_apart() { Duration::MAX } else { LONGEST_STEP };
         if (probes.are_apart() || call.is_some()) && probes.is_worth_it(session, least_share, longest_step) {
             run_the_rest(session, pending, call)?;

@@ -125,8 +125,7 @@ impl<H: Host> Session<H> {
         self.store.recording().end_warm_up()?;
         let steps = iterations.saturating_add(if has_probes { self.schedule().probe_steps } else { 0 });
         (1..=steps).try_for_each(|number| step(number == steps))?;
-        self.catch_up();
-        Ok(())
+        self.catch_up()
     }
 
     /// Waits for the recorded steps. If the calls `ended_well`, it runs the probes that they left undone.
@@ -137,10 +136,7 @@ impl<H: Host> Session<H> {
             self.host.wait_for_arrays()?;
             self.devices.recorder.wait()?;
         }
-        if ended_well {
-            self.catch_up();
-        }
-        Ok(())
+        if ended_well { self.catch_up() } else { Ok(()) }
     }
 
     /// Whether any program has been built with stamps.
@@ -161,7 +157,7 @@ impl<H: Host> Session<H> {
         self.store.recording().close();
         self.trackers().iter().for_each(|tracker| tracker.leave_plain());
         // A step that still runs, or whose samples are still on the device, would count in the next session.
-        let is_drained = has_modules && !self.host.has_pending_steps() && self.collect().is_ok();
+        let is_drained = has_modules && !self.host.has_pending_steps()? && self.collect().is_ok();
         self.frees_its_builds.store(is_drained, Ordering::SeqCst);
         self.kept.lock().clear();
         self.host.forget_keys()
@@ -217,9 +213,8 @@ impl<H: Host> Session<H> {
         self.trackers.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// An interrupt ends it, as the profile is still wanted.
-    fn catch_up(&self) {
-        let _ = self.trackers().iter().try_for_each(|tracker| tracker.catch_up(self));
+    fn catch_up(&self) -> Result<()> {
+        self.trackers().iter().try_for_each(|tracker| tracker.catch_up(self))
     }
 
     /// The last few programs outlive their functions. Any other goes when the job drops it.

@@ -50,7 +50,7 @@ impl<H: Host> Session<H> {
             ErrorKind::Interrupt => return Outcome::Done(Err(error)),
             ErrorKind::OutOfMemory => true,
             ErrorKind::Runtime => !has_run,
-            ErrorKind::Other => false,
+            ErrorKind::Callback | ErrorKind::Other => false,
         };
         // A step that has effects, or that other processes take part in, must never begin twice.
         let never_began = results.is_none() && error.kind == ErrorKind::OutOfMemory;
@@ -90,15 +90,15 @@ impl<H: Host> Session<H> {
             self.warn(format!("{} has no kernel details: {}", first.origin.info.name, error.for_warning()?));
             Ok(())
         };
-        // The trace would show a drain's copies as the program's.
-        let _no_drains = self.devices.hold_gpu_drains();
         let start = || {
             self.host.wait_for_builds()?;
+            // The trace would show a drain's copies as the program's.
+            let hold = self.devices.hold_gpu_drains();
             self.collect()?;
-            self.host.start_tracer()
+            Ok((hold, self.host.start_tracer()?))
         };
-        let tracer = match start() {
-            Ok(tracer) => tracer,
+        let (_hold, tracer) = match start() {
+            Ok(started) => started,
             Err(error) => return warn(Err(error)).and_then(|()| step()),
         };
         self.with_module(first.id, |module| module.begin_traced_step());

@@ -11,6 +11,8 @@ from workloads import WORKLOADS
 pytestmark = pytest.mark.gpu
 RUNS = [*(Recording("workload", name) for name in WORKLOADS), Recording("kernel_times", "flax_job")]
 LONG_US, TIMER_STEP_US = 10, 0.032
+# Their plain traces hold other kernels or copies than those between stamps.
+UNMATCHED = ("scan_rnn", "flax_job")
 # docs/figures.md says why these miss.
 TOLERATED_LONG_MEDIAN, TOLERATED_LONG_P90 = {"gpt2_forward": 0.02}, {"flax_job": 0.08}
 
@@ -33,10 +35,12 @@ def with_coverage_target(cells):
 @each("run", RUNS)
 def test_stamps_agree_with_cupti(run, figures):
     found = run.found().get(run.name) or run.found()
+    assert found["plain_run"] or run.name in UNMATCHED
     if found["plain_run"]:
         figures("plain_trace", run.name, **errors(found["plain_run"]))
     times, fills = found["same_run"], found["begin_with_fill"]
     cells = with_coverage_target(errors(times))
+    assert cells["long"] or run.name == "scan_rnn"
     unfilled = errors({op: it for op, it in times.items() if op not in fills})
     cells |= {
         # A median moves by a step or two of the timer between runs.

@@ -19,6 +19,7 @@ NOISE_MARGIN = 2
 def test_results_are_those_of_a_plain_run(run, figures):
     found, cells = run.found(), {}
     noise = NOISE_MARGIN * np.array(found["plain"])
+    assert np.isfinite([noise, found["split_limit"]]).all()
     for mode, limits in {"stamp": noise, "probe": noise, "split": found["split_limit"]}.items():
         cells[mode], cells[f"{mode}_rms"] = map(AtMost, found[mode], limits)
     fused = [row for row in run.profile(f"{run.name}.split").rows() if row["fusion"]]

@@ -1,4 +1,7 @@
-"""What profiling costs in step time and compile time, beside jax.profiler."""
+"""What profiling costs in step time and compile time, beside jax.profiler.
+
+Only GPT-2 has targets. The other programs are measured for docs/figures.md.
+"""
 
 import statistics
 import time
@@ -13,6 +16,7 @@ from gpu.recordings import Recording, each
 
 pytestmark = pytest.mark.bench
 RUNS = [Recording("overhead", name) for name in PROGRAMS]
+MOST_OUTSIDE_A_WINDOW = 1.2
 TRAINING_TARGETS = {"every_op": 0.03, "sparse": 0.003, "ten_ops": 0.003}
 
 
@@ -73,4 +77,5 @@ def test_calls_outside_a_window(figures):
             with hloprof.trace("stamp", **window):
                 rounds[name].append(call_us() / plain_us)
     medians = {name: statistics.median(found) for name, found in rounds.items()}
-    figures("window", "One tiny kernel", **medians)
+    ratios = {name: AtMost(medians[name], MOST_OUTSIDE_A_WINDOW) for name in ("before", "after")}
+    figures("window", "One tiny kernel", **medians | ratios)

@@ -32,7 +32,7 @@ def test_an_old_dump_runs_in_part_and_lists_the_rest(tmp_path):
     dump = SAMPLES / "dumps/flax_gpt2.jax-0.6.2.hlo"
     kernels = kernels_of(profile_by(tmp_path / "p", "replay", dump, "--mode=stamp"))
     rest = [row for row in kernels if row["time_us"] is None]
-    assert len(rest) < len(kernels)
+    assert 0 < len(rest) < len(kernels)
     assert all("not replayed" in row["note"] for row in rest)
 
 

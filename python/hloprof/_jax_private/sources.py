@@ -98,6 +98,12 @@ class FinalModule:
         self._proto = _kept(proto := module.as_serialized_hlo_module_proto())
         return module.to_string(), proto
 
+    def wrapped_ops(self) -> dict[str, str]:
+        (module,) = self._plain.hlo_modules()
+        ops = (op for computation in module.computations() for op in computation.instructions())
+        starts = (op for op in ops if op.opcode.name == "kAsyncStart")
+        return {start.name: start.async_wrapped_root().name for start in starts}
+
     def request(self, is_stub: bool, donates: bool) -> CompileRequest:
         request = self.source.stub_request(self._plain) if is_stub else self.source.request()
         request.plain, request.constants = self._plain, self._proto

@@ -1,10 +1,11 @@
 //! The module that all builds of a program start from.
 
+use std::collections::HashMap;
+
 use hlo_parser::Module;
 use hloprof_instrument::{Target, round_trip};
 use hloprof_model::Platform;
 use hloprof_profile::{HloProto, Sources};
-use rustc_hash::FxHashMap;
 
 use super::parse;
 use crate::{Host, ProgramInfo, Result};
@@ -22,8 +23,7 @@ pub(crate) struct Origin {
     pub hlo: String,
     pub proto: Option<HloProto>,
     pub sources: Option<Sources>,
-    /// For each async start, the op in it. The text leaves out that name.
-    pub wrapped_ops: FxHashMap<String, String>,
+    pub wrapped_ops: HashMap<String, String>,
 }
 
 pub(crate) fn target_of(platform: Platform) -> Target {
@@ -40,7 +40,7 @@ impl Origin {
             is_pure: !(info.has_effects || info.spans_processes || module.has_side_effects()),
             proto: HloProto::new(proto),
             sources: None,
-            wrapped_ops: FxHashMap::default(),
+            wrapped_ops: HashMap::default(),
             info,
             module,
             hlo,
@@ -55,7 +55,11 @@ impl Origin {
         for (file, wanted) in Sources::wanted(&module) {
             sources.add(&file, &wanted, &host.source_lines(&file)?);
         }
-        let wrapped_ops = crate::proto::wrapped_ops(&proto);
+        let wrapped_ops = if module.instructions().any(|op| op.opcode().ends_with("-start")) {
+            host.wrapped_ops(plain)?
+        } else {
+            HashMap::new()
+        };
         Ok(Self { sources: Some(sources), wrapped_ops, ..Self::new(info.clone(), module, hlo, &proto)? })
     }
 }

@@ -73,7 +73,7 @@ impl<H: Host> Session<H> {
                 standalone: None,
             });
         }
-        let runnable = Dump::new(module)?.runnable(target_of(origin.platform), host.keeps_donation())?;
+        let runnable = Dump::new(module)?.runnable(target_of(origin.platform), host.keeps_donation()?)?;
         let (inputs, outputs) = (runnable.inputs, runnable.outputs);
         let signature = Signature { inputs, outputs, replicas_and_partitions: (origin.info.devices, 1) };
         let (request, executable) = host.standalone(&signature, Some(&first.request))?;

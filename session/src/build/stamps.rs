@@ -101,7 +101,7 @@ impl<H: Host> Session<H> {
     /// Says whether the request may still ask for donation.
     fn adapt_to_lost_donation(&self, plain: &mut H::Final, origin: &mut Arc<Origin>) -> Result<bool> {
         let info = origin.info.clone();
-        if self.host.keeps_donation() || !info.donates {
+        if self.host.keeps_donation()? || !info.donates {
             return Ok(true);
         }
         self.warn(format!(

@@ -86,7 +86,7 @@ impl<H: ReplayHost> Standalone<H> {
     /// `shown` is the module that its profile holds.
     fn new(host: &H, platform: &str, dump: &Dump, shown: &Dump) -> Result<Self> {
         let Runnable { module, inputs, outputs } =
-            dump.runnable(target_of(platform.parse()?), host.keeps_donation())?;
+            dump.runnable(target_of(platform.parse()?), host.keeps_donation()?)?;
         let signature =
             Signature { inputs, outputs, replicas_and_partitions: dump.replicas_and_partitions() };
         let (request, executable) = host.standalone(&signature, None)?;
@@ -159,17 +159,16 @@ fn profile<H: ReplayHost>(
     let call = alone.call(host, &values).map_err(as_fault(Fatal))?;
     let program = session.adopt(&alone.executable, first).map_err(refused)?;
     let mut results = None;
-    let step = |_| {
+    let step = |is_last: bool| {
         progress("timing");
-        // Two steps' results at once might not fit on the device.
-        results = None;
-        session.call(&program, &call).map(|(given, _)| results = Some(given))
+        // Earlier results would take room from the next step, and from the probes.
+        session.call(&program, &call).map(|(given, _)| results = is_last.then_some(given))
     };
     session.benchmark(step).map_err(as_fault(Crashed))?;
 
     let finish = || {
         caveats(job, &dump, &alone.inputs).for_each(|caveat| session.warn(caveat));
-        if !host.keeps_donation() && job.kernels.is_none() && whole.module().has_aliases() {
+        if !host.keeps_donation()? && job.kernels.is_none() && whole.module().has_aliases() {
             session.warn(
                 "JAX 0.10 cannot donate in a replay, so the module worked on copies of those inputs".into(),
             );

@@ -178,8 +178,12 @@ impl Host for Fake {
         Ok((module.clone(), Vec::new()))
     }
 
-    fn keeps_donation(&self) -> bool {
-        *self.keeps_donation.lock()
+    fn wrapped_ops(&self, _: &String) -> Result<HashMap<String, String>> {
+        unreachable!("no program has an async op")
+    }
+
+    fn keeps_donation(&self) -> Result<bool> {
+        Ok(*self.keeps_donation.lock())
     }
 
     fn without_donation(&self, module: &String) -> Result<String> {
@@ -237,8 +241,8 @@ impl Host for Fake {
         Ok(())
     }
 
-    fn has_pending_steps(&self) -> bool {
-        false
+    fn has_pending_steps(&self) -> Result<bool> {
+        Ok(false)
     }
 
     fn wait_for_arrays(&self) -> Result<()> {
