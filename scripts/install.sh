@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Builds hloprof and installs it, with JAX, into .venv. Arguments are further packages for it.
+# CARGO_PROFILE=dev builds sooner, and gives a slower hloprof.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,11 +11,11 @@ command -v cargo >/dev/null || fail "cargo was not found. Install Rust 1.88 or n
     fail "$python is not Python 3.11 or newer. Set PYTHON to one that is"
 
 [ -x .venv/bin/pip ] || "$python" -m venv .venv
-pip() { .venv/bin/python -m pip --disable-pip-version-check install --quiet "$@"; }
+pip() { .venv/bin/python -m pip --disable-pip-version-check install --quiet --no-compile "$@"; }
 pip 'maturin>=1.9,<2' wrapt
 echo "Building hloprof" >&2
 rm -rf target/wheels
-.venv/bin/maturin build --quiet --release --locked --interpreter .venv/bin/python
+.venv/bin/maturin build --quiet --profile "${CARGO_PROFILE:-release}" --locked --interpreter .venv/bin/python
 pip --force-reinstall --no-deps target/wheels/*.whl
 
 jax=$(.venv/bin/python -I -c 'from hloprof import _native; print(_native.jax_package())')

@@ -15,7 +15,7 @@ git -C "$work/repository" init --quiet
 git -C "$work/repository" add --all
 git -C "$work/repository" -c user.name=test -c user.email=test@example.com commit --quiet -m test
 url=file://$work/repository
-cp samples/{gpt2,workloads}.py "$work"
+cp samples/{planted,workloads}.py "$work"
 cd "$work"
 
 unset PYTHONPATH HLOPROF_PYTHON
@@ -26,33 +26,31 @@ if [ "${1:-}" = --quick ]; then
     export MATURIN_PEP517_ARGS='--profile dev'
 fi
 
-# Takes the name of a new environment, and what to install beside JAX.
-environment() {
-    "${PYTHON:-python3}" -m venv "$1"
-    "$1/bin/python" -m pip --disable-pip-version-check install --quiet jax "$2"
-}
+"${PYTHON:-python3}" -m venv venv
+pip() { venv/bin/python -m pip --disable-pip-version-check --quiet "$@"; }
 
 # Takes the command. Some fused op must get a cost.
 profiles() {
     rm -f job.hloprof
     "$1" --version
-    "$1" run -o job.hloprof gpt2.py --steps 8 >/dev/null
+    "$1" run -o job.hloprof planted.py >/dev/null
     "$1" report job.hloprof --format json |
         python3 -c 'import json, sys; assert any(row["self_us"] for row in json.load(sys.stdin))'
 }
 
 echo "From the wheel"
-environment wheel "$root"/target/wheels/*.whl
-profiles wheel/bin/hloprof
-HLOPROF=stamp HLOPROF_OPTIONS='-o switched.hloprof' wheel/bin/python gpt2.py --steps 3 2>/dev/null
+pip install --no-compile jax "$root"/target/wheels/*.whl
+profiles venv/bin/hloprof
+HLOPROF=stamp HLOPROF_OPTIONS='-o switched.hloprof' venv/bin/python planted.py 2>/dev/null
 test -s switched.hloprof
-ls wheel/lib/*/site-packages/hloprof{/py.typed,/_native.pyi,-*.dist-info/licenses/LICENSE} >/dev/null
+ls venv/lib/*/site-packages/hloprof{/py.typed,/_native.pyi,-*.dist-info/licenses/LICENSE} >/dev/null
 
 echo "With pip, from git"
-environment git "git+$url"
-profiles git/bin/hloprof
+pip uninstall --yes hloprof
+pip install "git+$url"
+profiles venv/bin/hloprof
 
 echo "With cargo, from git"
 cargo install --quiet --locked "${cargo_options[@]}" --root cargo --git "$url" hloprof-cli
 cargo/bin/hloprof ops "$root/samples/dumps/planted.hlo" --op 'tan*' | grep tan >/dev/null
-PATH=$work/wheel/bin:$PATH profiles cargo/bin/hloprof
+PATH=$work/venv/bin:$PATH profiles cargo/bin/hloprof

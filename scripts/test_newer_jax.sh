@@ -6,8 +6,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scope=${1:-}
-[ "$scope" != --all ] || export HLOPROF_ALL=1
+[ "${1:-}" != --all ] || export HLOPROF_ALL=1
 
 # Takes a venv and packages.
 install_into() {
@@ -15,12 +14,12 @@ install_into() {
     shift
     [ -x "$venv/bin/pip" ] || "${PYTHON:-python3.12}" -m venv "$venv"
     pip() { "$venv/bin/python" -m pip --disable-pip-version-check install --quiet --no-compile "$@"; }
-    pip --upgrade "$@" wrapt flax optax 'pytest>=8' pytest-xdist
+    pip --upgrade "$@" wrapt 'pytest>=8.4' pytest-xdist
     pip --force-reinstall --no-deps target/wheels/*.whl
 }
 
 install_with_gpu_compiler() {
-    install_into "$1" "jax==$2" "jax-cuda13-pjrt==$2" "jax-cuda13-plugin==$2" nvidia-cuda-nvcc
+    install_into "$1" "jax==$2" "jax-cuda13-pjrt==$2" "jax-cuda13-plugin==$2" nvidia-cuda-nvcc "${@:3}"
     # Without it, the tests of the GPU compiler would only be skipped.
     "$venv/bin/python" -c 'import jax_cuda13_plugin'
 }
@@ -30,17 +29,17 @@ run_tests() { JAX_PLATFORMS=cpu "$venv/bin/python" -m pytest -n 2 --dist workste
 # Takes the names of test files.
 run_those_or_all() {
     local files=()
-    [ "$scope" = --all ] || for name in "$@"; do files+=("tests/test_$name.py"); done
+    [ "${HLOPROF_ALL:-}" ] || for name in "$@"; do files+=("tests/test_$name.py"); done
     run_tests "${files[@]}"
 }
 
 # The version that made the sample dumps and the H100's description.
-install_with_gpu_compiler .venv-gpu-compiler 0.11.2
-run_those_or_all devices gpu_compiler same_program verifier corpus replay random_fusions
-install_into .venv-newest jax
-run_those_or_all devices trace measure command unbroken hook
-install_with_gpu_compiler .venv-oldest 0.10.2
-if [ "$scope" = --all ]; then
+install_with_gpu_compiler .venv-gpu-compiler 0.11.2 flax optax
+run_those_or_all gpu_compiler same_program verifier corpus random_fusions
+install_into .venv-newest jax ${HLOPROF_ALL:+flax optax}
+run_those_or_all devices trace measure unbroken hook
+install_with_gpu_compiler .venv-oldest 0.10.2 ${HLOPROF_ALL:+flax optax}
+if [ "${HLOPROF_ALL:-}" ]; then
     run_tests tests/test_same_program.py
 else
     run_tests tests/test_same_program.py -k 'collectives or offloaded'

@@ -1,3 +1,4 @@
+import collections
 import os
 import subprocess
 import sys
@@ -12,6 +13,16 @@ from awkward import CASES
 from hloprof._jax_private import module_name, text_to_proto
 
 _stand_in = {}
+
+
+def pytest_collection_modifyitems(config, items):
+    seen, left_out = collections.Counter(), set()
+    for item in items:
+        if (mark := item.get_closest_marker("sampled")) and not os.environ.get("HLOPROF_ALL"):
+            left_out |= {item} if seen[item.function] % mark.args[0] else set()
+            seen[item.function] += 1
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -35,6 +35,7 @@ def compile_for_h100(monkeypatch):
 
 @pytest.mark.parametrize("mode", ["stamp", "probe", "split"])
 @pytest.mark.parametrize("dump", CURRENT, ids=lambda path: path.name)
+@pytest.mark.sampled(4)
 def test_each_rewrite_compiles(cli, compile_for_h100, dump, mode):
     rewritten = cli("instrument", dump, f"--mode={mode}").stdout
     compiled = compile_for_h100(rewritten)

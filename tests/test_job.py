@@ -99,6 +99,7 @@ def test_a_wrong_variable_is_named_and_the_job_runs_plain(python, tmp_path, mode
         (["--skip=18"], {"jit_step": 2}),
     ],
 )
+@pytest.mark.sampled(2)
 def test_windows_and_filters(start, tmp_path, options, expected):
     job = start(JOB, *options)
     assert job.communicate() and job.returncode == 0
@@ -198,6 +199,7 @@ def test_process_1_of_a_container_outlives_sigterm_as_it_would(tmp_path, environ
     ],
 )
 @pytest.mark.parametrize("is_set_first", [True, False])
+@pytest.mark.sampled(3)
 def test_a_jobs_own_handler_still_runs(start, tmp_path, handler, status, is_set_first):
     setting = f"    import signal; signal.signal(signal.SIGTERM, {handler})\n"
     script = setting + JOB if is_set_first else JOB + setting

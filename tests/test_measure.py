@@ -29,6 +29,7 @@ def only(rows, **wanted):
 
 
 @pytest.mark.parametrize("name", ["gpt2_forward", "scan_rnn", "convnet", "sampling", "planted"])
+@pytest.mark.sampled(2)
 def test_stamps_leave_results_unchanged_and_names_are_the_users(name):
     function, arguments = WORKLOADS[name]()
     plain = jax.jit(function).lower(*arguments).compile()

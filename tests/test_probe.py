@@ -58,6 +58,7 @@ def test_the_planted_op_is_found_by_default_and_the_multiply_that_makes_it_expen
 
 
 @pytest.mark.parametrize("name", ["gpt2_forward", "scan_rnn", "convnet", "sampling"])
+@pytest.mark.sampled(4)
 def test_probes_leave_results_unchanged_and_names_are_the_users(name):
     function, arguments = WORKLOADS[name]()
     result, profile = probe(function, *arguments, budget=60)

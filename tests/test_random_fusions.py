@@ -76,6 +76,7 @@ def random_fusion(rng):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.sampled(3)
 def test_a_split_fusion_computes_the_same(seed, stub_of_text):
     count, text = random_fusion(random.Random(seed))
     arguments = np.random.default_rng(seed).standard_normal((count, SIDE, SIDE), np.float32)

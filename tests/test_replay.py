@@ -78,6 +78,7 @@ def test_given_inputs_give_the_functions_result(replay, optimized, mode):
 
 
 @pytest.mark.parametrize("mode", ["stamp", "probe", "split"])
+@pytest.mark.sampled(2)
 def test_an_instrumented_module_replays_as_it_was_made(cli, replay, tmp_path, optimized, mode):
     (tmp_path / "plain.hlo").write_text(optimized)
     cli("instrument", "plain.hlo", f"--mode={mode}", "--target=gpu", "--op=sin*", "-o", "i.hlo")

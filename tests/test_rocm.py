@@ -84,6 +84,7 @@ def test_a_rocm_back_end_gets_the_rocm_handler(python):
 @pytest.mark.parametrize(
     ("mode", "field"), [("stamp", "time_us"), ("probe", "self_us"), ("split", "alone_us")]
 )
+@pytest.mark.sampled(2)
 def test_each_mode_profiles_two_gpus_of_different_rates(cli, double, tmp_path, mode, field):
     options = [f"--mode={mode}", "--module=*lambda*", "-o", "out", "job.py"]
     ran = cli("run", *options, script=JOB, env=double | TWO_GPUS)

@@ -24,6 +24,7 @@ def assert_close(found, expected, tolerance):
 
 
 @pytest.mark.parametrize("name", ["gpt2_forward", "scan_rnn", "sampling"])
+@pytest.mark.sampled(2)
 def test_results_are_within_rounding(name):
     function, arguments = WORKLOADS[name]()
     assert_close(split(function, *arguments)[0], jax.jit(function)(*arguments), 2e-3)

@@ -68,6 +68,7 @@ def awkward_values(dtype, count):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.sampled(2)
 def test_constants_keep_every_bit(mode):
     tables = [awkward_values(dtype, count) for dtype in FLOATS for count in (1, 8, 3000)]
 

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.gpu
 # Both are fractions of the kernel's time.
 MOST_OFF, EXPENSIVE = 0.1, 0.1
 TOLERATED_OFF = {}
+EDITED_GOES_TO_TRITON = "integer_division"
 
 
 def measured_ops(profile):
@@ -28,6 +29,7 @@ def measured_ops(profile):
 def test_the_suspect_costs_what_its_edit_saves(run, name, figures):
     profile, truth = run.profile(name), run.found()[name]
     assert faults(profile) == []
+    assert truth["is_fused_alike"] or name == EDITED_GOES_TO_TRITON
     ops = measured_ops(profile)
     suspects = [row for row in ops if f"/{SCOPE}/" in (row["scope"] or "")]
     chief = max(suspects, key=lambda row: (row["self_us"], row["marginal_us"]))
