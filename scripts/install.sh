@@ -11,7 +11,7 @@ command -v cargo >/dev/null || fail "cargo was not found. Install Rust 1.88 or n
     fail "$python is not Python 3.11 or newer. Set PYTHON to one that is"
 
 [ -x .venv/bin/pip ] || "$python" -m venv .venv
-pip() { .venv/bin/python -m pip --disable-pip-version-check install --quiet --no-compile "$@"; }
+pip() { .venv/bin/python -m pip --disable-pip-version-check install --quiet "$@"; }
 pip 'maturin>=1.9,<2' wrapt
 echo "Building hloprof" >&2
 rm -rf target/wheels

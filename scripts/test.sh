@@ -3,6 +3,9 @@
 # hloprof in .venv. Of the slowest tests it runs some cases, and with HLOPROF_ALL=1 all.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# Hundreds of processes import JAX. The first keeps its bytecode, so pip need compile none.
+unset PYTHONDONTWRITEBYTECODE
+export PIP_COMPILE=false
 CARGO_PROFILE=dev scripts/install.sh 'pytest>=8.4' pytest-xdist flax optax pandas playwright xprof \
     'ruff>=0.17,<0.18' 'mypy>=2.5,<2.6' &
 installing=$!

@@ -18,7 +18,7 @@ url=file://$work/repository
 cp samples/{planted,workloads}.py "$work"
 cd "$work"
 
-unset PYTHONPATH HLOPROF_PYTHON
+unset PYTHONDONTWRITEBYTECODE PYTHONPATH HLOPROF_PYTHON
 export JAX_PLATFORMS=cpu CARGO_TARGET_DIR=$root/target
 cargo_options=()
 if [ "${1:-}" = --quick ]; then

@@ -6,6 +6,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+unset PYTHONDONTWRITEBYTECODE
 [ "${1:-}" != --all ] || export HLOPROF_ALL=1
 
 # Takes a venv and packages.

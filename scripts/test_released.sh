@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+unset PYTHONDONTWRITEBYTECODE
 release=${1:?Give the commit of a release}
 root=$PWD
 work=$(mktemp -d)

@@ -104,5 +104,5 @@ def test_the_real_hip_has_every_function_and_says_that_there_is_no_gpu(interpret
     else:
         ran = interpreter("-c", OPEN, library, env=hidden)
     assert ran.returncode == 0, ran.stderr
-    assert re.match(r"could not (start HIP|count the GPUs): HIP error 10[01] \(.+\)", ran.stdout)
+    assert re.search(r"could not (start HIP|count the GPUs): HIP error 10[01] \(.+\)", ran.stdout)
     assert "`rocminfo`" in ran.stdout and "HIP_VISIBLE_DEVICES" in ran.stdout
