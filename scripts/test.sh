@@ -18,7 +18,7 @@ cargo clippy --locked --workspace --all-targets -- -D warnings
 CUSTOM_LIBFUZZER_PATH=/libunused.a \
     cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --locked -- -D warnings
 # Tests over outside HLO files show as ignored unless HLOPROF_SHARED names their folder.
-INSTA_UPDATE=no cargo test --locked --workspace --exclude hloprof-python -- ${HLOPROF_SHARED:+--include-ignored}
+INSTA_UPDATE=no cargo test --locked --workspace -- ${HLOPROF_SHARED:+--include-ignored}
 
 wait $installing
 trap - EXIT

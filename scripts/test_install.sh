@@ -22,8 +22,8 @@ unset PYTHONDONTWRITEBYTECODE PYTHONPATH HLOPROF_PYTHON
 export JAX_PLATFORMS=cpu CARGO_TARGET_DIR=$root/target
 cargo_options=()
 if [ "${1:-}" = --quick ]; then
-    cargo_options=(--debug)
-    export MATURIN_PEP517_ARGS='--profile dev'
+    cargo_options=(--profile=dev --config=profile.dev.package.{hlo-parser,hloprof-instrument}.opt-level=0)
+    export MATURIN_PEP517_ARGS=${cargo_options[*]}
 fi
 
 "${PYTHON:-python3}" -m venv venv

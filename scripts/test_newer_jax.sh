@@ -15,31 +15,31 @@ install_into() {
     shift
     [ -x "$venv/bin/pip" ] || "${PYTHON:-python3.12}" -m venv "$venv"
     pip() { "$venv/bin/python" -m pip --disable-pip-version-check install --quiet --no-compile "$@"; }
-    pip --upgrade "$@" wrapt 'pytest>=8.4' pytest-xdist
+    pip --upgrade "$@" ${HLOPROF_ALL:+flax optax} wrapt 'pytest>=8.4' pytest-xdist
     pip --force-reinstall --no-deps target/wheels/*.whl
 }
 
 install_with_gpu_compiler() {
-    install_into "$1" "jax==$2" "jax-cuda13-pjrt==$2" "jax-cuda13-plugin==$2" nvidia-cuda-nvcc "${@:3}"
+    install_into "$1" "jax==$2" "jax-cuda13-pjrt==$2" "jax-cuda13-plugin==$2" nvidia-cuda-nvcc
     # Without it, the tests of the GPU compiler would only be skipped.
     "$venv/bin/python" -c 'import jax_cuda13_plugin'
 }
 
 run_tests() { JAX_PLATFORMS=cpu "$venv/bin/python" -m pytest -n 2 --dist worksteal "$@"; }
 
-# Takes the names of test files.
+# Takes a `-k` expression, and the names of test files.
 run_those_or_all() {
-    local files=()
-    [ "${HLOPROF_ALL:-}" ] || for name in "$@"; do files+=("tests/test_$name.py"); done
-    run_tests "${files[@]}"
+    local chosen=(-k "$1")
+    for name in "${@:2}"; do chosen+=("tests/test_$name.py"); done
+    if [ "${HLOPROF_ALL:-}" ]; then run_tests; else run_tests "${chosen[@]}"; fi
 }
 
 # The version that made the sample dumps and the H100's description.
-install_with_gpu_compiler .venv-gpu-compiler 0.11.2 flax optax
-run_those_or_all gpu_compiler same_program verifier corpus random_fusions
-install_into .venv-newest jax ${HLOPROF_ALL:+flax optax}
-run_those_or_all devices trace measure unbroken hook
-install_with_gpu_compiler .venv-oldest 0.10.2 ${HLOPROF_ALL:+flax optax}
+install_with_gpu_compiler .venv-gpu-compiler 0.11.2
+run_those_or_all '' gpu_compiler same_program corpus random_fusions
+install_into .venv-newest jax
+run_those_or_all 'not unchanged and not process' devices trace measure unbroken hook
+install_with_gpu_compiler .venv-oldest 0.10.2
 if [ "${HLOPROF_ALL:-}" ]; then
     run_tests tests/test_same_program.py
 else

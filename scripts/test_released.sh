@@ -18,7 +18,7 @@ cd "$work"
 status=0
 # UTF-16 now needs its BOM.
 sed -i '/UTF-16, unmarked/d; s/let saved: [^=]*=/let saved: \&[(\&str, Vec<u8>)] = \&/; s/in &saved/in saved/' cli/tests/dumps.rs
-INSTA_UPDATE=no cargo test --target-dir "$root/target" --workspace --exclude hloprof-python --test '*' \
+INSTA_UPDATE=no cargo test --target-dir "$root/target" --workspace --test '*' \
     --no-fail-fast || status=1
 
 sed -Ei '/^from hloprof(\._| import _)/d' tests/test_*.py

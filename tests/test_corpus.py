@@ -35,7 +35,7 @@ def test_xla_accepts_every_rewrite_that_is_not_refused(capfd, tmp_path):
     with (CORPUS / "MANIFEST.tsv").open() as manifest:
         rows = list(csv.DictReader(manifest, delimiter="\t", quoting=csv.QUOTE_NONE))
     outcomes = Counter()
-    for row in rows:
+    for row in rows if os.environ.get("HLOPROF_ALL") else rows[::3]:
         path = CORPUS / row["file"]
         status, listed, errors = command(capfd, "ops", path, "--format=json")
         if row["xla_parses"] != "yes":

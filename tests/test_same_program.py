@@ -1,7 +1,7 @@
 """The builds that hloprof makes for H100s are the plain build, with only its own ops added.
 
-Each small program and one Flax step get one set-up. With HLOPROF_ALL set, all get four and eight
-devices in every mode.
+Each small program gets one set-up. With HLOPROF_ALL set, those and the Flax steps get four and
+eight devices in every mode.
 """
 
 import functools
@@ -28,8 +28,7 @@ MODES = ["stamp", "probe", "split"]
 CASES = list(itertools.product(PROGRAMS, [4, 8], MODES))
 if not os.environ.get("HLOPROF_ALL"):
     QUICK = [name for name in PROGRAMS if "flax" not in name]
-    CASES = [("flax_fsdp", 4, "stamp")]
-    CASES += list(zip(QUICK, itertools.cycle([4, 8]), itertools.cycle(MODES)))
+    CASES = list(zip(QUICK, itertools.cycle([4, 8]), itertools.cycle(MODES)))
 
 
 def without_ours(text, names=None):
@@ -67,7 +66,7 @@ def builds(source, plain, mode, ops=None, **facts):
     )
     host, program = CompilingHost(), Program()
     session = Session(host, Options.for_measure((mode, ops, 12, False), 1, 1))
-    with pytest.raises(HloprofError, match="did not run"):
+    with pytest.raises(HloprofError, match="no sample was collected"):
         session.benchmark(lambda _: session.call(program, executable, ()))
     session.close()
     return host.texts
