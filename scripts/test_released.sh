@@ -16,12 +16,16 @@ git archive "$release" tests scripts samples pyproject.toml "${crates[@]/%//test
 cd "$work"
 
 status=0
+# Its tests had the shim through the crate's own dependency.
+cargo add --quiet --offline --dev --package hloprof-profile hloprof-runtime-shim
 # UTF-16 now needs its BOM.
 sed -i '/UTF-16, unmarked/d; s/let saved: [^=]*=/let saved: \&[(\&str, Vec<u8>)] = \&/; s/in &saved/in saved/' cli/tests/dumps.rs
 INSTA_UPDATE=no cargo test --target-dir "$root/target" --workspace --test '*' \
     --no-fail-fast || status=1
 
-sed -Ei '/^from hloprof(\._| import _)/d' tests/test_*.py
+sed -Ei '/^from hloprof(\._| import _)/d' tests/test_*.py scripts/*.py
+# It is no test, but puts a test double in place through private names.
+cp "$root/tests/hip/jax_plugins/as_rocm.py" tests/hip/jax_plugins/
 PATH=$root/.venv/bin:$PATH JAX_PLATFORMS=cpu PYTHONPATH=$root/tests/released${PYTHONPATH:+:$PYTHONPATH} \
     pytest -p only_public_names -n 2 --dist worksteal || status=1
 exit $status
