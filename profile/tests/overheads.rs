@@ -122,6 +122,14 @@ fn a_profile_has_its_own_overhead_and_the_rate_of_the_sms() {
 }
 
 #[test]
+fn a_step_may_differ_by_as_much_more_as_the_clock_rate_does_until_that_gets_a_warning() {
+    for (mhz, drift) in [(2000, 0.01), (1984, 0.02), (2040, 0.03), (1500, 0.04)] {
+        let diff = Diff::of(&at_rates(&[2000; 4]), &at_rates(&[mhz; 4]), true);
+        assert_eq!(diff.programs[0].step_drift, drift);
+    }
+}
+
+#[test]
 fn throttling_gives_a_warning_and_diff_names_it() {
     let throttled = at_rates(&[2000, 1500, 1400, 2000]);
     let [warning] = &throttled.warnings[..] else { panic!("{:?}", throttled.warnings) };

@@ -10,6 +10,8 @@ use simulation::{Gpu, module, note, row};
 /// Of an array of a million floats, at 80% of the peak bandwidth.
 const MOVE_US: f64 = 5.0;
 const LAUNCH_US: f64 = 1.0;
+/// What the broadcast of an array costs, in moves.
+const REREADS: usize = 8;
 
 /// A kernel takes as long as its memory traffic or its arithmetic, whichever is longer.
 #[derive(Clone, Copy)]
@@ -40,11 +42,14 @@ impl Machine {
             "tan" if is_large(op) => 50.0,
             "tan" => 4.0,
             "power" => 30.0,
+            "convert" => 10.0,
             "subtract" if ops().count() > 9 => 100.0,
             "add" | "multiply" | "maximum" => self.cheap_us,
             _ => 0.0,
         });
-        LAUNCH_US + (traffic * MOVE_US * (loads + 1) as f64).max(arithmetic.sum())
+        let spreads = |op: &Instruction| op.opcode() == "broadcast" && op.operands().any(|it| is_array(&it.instruction));
+        let moves = loads + 1 + REREADS * ops().filter(spreads).count();
+        LAUNCH_US + (traffic * MOVE_US * moves as f64).max(arithmetic.sum())
     }
 
     fn run(&self, rewrite: &Rewrite, steps: usize) -> Gpu {
@@ -187,6 +192,26 @@ fn where_nothing_hides_them_cheap_ops_have_a_cost_although_none_can_be_taken_out
     for op in ["s", "m", "r"] {
         assert_near(row(&profile, op).self_us, 20.0);
     }
+}
+
+#[test]
+fn a_trip_through_another_type_costs_its_converts_and_is_no_part_of_the_base() {
+    let ops = "whole = s32[1000000] convert(x)  back = @ convert(whole)  r = @ add(back, y)";
+    let profile = USUAL.profile(&fusion(ops), None);
+    assert_near(row(&profile, "k").base_us, LAUNCH_US + 3.0 * MOVE_US);
+    assert!(own(&profile, "whole") > 2.0 && own(&profile, "back") > 2.0);
+}
+
+#[test]
+fn a_broadcast_has_no_first_claim_as_nothing_hides_it_where_it_is_measured() {
+    let ops = "v = f32[1000] slice(y), slice={[0:1000]}  wide = f32[1000,1000] broadcast(v), dimensions={1}
+               flat = @ bitcast(wide)  m = @ maximum(flat, x)  r = @ maximum(m, x)";
+    let machine = Machine { cheap_us: 30.0, ..USUAL };
+    let profile = machine.profile(&fusion(ops), None);
+    let granted = |op| own(&profile, op) / row(&profile, op).marginal_us.unwrap();
+    assert!(granted("wide") < 0.99);
+    assert_near(Some(granted("wide")), granted("m"));
+    assert!(row(&profile, "wide").error_us > row(&profile, "wide").marginal_us.map(|us| us / 2.0));
 }
 
 #[test]

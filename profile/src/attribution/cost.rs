@@ -2,7 +2,7 @@
 
 use hloprof_model::{Contrast, Method, Probe, ProbedOp};
 
-use crate::Estimate;
+use crate::{Estimate, Row};
 
 /// Any change to a kernel moves its registers and its schedule, by about this much of its time.
 const CODE_ERROR: f64 = 0.01;
@@ -133,22 +133,27 @@ impl<'a> Measurement<'a> {
         Some(figure.widened(largest_weight * self.systematic_us))
     }
 
-    fn marginal(&self, method: Method, contrast: &Contrast) -> OpCost {
+    fn marginal(&self, method: Method, contrast: &Contrast, is_saving: bool) -> OpCost {
         let Some(figure) = self.of(contrast) else { return OpCost::default() };
         let slack = figure.error.unwrap_or(f64::INFINITY) + self.copy_us * NOTABLE;
         if method != Method::Removed && figure.us > 2.0 * self.copy_us + slack {
             return OpCost { anomaly: Some(Anomaly::CompiledDifferently), ..OpCost::default() };
         }
-        let model_error = if method == Method::Removed { 0.0 } else { REPEAT_ERROR * figure.us.max(0.0) };
+        let model_error = if is_saving { 0.0 } else { REPEAT_ERROR * figure.us.max(0.0) };
         let anomaly = (figure.us < -slack).then_some(Anomaly::NegativeSaving);
         let marginal = Some(figure.widened(model_error).within(self.copy_us));
         OpCost { marginal, anomaly, ..OpCost::default() }
     }
 
-    pub fn cost(&self) -> FusionCost {
+    /// `rows` are those of the fusion's ops, in text order.
+    pub fn cost(&self, rows: &[Row]) -> FusionCost {
         let time = self.time;
+        // A broadcast is removed from the memory-only copy, where nothing hides it.
+        let is_saving = |op: &ProbedOp| {
+            matches!(op.own, Some((Method::Removed, _))) && rows[op.position].opcode != "broadcast"
+        };
         let marginal = |op: &ProbedOp| match &op.own {
-            Some((method, contrast)) => self.marginal(*method, contrast),
+            Some((method, contrast)) => self.marginal(*method, contrast, is_saving(op)),
             None => OpCost::default(),
         };
         let mut ops: Vec<_> = self.probe.ops.iter().map(marginal).collect();
@@ -157,7 +162,7 @@ impl<'a> Measurement<'a> {
         let measured_total = self.probe.total.as_ref().filter(|_| is_sound).and_then(|total| self.of(total));
         let total =
             measured_total.unwrap_or(Figure { us: self.copy_us, ..Figure::ZERO }).within(self.copy_us);
-        let shares = self.shares(&ops, total.us);
+        let shares = shares(self.probe.ops.iter().map(is_saving), &ops, total.us);
 
         // A slower copy is scaled to the kernel. A faster one waited less for memory, and the real
         // kernel may hide as much work as the difference behind its loads.
@@ -195,20 +200,6 @@ impl<'a> Measurement<'a> {
         FusionCost { copy_us: self.copy_us, base_us, total, ops, notes }
     }
 
-    /// Each op's part of `total_us`. A saving that was seen has the first claim. Repeats only show
-    /// what an op costs when nothing hides it, so they share what is left.
-    fn shares(&self, ops: &[OpCost], total_us: f64) -> Vec<f64> {
-        let was_removed = |op: &ProbedOp| matches!(op.own, Some((Method::Removed, _)));
-        let marginals = ops.iter().map(|cost| cost.marginal.map_or(0.0, |figure| figure.us));
-        let claims = self.probe.ops.iter().map(was_removed).zip(marginals);
-        let of_kind =
-            |removed: bool| claims.clone().filter(move |claim| claim.0 == removed).map(|claim| claim.1);
-        let overlap = overlap(of_kind(true).collect(), total_us);
-        let (left, wanted) = ((total_us - of_kind(true).sum::<f64>()).max(0.0), of_kind(false).sum::<f64>());
-        let granted = if wanted > left { left / wanted } else { 1.0 };
-        claims.map(|(removed, us)| if removed { (us - overlap).max(0.0) } else { us * granted }).collect()
-    }
-
     /// An op's own cost, that of the ops below it, and the loads that only they need.
     fn add_inclusive(&self, ops: &mut [OpCost], total_error: Option<f64>, scale: f64, base_us: f64) {
         let all = ops.iter().filter_map(|op| op.own).fold(Figure::ZERO, Figure::plus);
@@ -234,6 +225,18 @@ impl<'a> Measurement<'a> {
             ops[index].inclusive = sum.map(|sum| Figure { us: sum.us + loads_us, ..sum });
         }
     }
+}
+
+/// Each op's part of `total_us`. A saving that was seen in the whole kernel has the first claim. The other
+/// figures only show what an op costs when nothing hides it, so they share what is left.
+fn shares(is_saving: impl Iterator<Item = bool>, ops: &[OpCost], total_us: f64) -> Vec<f64> {
+    let marginals = ops.iter().map(|cost| cost.marginal.map_or(0.0, |figure| figure.us));
+    let claims: Vec<_> = is_saving.zip(marginals).collect();
+    let of_kind = |saving: bool| claims.iter().filter(move |claim| claim.0 == saving).map(|claim| claim.1);
+    let overlap = overlap(of_kind(true).collect(), total_us);
+    let (left, wanted) = ((total_us - of_kind(true).sum::<f64>()).max(0.0), of_kind(false).sum::<f64>());
+    let granted = if wanted > left { left / wanted } else { 1.0 };
+    claims.iter().map(|&(saving, us)| if saving { (us - overlap).max(0.0) } else { us * granted }).collect()
 }
 
 /// What to take off every saving, none going below zero, for them to add up to no more than `total`.

@@ -56,7 +56,7 @@ pub(crate) fn fill(
                 }
                 Some((_, measurement)) => {
                     group[0].probed_as = Some(leader.name.clone());
-                    let cost = measurement.cost();
+                    let cost = measurement.cost(&group[1..]);
                     totals[fusion.index()] = cost.total;
                     fill_fusion(group, probe, cost);
                 }

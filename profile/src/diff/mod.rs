@@ -106,9 +106,9 @@ fn compare(
     {
         warn(format!("the profiles are from different devices: {} and {}", one.model, other.model));
     }
-    if let Some((one, other)) = before.sm_clock_mhz.zip(after.sm_clock_mhz)
-        && (one - other).abs() > CLOCK_DRIFT * one
-    {
+    let clocks = before.sm_clock_mhz.zip(after.sm_clock_mhz);
+    let clock_change = clocks.map_or(0.0, |(one, other)| (one - other).abs() / one);
+    if let Some((one, other)) = clocks.filter(|_| clock_change > CLOCK_DRIFT) {
         warn(format!("{name} ran at {one:.0} MHz and then at {other:.0} MHz, which alone changes its times"));
     }
     if old.mode != new.mode {
@@ -129,7 +129,9 @@ fn compare(
         ));
     }
 
-    let drift = if before.is_on_cpu() || after.is_on_cpu() { Drift::CPU } else { Drift::GPU };
+    let mut drift = if before.is_on_cpu() || after.is_on_cpu() { Drift::CPU } else { Drift::GPU };
+    // A warmer GPU runs slower. In whole percent, as the table says it.
+    drift.step = ((drift.step + clock_change.min(CLOCK_DRIFT)) * 100.0).round() / 100.0;
     let step_us = before.step.map_or(0.0, |step| step.median_us);
     let is_marked = |(one, other): (Estimate, Estimate)| {
         let least_us =

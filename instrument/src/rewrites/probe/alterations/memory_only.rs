@@ -1,8 +1,10 @@
 //! The memory-only copy of a fusion: its loads, reductions and stores, with the least work that needs them.
 
 use std::collections::BTreeSet;
+use std::iter::successors;
 
 use hlo_parser::OpClass;
+use itertools::Itertools;
 
 use super::{remove, repeat};
 use crate::body::{Body, Builder, Flow, Node, NodeId};
@@ -49,11 +51,18 @@ fn least_for<'m>(
     id: NodeId,
     mut node: Node<'m>,
 ) -> NodeId {
+    // A trip through another type would stay in the copy, and its work would pass for a load's.
+    let before_unary = |&at: &NodeId| match builder.node(at) {
+        op if op.class() == OpClass::Elementwise => op.operands.iter().copied().exactly_one().ok(),
+        _ => None,
+    };
+    let of_this_type =
+        |new| successors(Some(new), before_unary).find(|&at| builder.node(at).kind == node.kind);
     let pairs = flow.node(id).operands.iter().zip(&node.operands);
-    let mut alike: Vec<_> = pairs.filter(|&(_, &new)| builder.node(new).kind == node.kind).collect();
-    alike.sort_by_key(|&(&old, _)| (std::cmp::Reverse(sources[old].len()), flow.is_constant[old]));
+    let mut alike: Vec<_> = pairs.filter_map(|(&old, &new)| Some((old, of_this_type(new)?))).collect();
+    alike.sort_by_key(|&(old, _)| (std::cmp::Reverse(sources[old].len()), flow.is_constant[old]));
     let (mut covered, mut terms) = (BTreeSet::new(), Vec::new());
-    for (&old, &new) in alike {
+    for (old, new) in alike {
         if terms.is_empty() || !sources[old].is_subset(&covered) {
             covered.extend(&sources[old]);
             terms.push(new);
