@@ -167,10 +167,20 @@ def updated(page: str, run: dict[str, Any]) -> str:
     return page
 
 
+def joined(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One run for each machine and build, so that tests which ran apart fill one table."""
+    found: dict[str, dict[str, Any]] = {}
+    for run in runs:
+        whole = found.setdefault(str(run["machine"]), {"machine": run["machine"], "tables": {}})
+        for name, rows in run["tables"].items():
+            whole["tables"].setdefault(name, {}).update(rows)
+    return list(found.values())
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path, help="such as target/figures/gpu.json")
     page = PAGE.read_text()
-    for path in parser.parse_args().runs:
-        page = updated(page, json.loads(path.read_text()))
+    for run in joined([json.loads(path.read_text()) for path in parser.parse_args().runs]):
+        page = updated(page, run)
     PAGE.write_text(page)

@@ -24,6 +24,12 @@ def test_a_table_is_replaced_with_its_misses_in_bold():
     assert new.count("Kernels") == 1
 
 
+def test_rows_join_only_if_one_build_measured_them():
+    builds = [MACHINE, MACHINE, MACHINE | {"build": "3"}]
+    runs = [{"machine": it, "tables": {"hip": {row: {}}}} for row, it in enumerate(builds)]
+    assert [list(run["tables"]["hip"]) for run in figures_page.joined(runs)] == [[0, 1], [2]]
+
+
 def test_the_page_has_a_place_for_each_table():
     places = re.findall(r"^<!-- (\w+) -->$", figures_page.PAGE.read_text(), re.MULTILINE)
     assert sorted(places) == sorted(figures_page.TABLES)

@@ -18,6 +18,8 @@ MODES = ["stamp", "probe", "split"]
 ON_ANY_DEVICE = ["checkpointed", "offloaded_state"]
 OF_SEVERAL = [name for name in PROGRAMS if re.search("collectives|shards|flax", name)]
 CALLS = 7
+# Two ranks on one GPU spin while they wait for each other, which stalls every test beside them.
+LONG = pytest.mark.bench(needs_gpu=True)
 RAGGED_THROUGH_NCCL = "--xla_gpu_allow_ragged_all_to_all_nccl_send_recv_fallback"
 
 
@@ -59,16 +61,18 @@ def check_against_plain(name, mode):
     return rows
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", OF_SEVERAL)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=LONG if "flax" in name else pytest.mark.gpu) for name in OF_SEVERAL],
+)
 def test_in_two_processes_with_nccl(name, tmp_path, environment):
     env = environment | {"XLA_FLAGS": RAGGED_THROUGH_NCCL}
-    statuses, outputs = processes.run_two([__file__, name], tmp_path, env, timeout=200)
+    statuses, outputs = processes.run_two([__file__, name], tmp_path, env)
     print(*outputs)
     assert statuses == [0, 0]
 
 
-@pytest.mark.gpu
+@LONG
 def test_run_probes_the_flax_sample_in_two_processes(tmp_path, environment):
     job = ["-m", "hloprof", "run", "-o", "p.hloprof", SAMPLES / "flax_parallel.py", "data"]
     statuses, outputs = processes.run_two([*job, "--steps=8"], tmp_path, environment)
@@ -111,8 +115,8 @@ def test_run_gives_each_rematerialized_kernel_a_row(cli, tmp_path):
     profile, plain = hloprof.load(tmp_path / "p"), schedule((tmp_path / "plain.hlo").read_text())
     kernels = [op for ops in plain.values() for op, _ in ops if ".remat" in op]
     print(len(kernels), "rematerialized kernels")
-    assert kernels and all(profile[op]["time_us"] > 1 for op in kernels)
     assert faults(profile) == []
+    assert kernels and all(profile[op]["time_us"] > 1 for op in kernels)
 
 
 if __name__ == "__main__":

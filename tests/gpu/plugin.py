@@ -1,7 +1,7 @@
-"""Makes `pytest -m gpu` one plain command.
+"""Makes `pytest -m gpu` and `pytest -m bench` plain commands.
 
-First the recordings that the chosen tests need are made, side by side, taking turns on the GPU.
-Then the tests run on all cores, and last those marked `timed`, one at a time.
+First the recordings that the chosen tests need are made, taking turns on the GPU.
+Then the tests run side by side, and last those marked `timed`, one at a time.
 """
 
 import json
@@ -14,11 +14,11 @@ from gpu import figures as figure_rows
 from gpu import recordings, turns
 
 # Each holds over a gigabyte of the GPU's memory.
-MOST_WORKERS = 14
+MOST_WORKERS = {"gpu": 12, "bench": 3}
 # Of the other files, these behave differently on a GPU. The slowest come first.
 ORDER = [
-    *("gpu/test_import.py", "gpu/test_replay.py", "test_special_programs.py", "gpu/test_jobs.py"),
-    *("gpu/test_pgle.py", "test_unbroken.py", "test_trace.py", "test_probe.py", "test_replay.py"),
+    *("gpu/test_jobs.py", "gpu/test_import.py", "gpu/test_pgle.py", "test_special_programs.py"),
+    *("gpu/test_replay.py", "test_unbroken.py", "test_trace.py", "test_probe.py", "test_replay.py"),
     *("test_command.py::test_steps_that_nothing_waits_for", "test_measure.py", "test_split.py"),
     "test_random_fusions.py",
 ]
@@ -45,7 +45,7 @@ def pytest_addoption(parser):
 
 
 def _is_ours(config):
-    return config.option.markexpr in ("gpu", "bench")
+    return config.option.markexpr in MOST_WORKERS
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,8 +55,8 @@ def pytest_cmdline_main(config):
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         path = option.figures.absolute() / f"{option.markexpr}.json"
         config.pluginmanager.register(figure_rows.Writer(path))
-        if option.markexpr == "gpu" and getattr(option, "numprocesses", 0) is None:
-            option.numprocesses = min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+        if getattr(option, "numprocesses", 0) is None:
+            option.numprocesses = min(MOST_WORKERS[option.markexpr], len(os.sched_getaffinity(0)))
             option.maxschedchunk = 1
     return (yield)
 
@@ -67,7 +67,7 @@ def pytest_collection_modifyitems(config, items):
         listed = (at for at, start in enumerate(ORDER) if item.nodeid.startswith(f"tests/{start}"))
         return next(listed, len(ORDER))
 
-    if config.option.markexpr == "gpu":
+    if _is_ours(config):
         items.sort(key=lambda item: (bool(item.get_closest_marker("timed")), place(item)))
         for item in items:
             if place(item) < len(ORDER) and not item.get_closest_marker("bench"):
@@ -77,7 +77,8 @@ def pytest_collection_modifyitems(config, items):
 def _lacks_gpu(item):
     import jax
 
-    is_needed = item.get_closest_marker("gpu") or recordings.needed_by(item)
+    is_long_check = any(mark.kwargs.get("needs_gpu") for mark in item.iter_markers("bench"))
+    is_needed = item.get_closest_marker("gpu") or is_long_check or recordings.needed_by(item)
     return is_needed and not item.config.option.without_gpu and jax.default_backend() != "gpu"
 
 

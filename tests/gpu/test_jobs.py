@@ -77,6 +77,7 @@ def test_a_loop_that_would_fill_the_buffer_loses_no_sample(tmp_path):
 
 
 @pytest.mark.bench
+@pytest.mark.timed
 @pytest.mark.parametrize("rivals", [0, 6])
 def test_memory_over_a_few_long_calls(rivals, tmp_path, figures):
     with contextlib.ExitStack() as running:

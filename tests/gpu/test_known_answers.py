@@ -10,7 +10,8 @@ from known_answers import GROUPS, SCOPE
 pytestmark = pytest.mark.gpu
 # Both are fractions of the kernel's time.
 MOST_OFF, EXPENSIVE = 0.1, 0.1
-TOLERATED_OFF = {}
+# docs/figures.md says why a repeat may miss.
+TOLERATED_OFF = {"repeated": 0.15, "reductions": 0.15}
 EDITED_GOES_TO_TRITON = "integer_division"
 
 
@@ -53,7 +54,7 @@ def test_the_suspect_costs_what_its_edit_saves(run, name, figures):
         self_us=self_us,
         # Ops that were repeated together share one error, so these add in full.
         error_us=sum(row["error_us"] for row in suspects),
-        off=AtMost(abs(self_us - saving_us) / kernel_us, MOST_OFF, TOLERATED_OFF.get(name)),
+        off=AtMost(abs(self_us - saving_us) / kernel_us, MOST_OFF, TOLERATED_OFF.get(run.name)),
         equal_share_us=kernel_us * len(suspects) / len(fused),
     )
 

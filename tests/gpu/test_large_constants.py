@@ -9,7 +9,7 @@ import pytest
 from gpu.figures import AtMost
 from gpu.recordings import python
 
-pytestmark = pytest.mark.bench
+pytestmark = [pytest.mark.bench, pytest.mark.timed]
 MOST, CORES_FOR_A_JOB = 2, 4
 # At exit, so as to count the saving of the profile. `getrusage` would count the parent's peak too.
 JOB = """

@@ -14,7 +14,7 @@ from gpu.figures import AtMost
 from gpu.programs import PROGRAMS
 from gpu.recordings import Recording, each
 
-pytestmark = pytest.mark.bench
+pytestmark = [pytest.mark.bench, pytest.mark.timed]
 RUNS = [Recording("overhead", name) for name in PROGRAMS]
 MOST_OUTSIDE_A_WINDOW = 1.2
 TRAINING_TARGETS = {"every_op": 0.03, "sparse": 0.003, "ten_ops": 0.003}

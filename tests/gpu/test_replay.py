@@ -7,8 +7,9 @@ from gpu.figures import AtMost
 from gpu.recordings import Recording, each, profile_by, with_pool
 from workloads import WORKLOADS
 
-pytestmark = pytest.mark.gpu
 OTHER_FORMS = ["gpt2_forward.dump_to", "gpt2_forward.before_optimizations"]
+# Its 20 GB do not fit beside the other tests.
+LARGE = {"gpt2_train": pytest.mark.bench(needs_gpu=True)}
 SAME_US, SAME_SHARE = 0.3, 0.1
 
 
@@ -18,7 +19,10 @@ def kernels_of(profile):
     return [row for row in rows if row["module_id"] == rows[0]["module_id"] and not row["fusion"]]
 
 
-@pytest.mark.parametrize("name", [*WORKLOADS, *OTHER_FORMS])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(it, marks=LARGE.get(it, pytest.mark.gpu)) for it in [*WORKLOADS, *OTHER_FORMS]],
+)
 def test_a_dump_runs_whole_with_probes(name, tmp_path):
     (dump,) = (SAMPLES / "dumps").glob(f"{name}.hlo*")
     profile = profile_by(tmp_path / "p", "replay", dump, **with_pool(name, 0.25))
@@ -28,6 +32,7 @@ def test_a_dump_runs_whole_with_probes(name, tmp_path):
     assert any(row["base_us"] is not None for row in kernels)
 
 
+@pytest.mark.gpu
 def test_an_old_dump_runs_in_part_and_lists_the_rest(tmp_path):
     dump = SAMPLES / "dumps/flax_gpt2.jax-0.6.2.hlo"
     kernels = kernels_of(profile_by(tmp_path / "p", "replay", dump, "--mode=stamp"))
@@ -36,6 +41,7 @@ def test_an_old_dump_runs_in_part_and_lists_the_rest(tmp_path):
     assert all("not replayed" in row["note"] for row in rest)
 
 
+@pytest.mark.gpu
 @pytest.mark.timed
 @each("run", [Recording("workload", "gpt2_forward")])
 def test_a_replay_gives_the_times_of_the_live_run(run, tmp_path, figures):

@@ -20,6 +20,7 @@ from gpu.figures import AtLeast, AtMost
 
 pytestmark = [
     pytest.mark.bench,
+    pytest.mark.timed,
     pytest.mark.skipif(not shutil.which("cargo"), reason="it builds the rewriter"),
 ]
 
