@@ -18,6 +18,8 @@ from gpu.recordings import python
 
 STEPS, WINDOW = 50, 10
 NOISE_MARGIN = 2
+# What the host holds if other jobs delay a drain until the buffer is full.
+FULL_DRAIN_MB = 2**21 * 300 / 1e6
 # XLA:CPU would make one kernel of the loop.
 OP_BY_OP = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=0"
 RIVAL = """
@@ -86,4 +88,5 @@ def test_memory_over_a_few_long_calls(rivals, tmp_path, figures):
             running.callback(rival.kill)
         peaks = run_loop(tmp_path, trips=50_000, calls=4)
     row = f"Beside {rivals} other jobs" if rivals else "Alone"
-    figures("long_calls", row, peaks_mb=peaks, growth=AtMost(peaks[-1] / peaks[0], 1.05))
+    growth = AtMost(peaks[-1] / peaks[0], 1.05, 1 + FULL_DRAIN_MB / peaks[0] if rivals else None)
+    figures("long_calls", row, peaks_mb=peaks, growth=growth)
