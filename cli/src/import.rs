@@ -86,11 +86,11 @@ pub fn import(call: &Import) -> Result<(), Error> {
         dump::read(path, &[]).and_then(|dump| Program::new(&dump.module).map_err(|cause| dump.error(cause)))
     };
     let programs = call.hlo.iter().map(program).collect::<Result<Vec<_>, _>>()?;
-    let markers = markers.map(|path| dump::decoded(&path, &bytes_of(&path)?)).transpose()?;
+    let markers = markers.map(|path| dump::decoded(&path, bytes_of(&path)?)).transpose()?;
 
     let bytes = bytes_of(&trace)?;
     let imported = if dump::is_text(&bytes) {
-        Profile::imported(Content::Text(&dump::decoded(&trace, &bytes)?), markers.as_deref(), &programs)
+        Profile::imported(Content::Text(&dump::decoded(&trace, bytes)?), markers.as_deref(), &programs)
     } else {
         Profile::imported(Content::Binary(&bytes), None, &programs)
     };

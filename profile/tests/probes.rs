@@ -47,7 +47,9 @@ impl Machine {
             "add" | "multiply" | "maximum" => self.cheap_us,
             _ => 0.0,
         });
-        let spreads = |op: &Instruction| op.opcode() == "broadcast" && op.operands().any(|it| is_array(&it.instruction));
+        let spreads = |op: &Instruction| {
+            op.opcode() == "broadcast" && op.operands().any(|it| is_array(&it.instruction))
+        };
         let moves = loads + 1 + REREADS * ops().filter(spreads).count();
         LAUNCH_US + (traffic * MOVE_US * moves as f64).max(arithmetic.sum())
     }

@@ -1,5 +1,6 @@
 //! From a file's bytes to text with plain line ends.
 
+use std::borrow::Cow;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
@@ -45,7 +46,7 @@ pub(super) fn text_of(path: &Path) -> Result<String, Error> {
     if bytes.len() > MAX_BYTES {
         return Err(too_large());
     }
-    decoded(path, &bytes)
+    decoded(path, bytes)
 }
 
 /// By its start. A log may hold the control characters that colour or redraw a line.
@@ -57,18 +58,24 @@ pub(crate) fn is_text(bytes: &[u8]) -> bool {
 }
 
 /// As UTF-8, unless a byte-order mark says UTF-16.
-pub(crate) fn decoded(path: &Path, bytes: &[u8]) -> Result<String, Error> {
-    if let Some(cause) = lookalike::of_encoding(bytes) {
+pub(crate) fn decoded(path: &Path, bytes: Vec<u8>) -> Result<String, Error> {
+    if let Some(cause) = lookalike::of_encoding(&bytes) {
         return Err(about(path, cause));
     }
-    let (text, encoding, has_invalid_bytes) = UTF_8.decode(bytes);
+    let (text, encoding, has_invalid_bytes) = UTF_8.decode(&bytes);
     // XLA prints ASCII alone, so such bytes are in a log line, a comment or a path, and the rest is of use.
     if has_invalid_bytes {
         let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
         let cause = format!("line {line} is not valid {}, so some characters are lost", encoding.name());
         say("warning", &format!("{}: {cause}. Save the file as UTF-8", files::title(path)));
     }
-    Ok(with_plain_line_ends(text.into_owned()))
+    Ok(with_plain_line_ends(match text {
+        // A copy would add a fifth to the time of `instrument`.
+        Cow::Borrowed(same) if same.len() == bytes.len() => {
+            String::from_utf8(bytes).expect("it was decoded as UTF-8")
+        }
+        text => text.into_owned(),
+    }))
 }
 
 fn with_plain_line_ends(text: String) -> String {
