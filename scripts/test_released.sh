@@ -18,11 +18,12 @@ cd "$work"
 status=0
 # Its tests had the shim through the crate's own dependency.
 cargo add --quiet --offline --dev --package hloprof-profile hloprof-runtime-shim
-# UTF-16 now needs its BOM.
-sed -i '/UTF-16, unmarked/d; s/let saved: [^=]*=/let saved: \&[(\&str, Vec<u8>)] = \&/; s/in &saved/in saved/' cli/tests/dumps.rs
+# No encoding is guessed: UTF-16 needs its BOM, and Latin-1 is read with a warning.
+sed -i '/UTF-16, unmarked\|Latin-1 log/d; s/let saved: [^=]*=/let saved: \&[(\&str, Vec<u8>)] = \&/; s/in &saved/in saved/' cli/tests/dumps.rs
 INSTA_UPDATE=no cargo test --target-dir "$root/target" --workspace --test '*' \
     --no-fail-fast || status=1
 
+sed -i 's/^from hloprof._native import THROTTLED, Profile$/from hloprof import Profile\nTHROTTLED = "was throttled"/' scripts/*.py
 sed -Ei '/^from hloprof(\._| import _)/d' tests/test_*.py scripts/*.py
 # It is no test, but puts a test double in place through private names.
 cp "$root/tests/hip/jax_plugins/as_rocm.py" tests/hip/jax_plugins/
