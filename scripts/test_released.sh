@@ -20,12 +20,13 @@ status=0
 cargo add --quiet --offline --dev --package hloprof-profile hloprof-runtime-shim
 # No encoding is guessed: UTF-16 needs its BOM, and Latin-1 is read with a warning.
 sed -i '/UTF-16, unmarked\|Latin-1 log/d; s/let saved: [^=]*=/let saved: \&[(\&str, Vec<u8>)] = \&/; s/in &saved/in saved/' cli/tests/dumps.rs
-INSTA_UPDATE=no cargo test --target-dir "$root/target" --workspace --test '*' \
-    --no-fail-fast || status=1
+# In a target folder of its own, as test binaries keep the path that they were built in.
+CARGO_PROFILE_DEV_DEBUG=0 INSTA_UPDATE=no cargo test --workspace --test '*' --no-fail-fast || status=1
 
 sed -i 's/^from hloprof._native import THROTTLED, Profile$/from hloprof import Profile\nTHROTTLED = "was throttled"/' scripts/*.py
 sed -Ei '/^from hloprof(\._| import _)/d' tests/test_*.py scripts/*.py
-# It is no test, but puts a test double in place through private names.
+# These are no tests. One lists the kernels' targets, and one puts a test double in place through private names.
+cp "$root/scripts/build_rocm_kernels.sh" scripts/
 cp "$root/tests/hip/jax_plugins/as_rocm.py" tests/hip/jax_plugins/
 PATH=$root/.venv/bin:$PATH JAX_PLATFORMS=cpu PYTHONPATH=$root/tests/released${PYTHONPATH:+:$PYTHONPATH} \
     pytest -p only_public_names -n 2 --dist worksteal || status=1
