@@ -25,9 +25,9 @@ CARGO_PROFILE_DEV_DEBUG=0 INSTA_UPDATE=no cargo test --workspace --test '*' --no
 
 sed -i 's/^from hloprof._native import THROTTLED, Profile$/from hloprof import Profile\nTHROTTLED = "was throttled"/' scripts/*.py
 sed -Ei '/^from hloprof(\._| import _)/d' tests/test_*.py scripts/*.py
-# These are no tests. One lists the kernels' targets, and one puts a test double in place through private names.
-cp "$root/scripts/build_rocm_kernels.sh" scripts/
+# It is no test, but puts a test double in place through private names.
 cp "$root/tests/hip/jax_plugins/as_rocm.py" tests/hip/jax_plugins/
+# The test that is left out holds the exact list of AMD targets, which may grow.
 PATH=$root/.venv/bin:$PATH JAX_PLATFORMS=cpu PYTHONPATH=$root/tests/released${PYTHONPATH:+:$PYTHONPATH} \
-    pytest -p only_public_names -n 2 --dist worksteal || status=1
+    pytest -p only_public_names -n 2 --dist worksteal -k 'not rebuild_to_the_committed_bytes' || status=1
 exit $status
