@@ -54,9 +54,7 @@ def test_the_planted_op_is_found_by_default_and_the_multiply_that_makes_it_expen
     (multiply,) = [row for row in rows if row["dominator"] == tan["name"]]
     assert multiply["inclusive_us"] < 0.2 * tan["self_us"]
     assert (profile[tan["fusion"]]["bound"], tan["count"]) == ("compute", 20)
-    finding = re.search(r"Findings:\n- `tan` at workloads\.py:\d+ .* µs kernel", str(profile))
-    # On busy cores the error can exceed even this cost, and then it is no finding.
-    assert bool(finding) == (tan["self_us"] > tan["error_us"])
+    assert re.search(r"Findings:\n- `tan` at workloads\.py:\d+ .* µs kernel", str(profile))
 
 
 @pytest.mark.parametrize("name", ["gpt2_forward", "scan_rnn", "convnet", "sampling"])

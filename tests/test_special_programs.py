@@ -67,7 +67,7 @@ def check_against_plain(name, mode):
 )
 def test_in_two_processes_with_nccl(name, tmp_path, environment):
     env = environment | {"XLA_FLAGS": RAGGED_THROUGH_NCCL}
-    statuses, outputs = processes.run_two([__file__, name], tmp_path, env)
+    statuses, outputs = processes.run_two([__file__, name], tmp_path, env, timeout=200)
     print(*outputs)
     assert statuses == [0, 0]
 
