@@ -195,8 +195,9 @@ def test_a_job_may_forbid_tracing_while_its_probes_are_due(cli):
 def test_a_cheap_program_beside_an_expensive_one_gets_no_second_compile(cli):
     script = """
         import jax, jax.numpy as jnp
-        costly, cheap = jax.jit(lambda x: jnp.tan(x @ x * 1e9)), jax.jit(lambda x: jnp.cos(x))
-        side = 2048 if jax.default_backend() == "cpu" else 8192
+        costly = jax.jit(lambda x: jnp.tan(jnp.tan(x * 1e9) * 1e9))
+        cheap = jax.jit(lambda x: jnp.cos(x))
+        side = 2048 if jax.default_backend() == "cpu" else 16384
         x, small = jnp.ones((side, side)), jnp.ones(9)
         for _ in range(5):
             costly(x).block_until_ready(), cheap(small)
@@ -217,7 +218,8 @@ def test_a_loop_is_run_again_only_on_the_values_that_it_had(cli):
             jax.jit(count_up)(x, limit).block_until_ready()
             limit[:] = np.inf
     """
-    assert "Probes cover" in cli("run", "job.py", script=script).stdout
+    # Chosen ops are probed whatever their program's share, which one call leaves to chance.
+    assert "Probes cover" in cli("run", "--op=*fusion*", "job.py", script=script).stdout
 
 
 def test_an_interrupt_after_the_scripts_end_keeps_the_profile(cli):

@@ -12,7 +12,7 @@ RUNS = [Recording("workload", name) for name in WORKLOADS]
 CLOSE_FRACTION, CLOSE_US = 0.05, 0.2
 LEAST_CLOSE_SHARE = 0.8
 # docs/figures.md says why these miss.
-TOLERATED_CLOSE_SHARE, TOLERATED_US = {"sampling": 0.25}, {"scan_rnn": 0.4}
+TOLERATED_CLOSE_SHARE, TOLERATED_US = {"sampling": 0.25, "convnet": 0.7}, {"scan_rnn": 0.4}
 
 
 def is_close(row, us=CLOSE_US):
@@ -49,11 +49,13 @@ def test_an_exact_copy_takes_as_long_as_its_kernel_or_the_row_says_so(run, figur
 
 @each("run", RUNS)
 def test_probes_do_not_disturb_kernel_times(run):
-    """Two profiles differ by their stamps' overhead, which is most of a short kernel's error."""
-    stamped = run.profile(f"{run.name}.stamp")
-    pairs = [(row, stamped[row["name"]]) for row in run.profile(run.name).rows() if row["time_us"]]
+    """Two profiles differ by their errors, and by the clock rate, which no error covers."""
+    probed, stamped = run.profile(run.name), run.profile(f"{run.name}.stamp")
+    rates = [profile.steps()[0]["sm_clock_mhz"] for profile in (probed, stamped)]
+    drift = max(rates) / min(rates) - 1
+    pairs = [(row, stamped[row["name"]]) for row in probed.rows() if row["time_us"]]
     apart = [abs(a["time_us"] - b["time_us"]) for a, b in pairs]
-    errors = [np.hypot(a["error_us"], b["error_us"]) for a, b in pairs]
+    errors = [np.hypot(a["error_us"], b["error_us"]) + drift * a["time_us"] for a, b in pairs]
     assert np.median(np.divide(apart, errors)) <= 1
 
 

@@ -64,6 +64,17 @@ fn a_cheap_program_gets_no_second_compile_unless_its_ops_are_chosen() {
 }
 
 #[test]
+fn a_slow_first_step_does_not_earn_a_cheap_program_probes() {
+    let programs = [executable("jit_large", 64_000), step()];
+    let job = Job::new(options(Mode::Probe, Window::default()), Purpose::Job, programs);
+    job.call(0).unwrap();
+    *job.host.gpu.stall_nanos.lock() = 25_000_000;
+    (1..10).try_for_each(|call| job.call(call % 2).map(|_| ())).unwrap();
+    job.end().unwrap();
+    assert_eq!(job.host.count(Event::Compile(Probes)), 1);
+}
+
+#[test]
 fn a_fusion_that_takes_minutes_to_compile_gets_no_copies() {
     let job = Job::of(Mode::Probe, step());
     *job.host.compile_time.lock() = Duration::from_secs(200);

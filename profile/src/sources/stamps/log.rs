@@ -94,7 +94,7 @@ impl Log {
                 Mark::StepEnd => {
                     let ticks =
                         self.running.remove(&reading.run).and_then(|began| reading.enter.since(began));
-                    ticks.inspect(|ticks| self.busy = (Ticks(self.busy.0.0 + ticks.0), self.busy.1 + 1));
+                    ticks.inspect(|&ticks| self.count_step(ticks));
                 }
                 Mark::Gap { dropped } => {
                     self.dropped += dropped;
@@ -106,7 +106,14 @@ impl Log {
         if self.waiting.is_empty() { self.waiting = samples } else { self.waiting.append(&mut samples) }
     }
 
+    fn count_step(&mut self, ticks: Ticks) {
+        let (before, steps) = self.busy;
+        let before = if steps == 1 { ticks } else { before };
+        self.busy = (Ticks(before.0 + ticks.0), steps + 1);
+    }
+
     /// The ticks from the start to the end of its whole steps, and how many those are.
+    /// The first counts as long as the second, since it may wait milliseconds for kernels to load.
     pub fn busy(&self) -> (Ticks, u64) {
         self.busy
     }

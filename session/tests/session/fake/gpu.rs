@@ -14,6 +14,8 @@ pub const SINE_US: f64 = 30.0;
 
 #[derive(Default)]
 pub struct Gpu {
+    /// What the next kernel waits before it starts.
+    pub stall_nanos: Mutex<u64>,
     now: Mutex<u64>,
     pub buffer: Mutex<Drained>,
 }
@@ -48,7 +50,7 @@ impl Gpu {
         let mut now = self.now.lock();
         for item in work {
             match *item {
-                Work::Kernel { nanos } => *now += nanos,
+                Work::Kernel { nanos } => *now += nanos + std::mem::take(&mut *self.stall_nanos.lock()),
                 Work::Stamp(tag) => {
                     let (enter, leave) = (Ticks(*now), Ticks(*now));
                     let reading = Reading { enter, leave, in_graph: true, ..Reading::default() };
