@@ -56,6 +56,19 @@ fn a_graph_that_starts_slowly_takes_its_baseline_from_its_end() {
 }
 
 #[test]
+fn a_step_of_one_graph_that_starts_slowly_takes_its_baseline_from_its_last_two_stamps() {
+    for (stall_at_the_start, work_at_the_end) in [(240, 0), (0, 40), (0, 900)] {
+        let mut gpu = gpu(KERNEL);
+        for _ in 0..3 {
+            gpu.run(&[(0, 0)]);
+            gpu.now += stall_at_the_start;
+            gpu.run(&[(0, 1), (3_000, 2), (work_at_the_end, 3)]);
+        }
+        assert_eq!(row(&profile(&gpu), "k").time_us, Some(3.0));
+    }
+}
+
+#[test]
 fn two_baselines_that_nearly_agree_both_count() {
     let mut gpu = gpu(AROUND_A_CONVOLUTION);
     (0..3).for_each(|_| convolution_step(&mut gpu, true, 60));

@@ -15,6 +15,8 @@ LONG_US, TIMER_STEP_US = 10, 0.032
 UNMATCHED = ("scan_rnn", "flax_job")
 # docs/figures.md says why these miss.
 TOLERATED_LONG_MEDIAN, TOLERATED_LONG_P90 = {"gpt2_forward": 0.02}, {"flax_job": 0.08}
+# A median moves by a step or two of the timer between runs, and that of one long kernel by more.
+TOLERATED_MEDIAN_US, TOLERATED_OF_ONE_US = 0.1 + 2 * TIMER_STEP_US, 0.3
 
 
 def errors(times):
@@ -42,9 +44,9 @@ def test_stamps_agree_with_cupti(run, figures):
     cells = with_coverage_target(errors(times))
     assert cells["long"] or run.name == "scan_rnn"
     unfilled = errors({op: it for op, it in times.items() if op not in fills})
+    tolerated_us = TOLERATED_MEDIAN_US if len(times) > 1 else TOLERATED_OF_ONE_US
     cells |= {
-        # A median moves by a step or two of the timer between runs.
-        "median_us": AtMost(cells["median_us"], 0.1, tolerated=0.1 + 2 * TIMER_STEP_US),
+        "median_us": AtMost(cells["median_us"], 0.1, tolerated_us),
         "long_median": AtMost(cells["long_median"], 0.01, TOLERATED_LONG_MEDIAN.get(run.name)),
         "long_p90": AtMost(cells["long_p90"], 0.03, TOLERATED_LONG_P90.get(run.name)),
         "unfilled_p90": unfilled["long_p90"] if fills else None,

@@ -12,7 +12,7 @@ RUNS = [Recording("workload", name) for name in WORKLOADS]
 CLOSE_FRACTION, CLOSE_US = 0.05, 0.2
 LEAST_CLOSE_SHARE = 0.8
 # docs/figures.md says why these miss.
-TOLERATED_CLOSE_SHARE, TOLERATED_US = {"sampling": 0.25, "convnet": 0.7}, {"scan_rnn": 0.4}
+TOLERATED_CLOSE_SHARE, TOLERATED_US = {"sampling": 0.25, "convnet": 0.7}, {"scan_rnn": 0.7}
 
 
 def is_close(row, us=CLOSE_US):

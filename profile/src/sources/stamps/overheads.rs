@@ -28,8 +28,11 @@ pub(crate) struct Baselines {
     in_graph: FxHashMap<Arc<str>, Durations>,
     /// At the end of the same graph.
     late: FxHashMap<Arc<str>, Durations>,
+    /// Before the end of a step that has only this baseline. It holds any last ops that are not timed.
+    closing: FxHashMap<Arc<str>, Durations>,
     host_ahead: FxHashMap<Arc<str>, Durations>,
     last_opened: Option<Arc<str>>,
+    opened_in_step: usize,
 }
 
 fn typical(all: &FxHashMap<Arc<str>, Durations>) -> impl Iterator<Item = (&str, f64)> {
@@ -46,11 +49,17 @@ impl Baselines {
     pub fn observe(&mut self, samples: &[Sample], device: &DeviceInfo) {
         for (Sample { reading: before, .. }, Sample { mark, reading }) in samples.iter().tuple_windows() {
             match mark {
-                Mark::Baseline { opens } => self.last_opened = Some(opens.clone()),
+                Mark::Baseline { opens } => {
+                    self.last_opened = Some(opens.clone());
+                    self.opened_in_step += 1;
+                }
                 Mark::LateBaseline => {}
+                Mark::StepEnd if std::mem::take(&mut self.opened_in_step) == 1 => {}
                 _ => continue,
             }
             let seen = match (before.host_was_ahead, before.in_graph && reading.in_graph) {
+                (false, true) if *mark == Mark::StepEnd => &mut self.closing,
+                _ if *mark == Mark::StepEnd => continue,
                 (true, _) => &mut self.host_ahead,
                 (_, true) if *mark == Mark::LateBaseline => &mut self.late,
                 (_, true) => &mut self.in_graph,
@@ -70,6 +79,11 @@ impl Baselines {
         let in_graphs = typical(&self.in_graph).chain(typical(&self.late));
         for (op, nanos) in in_graphs.filter(|it| it.1 < outside_graph) {
             baselines.entry(op).and_modify(|known| *known = of_one_graph(*known, nanos)).or_insert(nanos);
+        }
+        for (op, closing) in typical(&self.closing) {
+            if let Some(early) = baselines.get_mut(op).filter(|early| **early >= (1.0 + ALIKE) * closing) {
+                *early = closing;
+            }
         }
         let shortest = calibration.shortest_us.map_or(in_graph, |us| us * 1e3).min(outside_graph);
         let shortest = baselines.values().copied().fold(shortest, f64::min);
