@@ -12,4 +12,4 @@ pub use probe::{Cache, Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, a
 pub use sample::{Mark, ModuleId, RawSample, Reading, Sample, Tag};
 pub use sites::{Op, OpId, Site, SiteMap, Timing};
 pub use units::{Nanos, Ticks};
-pub use work::Work;
+pub use work::{Access, Work};

@@ -1,6 +1,6 @@
 //! How much a kernel has to do.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The bytes and FLOPs that a kernel's shapes imply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -13,4 +13,13 @@ pub struct Work {
     pub has_matmul: bool,
     /// It calls a routine such as `exponential`, which counts as one FLOP but takes many.
     pub has_routines: bool,
+}
+
+/// What a kernel does with an array.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    #[default]
+    Load,
+    Store,
 }

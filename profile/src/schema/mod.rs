@@ -6,6 +6,7 @@ pub(crate) mod launch;
 pub(crate) mod queries;
 pub(crate) mod source_lines;
 pub(crate) mod timeline;
+pub(crate) mod traffic;
 pub(crate) mod warning;
 
 use std::cmp::Reverse;
@@ -13,7 +14,7 @@ use std::cmp::Reverse;
 pub use hloprof_instrument::Mode;
 use serde::{Deserialize, Serialize};
 
-use crate::{Calibration, Estimate, HloProto, KernelLaunch, MemoryCopy, Sources, Timeline};
+use crate::{Calibration, Estimate, HloProto, KernelLaunch, MemoryCopy, Sources, Timeline, Traffic};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -71,6 +72,8 @@ pub struct DeviceProfile {
     pub calibration: Option<Calibration>,
     /// Of its memory, by the driver's clock rate and bus width. `None` on the CPU.
     pub peak_bytes_per_us: Option<f64>,
+    /// What a plain copy of a large array reached, in a step with probes. Estimates of traffic rest on it.
+    pub measured_bytes_per_us: Option<f64>,
     /// Of an NVIDIA GPU. XProf works out its peak of arithmetic from these three.
     pub multiprocessors: Option<u32>,
     pub clock_khz: Option<u32>,
@@ -181,6 +184,16 @@ pub struct Row {
     pub dominator: Option<String>,
     /// A fusion's `time_us` less the `self_us` of its ops.
     pub base_us: Option<f64>,
+    /// Each array that a kernel reads or writes: the loads first, each kind in the order of `position`.
+    pub traffic: Option<Vec<Traffic>>,
+    /// What a kernel takes with no work and no traffic.
+    pub launch_us: Option<f64>,
+    pub launch_error_us: Option<f64>,
+    /// A probed kernel's `time_us` less its launch, its traffic and the `self_us` of its ops. It is signed.
+    pub unexplained_us: Option<f64>,
+    /// What a fused op costs where nothing hides it: the slope of its kernel's time against repeats of it.
+    pub unhidden_us: Option<f64>,
+    pub unhidden_error_us: Option<f64>,
     /// The time of an exact copy of the fusion, among its probes.
     pub copy_us: Option<f64>,
     /// The fusion that was probed for this one: itself, or an identical one.

@@ -104,6 +104,7 @@ impl Profile {
                 process: place.process,
                 calibration: Some(*calibration),
                 peak_bytes_per_us: device.peak_bytes_per_us,
+                measured_bytes_per_us: None,
                 multiprocessors: device.cores.map(|cores| cores.multiprocessors),
                 clock_khz: device.cores.map(|cores| cores.clock_khz),
                 compute_capability: device.cores.map(|cores| cores.compute_capability),
