@@ -101,6 +101,19 @@ def test_each_kind_of_op_gets_a_figure(dtype):
     assert measured & {"transpose", "copy"}
 
 
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("strides", [(1, 1), (2, 2)])
+@pytest.mark.sampled(2)
+def test_a_window_that_overlaps_its_neighbours_gets_a_figure(strides, padding):
+    def f(x):
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (3, 3), strides, padding)
+
+    result, profile = probe(f, X[:255, :256])
+    np.testing.assert_array_equal(result, f(X[:255, :256]))
+    (window,) = by_opcode(profile.rows(), "reduce-window")
+    assert window["marginal_us"] is not None
+
+
 def test_the_budget_leaves_a_note_and_a_selection_lifts_it():
     _, profile = probe(jnp.tanh, X, budget=0)
     (tanh,) = by_opcode(profile.rows(), "tanh")

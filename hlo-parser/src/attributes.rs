@@ -29,8 +29,18 @@ impl<'m> Instruction<'m> {
 
     /// The size of its `window` in each dimension.
     pub fn window_sizes(self) -> Option<Vec<u64>> {
-        let sizes = self.attribute("window")?.split_once("size=")?.1.split([' ', '}']).next()?;
-        sizes.split('x').map(|size| size.parse().ok()).collect()
+        self.window_field("size=")
+    }
+
+    /// The stride of its `window` in each dimension. `None` too if it is dilated.
+    pub fn window_strides(self) -> Option<Vec<u64>> {
+        let strides = self.window_field("stride=").or_else(|| Some(vec![1; self.window_sizes()?.len()]));
+        strides.filter(|_| self.window_field("hs_dilate=").is_none())
+    }
+
+    fn window_field(self, key: &str) -> Option<Vec<u64>> {
+        let values = self.attribute("window")?.split_once(key)?.1.split([' ', '}']).next()?;
+        values.split('x').map(|value| value.parse().ok()).collect()
     }
 
     /// Which dimension of a convolution's filter counts the output features, by its `dim_labels`.

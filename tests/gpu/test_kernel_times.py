@@ -14,7 +14,7 @@ LONG_US, TIMER_STEP_US = 10, 0.032
 # Their plain traces hold other kernels or copies than those between stamps.
 UNMATCHED = ("scan_rnn", "flax_job")
 # docs/figures.md says why these miss.
-TOLERATED_LONG_MEDIAN, TOLERATED_LONG_P90 = {"gpt2_forward": 0.02}, {"flax_job": 0.08}
+TOLERATED_LONG_MEDIAN, TOLERATED_P90_WITH_FILLS = {"gpt2_forward": 0.02}, 0.08
 # A median moves by a step or two of the timer between runs, and that of one long kernel by more.
 TOLERATED_MEDIAN_US, TOLERATED_OF_ONE_US = 0.1 + 2 * TIMER_STEP_US, 0.3
 
@@ -48,8 +48,8 @@ def test_stamps_agree_with_cupti(run, figures):
     cells |= {
         "median_us": AtMost(cells["median_us"], 0.1, tolerated_us),
         "long_median": AtMost(cells["long_median"], 0.01, TOLERATED_LONG_MEDIAN.get(run.name)),
-        "long_p90": AtMost(cells["long_p90"], 0.03, TOLERATED_LONG_P90.get(run.name)),
-        "unfilled_p90": unfilled["long_p90"] if fills else None,
+        "long_p90": AtMost(cells["long_p90"], 0.03, TOLERATED_P90_WITH_FILLS if fills else None),
+        "unfilled_p90": AtMost(unfilled["long_p90"], 0.03) if fills else None,
     }
     figures("kernel_times", run.name, **cells)
 

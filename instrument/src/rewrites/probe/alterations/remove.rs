@@ -1,8 +1,10 @@
 //! Takes an expensive op out of a body, and keeps its operands alive.
 
 use std::collections::BTreeSet;
+use std::iter::zip;
 
 use hlo_parser::{Effort, OpClass};
+use itertools::{Itertools, izip};
 
 use crate::body::{Body, Builder, Emitter, Family, Flow, Input, Node, NodeId, Type, downstream};
 use crate::text::list;
@@ -15,6 +17,7 @@ pub(crate) fn is_possible(flow: &Flow, id: NodeId) -> bool {
         && !flow.is_write_index[id]
         && match node.opcode {
             "gather" => true,
+            "reduce-window" => disjoint_window(node).is_some(),
             "transpose" | "reverse" | "copy" => {
                 let moves = node.opcode != "copy" || operand_kinds().all(|kind| *kind != node.kind);
                 let source = flow.node(unsliced(|at| flow.node(at), node.operands[0]));
@@ -82,12 +85,34 @@ pub(super) fn substitute<'m>(flow: &Flow, builder: &mut Builder<'m>, id: NodeId,
             let same_order = in_memory_order(builder, node.operands[0], node.kind, flow.emitter);
             if flow.owns_buffer[id] { own_buffer(builder, same_order) } else { same_order }
         }
+        "reduce-window" => without_overlap(builder, node),
         "broadcast" => {
             let first = first_element(builder, node.operands[0]);
             builder.push(Node::new(node.kind, "broadcast", &[first], ", dimensions={}"))
         }
         _ => arithmetic(flow, builder, id, &node),
     }
+}
+
+/// For a window that overlaps its neighbours: the sizes at which it would not, and its strides.
+fn disjoint_window(node: &Node) -> Option<(Vec<u64>, Vec<u64>)> {
+    let (sizes, strides) = (node.origin?.window_sizes()?, node.origin?.window_strides()?);
+    let disjoint: Vec<_> = zip(&sizes, &strides).map(|(&size, &stride)| size.min(stride)).collect();
+    (disjoint != sizes && node.operands.len() == 2).then_some((disjoint, strides))
+}
+
+/// Reads each element once. A second window beside the first would share its reads, and so not show them.
+fn without_overlap<'m>(builder: &mut Builder<'m>, mut node: Node<'m>) -> NodeId {
+    let (sizes, strides) = disjoint_window(&node).unwrap_or_default();
+    let kind = builder.node(node.operands[0]).kind.clone();
+    let (read, padding): (Vec<_>, Vec<_>) = izip!(kind.sizes(), node.kind.sizes(), &sizes, &strides)
+        .map(|(length, windows, size, stride)| (length, (windows - 1) * stride + size))
+        .map(|(length, covered)| (covered.min(length), format!("0_{}", covered.saturating_sub(length))))
+        .unzip();
+    node.operands[0] = leading_part(builder, node.operands[0], kind.with_sizes(&read));
+    let (sizes, strides, padding) = (sizes.iter().format("x"), strides.iter().format("x"), padding.join("x"));
+    node.attributes = format!(", window={{size={sizes} stride={strides} pad={padding}}}").into();
+    builder.push(node)
 }
 
 /// Makes `value` the result of an op, at the least cost.
