@@ -2,7 +2,7 @@
 //!
 //! [`stamp`], [`split`] and [`probe`] each give the new text and a map of its stamps, and [`Mode`]
 //! chooses among them. [`restore`] takes a rewrite off again,
-//! [`listing`] lists a module's ops, and [`replay`] makes a dump runnable.
+//! [`listing`] lists a module's ops, [`array_uses`] follows its arrays, and [`replay`] makes a dump runnable.
 //!
 //! # Snapshot tests
 //!
@@ -53,6 +53,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod arrays;
 mod as_compiled;
 mod asynchronous;
 mod body;
@@ -75,13 +76,14 @@ mod work;
 
 use hlo_parser::Module;
 
+pub use arrays::{Array, ArrayUse, array_uses};
 pub use as_compiled::changes;
 pub use describe::alias;
 pub use error::Error;
 pub use graph::ModuleGraph;
 pub use hloprof_model::{
-    Cache, Contrast, CopyKey, FusionCopy, Method, Op, OpId, Probe, ProbedOp, Site, SiteMap, Timing, Work,
-    are_alike, not_probed_notes,
+    Access, Cache, Contrast, CopyKey, FusionCopy, Method, Op, OpId, Probe, ProbedOp, Site, SiteMap, Timing,
+    Work, are_alike, not_probed_notes,
 };
 pub use listing::{Listed, listing};
 pub use origin::{user_line, with_stand_ins};

@@ -1,8 +1,16 @@
 //! A kernel's loads and stores.
 
+use std::borrow::Cow;
+
+use hlo_parser::Module;
+use hloprof_instrument::{ArrayUse, array_uses};
+use hloprof_model::Op;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 pub use hloprof_model::Access;
+
+use crate::Row;
 
 /// One array that a kernel reads or writes. A figure that was not measured is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,6 +20,12 @@ pub struct Traffic {
     pub array: String,
     /// Which of that op's results it is, if the op has several.
     pub result: Option<u32>,
+    pub is_argument: bool,
+    /// As it was made, without its layout.
+    pub shape: String,
+    /// Those of the op that made it.
+    pub scope: Option<String>,
+    pub source: Option<String>,
     pub kind: Access,
     /// Among the kernel's operands for a load, and among its results for a store.
     pub position: u32,
@@ -25,4 +39,58 @@ pub struct Traffic {
     pub marginal_error_us: Option<f64>,
     /// Probes gave `time_us`. Otherwise that is null, or an estimate from `bytes`.
     pub is_measured: bool,
+}
+
+impl Traffic {
+    /// The array's name, with `#1` for one of several results.
+    pub fn name(&self) -> Cow<'_, str> {
+        self.result.map_or(Cow::Borrowed(&self.array), |result| format!("{}#{result}", self.array).into())
+    }
+}
+
+impl From<ArrayUse> for Traffic {
+    fn from(ArrayUse { array, kind, position, bytes, .. }: ArrayUse) -> Self {
+        Self {
+            array: array.name,
+            result: array.result,
+            is_argument: array.is_argument,
+            shape: array.shape,
+            scope: array.scope,
+            source: array.source,
+            kind,
+            position,
+            bytes,
+            ..Self::default()
+        }
+    }
+}
+
+/// The traffic of a module's kernels by their names, with no times.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ModuleTraffic(FxHashMap<String, Vec<Traffic>>);
+
+impl ModuleTraffic {
+    /// Empty if `hlo` is damaged.
+    pub fn of(hlo: &str) -> Self {
+        let kernels = Module::parse(hlo).ok().and_then(|module| array_uses(&module).ok()).unwrap_or_default();
+        Self(
+            kernels
+                .into_iter()
+                .map(|(name, uses)| (name, uses.into_iter().map(Traffic::from).collect()))
+                .collect(),
+        )
+    }
+
+    pub fn of_kernel(&self, name: &str) -> Option<Vec<Traffic>> {
+        self.0.get(name).cloned()
+    }
+
+    /// `groups` has each kernel's row first, at its place in `ops`. Those that get `bytes` get traffic.
+    pub fn fill(&self, groups: &mut [Vec<Row>], ops: &[Op]) {
+        for (group, op) in groups.iter_mut().zip(ops).filter(|(_, op)| op.work.is_some()) {
+            if let Some(row) = group.first_mut() {
+                row.traffic = self.of_kernel(&op.name);
+            }
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! All that one build of a module has recorded on one device, in bounded memory.
 
+use std::sync::{Arc, OnceLock};
+
 use hloprof_model::{DeviceInfo, Mark, OpId, Sample, SiteMap, Ticks};
 use rustc_hash::FxHashMap;
 
@@ -7,6 +9,7 @@ use super::overheads::Baselines;
 use super::pairing::{Pairing, Step};
 use crate::Calibration;
 use crate::schema::timeline::LastSteps;
+use crate::schema::traffic::ModuleTraffic;
 use crate::sources::Execution;
 use crate::tally::{OpTally, Tally};
 
@@ -79,6 +82,8 @@ pub struct Log {
     /// When each running step began.
     running: FxHashMap<u64, Ticks>,
     busy: (Ticks, u64),
+    /// Of its module. It is found at the first save, and clones share it.
+    pub(crate) traffic: Arc<OnceLock<ModuleTraffic>>,
 }
 
 impl Log {

@@ -82,6 +82,7 @@ impl<'s> TracedRun<'s> {
         let (ops, steps) = (&self.owners.ops, self.steps.unwrap_or(1).max(1));
         let mut groups = Figures::new(ops, &self.calibration, &self.tally, true).groups(blank, Some(0.0));
         self.owners.annotate(&mut groups);
+        self.owners.schedule.inspect(|schedule| schedule.traffic.fill(&mut groups, ops));
         let rows = rows::finished(groups, ops, &[], peak_bytes_per_us);
         let in_a_step = |us: fn(&Row) -> Option<f64>| {
             rounded(rows.iter().filter_map(|row| Some(us(row)? * row.count? as f64 / steps as f64)).sum())
