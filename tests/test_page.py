@@ -1,5 +1,6 @@
 """Drives the HTML report in headless Chromium."""
 
+import json
 import os
 import shutil
 
@@ -150,3 +151,38 @@ def test_an_empty_profile_says_why(opened):
     with hloprof.trace() as empty:
         pass
     expect(opened(empty).locator("#warnings")).to_contain_text("no JAX program ran in the block")
+
+
+def divided(tmp_path):
+    """`planted`, with made-up figures for what its base holds."""
+    content = json.loads(bytes(hloprof.load(path_of("planted"))))
+    kernel, *ops = content["modules"][0]["runs"][0]["rows"]
+    quarter = kernel["base_us"] / 4
+    figures = {"shape": "f32[8]", "position": 0, "bytes": 32, "time_us": quarter, "error_us": 0.01}
+    kernel["launch_us"] = kernel["unexplained_us"] = quarter
+    kernel["traffic"] = [
+        {"kind": kind, "array": name, "is_argument": kind == "load", "is_measured": True} | figures
+        for kind, name in [("load", "<b>['w']"), ("store", kernel["name"])]
+    ]
+    (tan,) = (op for op in ops if op["opcode"] == "tan")
+    tan.update(unhidden_us=0.0123, unhidden_error_us=0.0011)
+    (tmp_path / "p").write_text(json.dumps(content))
+    return hloprof.load(tmp_path / "p"), kernel
+
+
+def test_loads_stores_and_the_launch_take_the_place_of_the_base(opened, tmp_path):
+    profile, kernel = divided(tmp_path)
+    page, names = opened(profile), ["load <b>['w']", "store", "(launch)", "(unexplained)"]
+    assert page.locator("#parts td:first-child").all_inner_texts() == names
+    flame = page.locator(".flame")
+    whole = flame.get_by_text(kernel["name"], exact=True).bounding_box()["width"]
+    for name in names:
+        width = flame.get_by_text(name, exact=True).bounding_box()["width"]
+        assert width / whole == pytest.approx(kernel["launch_us"] / kernel["time_us"], 0.02)
+    expect(page.locator("#op")).to_contain_text("at most 12.3 ± 1.1 ns")
+
+    page.select_option("#listing", "by array")
+    page.fill("#search", "['w']")
+    assert column(page, "array") == ["<b>['w']"]
+    page.click("#table tbody tr")
+    assert column(page, "name") == [kernel["name"]]

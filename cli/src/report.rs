@@ -23,7 +23,7 @@ pub struct Report {
     /// Where to write; `-` is standard output. xplane and pgle can fill a folder, as their tools expect
     #[arg(short, long, value_name = "PATH", default_value = "-")]
     output: PathBuf,
-    /// Add up the time of each kernel, opcode, named_scope or source line
+    /// Add up the time of each kernel, opcode, named_scope or source line, or the loads and stores of each array
     #[arg(long, value_parser = one_of::<By>())]
     by: Option<By>,
     /// With `--by scope`: how many levels to tell apart
@@ -35,7 +35,7 @@ pub struct Report {
     /// List only the first N kernels, or lines of a roll-up. On a terminal it is 20
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     top: Option<usize>,
-    /// Only ops that have all these words in their name, opcode, shape, scope or source
+    /// Only ops that have all these words in their name, opcode, shape, scope or source, or in an argument that they load
     #[arg(long, value_name = "WORDS")]
     filter: Option<String>,
     /// Only the ops whose names match. May be repeated

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Profile, Timeline};
 
 const FORMAT: &str = "hloprof-profile";
-pub const FORMAT_VERSION: u32 = 5;
+pub const FORMAT_VERSION: u32 = 6;
 pub const LARGEST_UNPACKED: u64 = 1 << 30;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 use std::fs;
 
-use hloprof_profile::{FORMAT_VERSION, Profile, gzip};
+use hloprof_profile::{FORMAT_VERSION, Profile, Row, gzip};
 use serde_json::Value;
 
 /// `scan_rnn` in split mode on an H200. A fixture never changes: a new version gets a new one.
@@ -13,6 +13,8 @@ const V3: &str = include_str!("fixtures/v3.hloprof");
 const V4: &str = include_str!("fixtures/v4.hloprof");
 /// The same, with the stamps' own cost and the SM clock.
 const V5: &str = include_str!("fixtures/v5.hloprof");
+/// With each kernel's traffic.
+const V6: &str = include_str!("fixtures/v6.hloprof");
 
 fn error(text: &str) -> String {
     Profile::from_bytes(text.as_bytes()).unwrap_err().to_string()
@@ -34,8 +36,8 @@ fn keeps(saved: &Value, original: &Value) -> bool {
 
 #[test]
 fn each_version_opens_whole() {
-    let profiles = [V1, V2, V3, V4, V5].map(|text| Profile::from_bytes(text.as_bytes()).unwrap());
-    for (profile, text) in profiles.iter().zip([V1, V2, V3, V4, V5]) {
+    let profiles = [V1, V2, V3, V4, V5, V6].map(|text| Profile::from_bytes(text.as_bytes()).unwrap());
+    for (profile, text) in profiles.iter().zip([V1, V2, V3, V4, V5, V6]) {
         let [saved, original] =
             [&profile.to_bytes(), text.as_bytes()].map(|b| serde_json::from_slice::<Value>(b).unwrap());
         assert!(
@@ -55,6 +57,10 @@ fn each_version_opens_whole() {
     assert!(module.hlo_proto.as_ref().unwrap().serialized().unwrap().starts_with(b"\n\x09jit__gpt2"));
     let run = &profiles[4].modules[0].runs[0];
     assert_eq!((run.added_us, run.sm_clock_mhz), (Some(18.272), Some(1904.0)));
+    assert!(profiles[..5].iter().flat_map(Profile::rows).all(|row| row.traffic.is_none()));
+    let bytes = |row: &Row| Some(row.traffic.as_ref()?.iter().map(|it| it.bytes).sum());
+    assert!(profiles[5].rows().all(|row| bytes(row) == row.bytes));
+    assert!(profiles[5].rows().flat_map(|row| row.traffic.iter().flatten()).any(|it| it.is_argument));
 }
 
 #[test]

@@ -49,6 +49,21 @@ pub(crate) fn figure(us: Option<f64>, error_us: Option<f64>) -> String {
     }
 }
 
+/// A time that was worked out, not measured.
+pub(crate) fn estimated(us: f64) -> String {
+    if us < 0.005 { "~< 0.01".to_owned() } else { format!("~{}", micros(us)) }
+}
+
+/// A difference, whose sign matters.
+pub(crate) fn signed(us: f64) -> String {
+    if us.abs() < 0.005 { micros(0.0) } else { format!("{us:+.2}") }
+}
+
+/// How often something happens in the mean step.
+pub(crate) fn per_step(times: f64) -> String {
+    ((times * 100.0).round() / 100.0).to_string()
+}
+
 pub(crate) fn percent(fraction: f64) -> String {
     if fraction < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", fraction * 100.0) }
 }

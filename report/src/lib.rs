@@ -1,9 +1,11 @@
 //! A [`Profile`](hloprof_profile::Profile) in each output [`Format`], a diff, and the listing of a dump.
 
+mod arrays;
 mod cells;
 mod findings;
 mod formats;
 mod listing;
+mod parts;
 mod records;
 mod rollup;
 mod scope;

@@ -4,15 +4,17 @@ use hloprof_profile::{Profile, Row};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::arrays::{self, ArrayTotal};
 use crate::cells::is_active;
 use crate::rollup::{self, Total};
-use crate::view::View;
+use crate::view::{By, View};
 
 /// One object for each op and device, or for each line of the roll-up.
 pub(crate) fn records(profile: &Profile, view: &View) -> Vec<Value> {
     let (mut records, top) = (Vec::new(), view.top.unwrap_or(usize::MAX));
     for (module, run) in view.runs(profile) {
         match view.by {
+            Some(By::Array) => records.extend(arrays::totals(module, run, view).iter().take(top).map(value)),
             Some(by) => records.extend(rollup::totals(module, run, view, by).iter().take(top).map(value)),
             None => {
                 for shown in view.kernels(run).into_iter().take(top) {
@@ -45,6 +47,10 @@ pub fn json(value: &impl Serialize) -> String {
 
 /// The names of a record's fields, which a table with no rows needs too.
 pub fn columns(view: &View) -> Vec<String> {
-    let blank = if view.by.is_some() { value(Total::default()) } else { value(Row::default()) };
+    let blank = match view.by {
+        Some(By::Array) => value(ArrayTotal::default()),
+        Some(_) => value(Total::default()),
+        None => value(Row::default()),
+    };
     blank.as_object().into_iter().flat_map(|fields| fields.keys().cloned()).collect()
 }

@@ -9,6 +9,7 @@ use hlo_parser::OpClass;
 use hloprof_profile::{Kernel, ModuleProfile, Row, Run, rounded};
 use serde::Serialize;
 
+use crate::parts::traffic_us;
 use crate::scope;
 use crate::view::{By, Shown, Sort, View, descending};
 
@@ -26,6 +27,10 @@ pub(crate) struct Total {
     pub base_us: Option<f64>,
     /// Fusions that no probe has divided.
     pub undivided_us: Option<f64>,
+    /// What `base_us` divides into.
+    pub launch_us: Option<f64>,
+    pub traffic_us: Option<f64>,
+    pub unexplained_us: Option<f64>,
     pub error_us: Option<f64>,
     pub ops_error_us: Option<f64>,
     pub share: Option<f64>,
@@ -40,9 +45,10 @@ pub(crate) struct Total {
 
 fn name_of(row: &Row, kernel: Kernel, by: By, depth: Option<usize>) -> Option<String> {
     match by {
+        By::Array => unreachable!("`arrays` has that roll-up"),
         By::Kernel => Some(kernel.row.name.clone()),
         By::Opcode => {
-            // A matmul has no cost of its own, and is most of its fusion's.
+            // A matmul sets its fusion's traffic apart, and is most of an undivided one.
             let matmul = kernel.ops.iter().find(|op| OpClass::of(&op.opcode) == OpClass::Matmul);
             let matmul = matmul.filter(|_| row.fusion.is_none());
             Some(matmul.map_or(row.opcode.clone(), |op| format!("{} with {}", row.opcode, op.opcode)))
@@ -79,7 +85,8 @@ fn parts_of(shown: &Shown, name_of: impl Fn(&Row) -> Option<String>) -> BTreeMap
         let error_us =
             kernel.error_us.zip(variance(&name, false)).map(|(own, others)| own.hypot(others.sqrt()));
         let part = parts.entry(name).or_default();
-        part.error_us = error_us;
+        (part.error_us, part.traffic_us) = (error_us, traffic_us(kernel, |_| true));
+        (part.launch_us, part.unexplained_us) = (kernel.launch_us, kernel.unexplained_us);
         match kernel.base_us {
             Some(base_us) => add(&mut part.base_us, base_us),
             None if shown.kernel.ops.is_empty() => {
@@ -103,6 +110,9 @@ pub(crate) fn totals(module: &ModuleProfile, run: &Run, view: &View, by: By) -> 
             part.ops_us.inspect(|us| add(&mut total.ops_us, us * runs));
             part.base_us.inspect(|us| add(&mut total.base_us, us * runs));
             part.undivided_us.inspect(|us| add(&mut total.undivided_us, us * runs));
+            part.launch_us.inspect(|us| add(&mut total.launch_us, us * runs));
+            part.traffic_us.inspect(|us| add(&mut total.traffic_us, us * runs));
+            part.unexplained_us.inspect(|us| add(&mut total.unexplained_us, us * runs));
             // Not in squares: identical kernels share their probes, and all share the stamps' overhead.
             total.error_us = total.error_us.zip(part.error_us).map(|(sum, error)| sum + error * runs);
             part.ops_error_us.inspect(|error| add(&mut total.ops_error_us, error * runs));
@@ -124,6 +134,9 @@ pub(crate) fn totals(module: &ModuleProfile, run: &Run, view: &View, by: By) -> 
         ops_us: total.ops_us.map(rounded),
         base_us: total.base_us.map(rounded),
         undivided_us: total.undivided_us.map(rounded),
+        launch_us: total.launch_us.map(rounded),
+        traffic_us: total.traffic_us.map(rounded),
+        unexplained_us: total.unexplained_us.map(rounded),
         error_us: total.error_us.map(rounded),
         ops_error_us: total.ops_error_us.filter(|_| total.error_us.is_some()).map(rounded),
         ..total

@@ -6,6 +6,7 @@ use hloprof_profile::{Kernel, Mode, ModuleProfile, Profile, Row, Run, Slice, Tim
 use itertools::Itertools;
 
 use crate::cells::counted;
+use crate::parts::{self, Part};
 use crate::{Error, View};
 
 /// A run that has a timeline.
@@ -26,9 +27,8 @@ pub(crate) struct OnDevice<'p> {
 }
 
 /// A part of a kernel's slice. Its length is measured, and its place within the kernel is not.
-pub(crate) struct Segment<'p> {
-    /// `None` for the base.
-    pub op: Option<&'p Row>,
+pub(crate) struct Segment<T> {
+    pub owner: T,
     /// From the start of the kernel.
     pub start_ps: u64,
     pub duration_ps: u64,
@@ -57,23 +57,35 @@ impl<'p> Timed<'p> {
     }
 }
 
-/// Shares one execution of a probed fusion among its ops, by their costs, and its base. Empty for any other op.
-pub(crate) fn segments(kernel: Kernel<'_>, duration_ns: u64) -> Vec<Segment<'_>> {
-    let Some(base_us) = kernel.row.base_us else { return Vec::new() };
-    // Reversed, each op comes after those that feed only it.
-    let ops = kernel.ops.iter().rev().filter_map(|op| Some((Some(op), op.self_us?.max(0.0))));
-    let total_us = base_us.max(0.0) + ops.clone().map(|(_, us)| us).sum::<f64>();
-    let (whole_ps, mut passed_us, mut start_ps) = (duration_ns.saturating_mul(1000), 0.0, 0);
-    let segment = |(op, us): (Option<_>, f64)| {
-        passed_us += us;
+/// Lays `owners` end to end from `start_ps`, each as long as its part of their times.
+fn shared_out<T>(owners: Vec<(T, f64)>, mut start_ps: u64, duration_ns: u64) -> Vec<Segment<T>> {
+    let (total_us, count) = (owners.iter().map(|(_, us)| us.max(0.0)).sum::<f64>(), owners.len());
+    let (first_ps, mut passed_us) = (start_ps, 0.0);
+    let segment = |((owner, us), number): ((T, f64), usize)| {
+        passed_us += us.max(0.0);
         // In whole nanoseconds, to which Perfetto rounds.
         let end_ns = (duration_ns as f64 * passed_us / total_us).round() as u64;
-        let end_ps =
-            if op.is_some() { end_ns.saturating_mul(1000).clamp(start_ps, whole_ps) } else { whole_ps };
+        let end_ns = if number == count { duration_ns } else { end_ns.min(duration_ns) };
+        let end_ps = first_ps.saturating_add(end_ns.saturating_mul(1000)).max(start_ps);
         let start_ps = std::mem::replace(&mut start_ps, end_ps);
-        Segment { op, start_ps, duration_ps: end_ps - start_ps }
+        Segment { owner, start_ps, duration_ps: end_ps - start_ps }
     };
-    ops.chain([(None, base_us)]).map(segment).collect()
+    owners.into_iter().zip(1..).map(segment).collect()
+}
+
+/// Shares one execution of a probed kernel among its ops, by their costs, and its base, which is `None`.
+/// Empty for any other op.
+pub(crate) fn segments(kernel: Kernel<'_>, duration_ns: u64) -> Vec<Segment<Option<&Row>>> {
+    let Some(base_us) = kernel.row.base_us else { return Vec::new() };
+    // Reversed, each op comes after those that feed only it.
+    let ops = kernel.ops.iter().rev().filter_map(|op| Some((Some(op), op.self_us?)));
+    shared_out(ops.chain([(None, base_us)]).collect(), 0, duration_ns)
+}
+
+/// Shares the base's segment among its measured parts. It is one part itself if probes have not divided it.
+pub(crate) fn parts_of_base<'p, T>(kernel: &'p Row, base: &Segment<T>) -> Vec<Segment<Part<'p>>> {
+    let measured = parts::of(kernel).into_iter().filter_map(|part| Some((part, part.measured_us()?)));
+    shared_out(measured.collect(), base.start_ps, base.duration_ps / 1000)
 }
 
 /// Hands out tracks so that nothing on one overlaps. Ask in the order of their starts.

@@ -1,9 +1,10 @@
 //! The sentences that say what a run's figures are, for the table and the page.
 
-use hloprof_profile::{DeviceProfile, MemoryCopy, Mode, ModuleProfile, Profile, Row, Run};
+use hloprof_profile::{Access, DeviceProfile, Kernel, MemoryCopy, Mode, ModuleProfile, Profile, Row, Run};
 use itertools::Itertools;
 
 use crate::cells::{self, estimate, micros, percent};
+use crate::parts::traffic_us;
 
 pub(crate) fn title(profile: &Profile, module: &ModuleProfile, run: &Run) -> String {
     let has_namesake = profile.modules.iter().any(|other| other.name == module.name && other.id != module.id);
@@ -41,7 +42,7 @@ pub(crate) fn of_run(module: &ModuleProfile, run: &Run) -> Vec<String> {
         format!("Outside its ops, the traced call copied {} in {us} µs.", copies(all))
     });
 
-    [step, Some(overhead), state, coverage, transfers, note].into_iter().flatten().collect()
+    [step, Some(overhead), state, coverage, ownership(run), transfers, note].into_iter().flatten().collect()
 }
 
 /// Such as `4.2 MB H2D, 16 B set`.
@@ -74,14 +75,43 @@ fn coverage(run: &Run) -> Option<String> {
     })
 }
 
+/// `None` unless probes divided a fusion's base.
+fn ownership(run: &Run) -> Option<String> {
+    let fusions = || run.kernels().filter(|kernel| kernel.row.opcode == "fusion");
+    let in_a_step = |kernel: Kernel, us: Option<f64>| us.unwrap_or_default() * run.per_step(kernel.row);
+    let all_us: f64 = fusions().map(|kernel| in_a_step(kernel, kernel.row.time_us)).sum();
+    let divided: Vec<_> = fusions().filter(|kernel| kernel.row.launch_us.is_some() && all_us > 0.0).collect();
+    let fraction = |us: fn(Kernel) -> Option<f64>| {
+        divided.iter().map(|&kernel| in_a_step(kernel, us(kernel))).sum::<f64>() / all_us
+    };
+    // One kernel's excess does not make up for another's lack.
+    let (probed, unexplained) =
+        (fraction(|it| it.row.time_us), fraction(|it| it.row.unexplained_us.map(f64::abs)));
+    (!divided.is_empty()).then(|| {
+        format!(
+            "Of the fusions' time, {} has an owner, {} is unexplained and {} was not divided. Loads take {}, \
+             stores {}, ops {} and launches {}.",
+            percent(probed - unexplained),
+            percent(unexplained),
+            percent(1.0 - probed),
+            percent(fraction(|it| traffic_us(it.row, |kind| kind == Access::Load))),
+            percent(fraction(|it| traffic_us(it.row, |kind| kind == Access::Store))),
+            percent(fraction(|it| Some(it.ops.iter().filter_map(|op| op.self_us).sum()))),
+            percent(fraction(|it| it.row.launch_us)),
+        )
+    })
+}
+
 pub(crate) fn of_device(device: &DeviceProfile) -> String {
     let clock = device.calibration.map(|it| format!(" Its clock steps by {:.0} ns.", it.timer_step_us * 1e3));
     let peak = device.peak_bytes_per_us.map(|peak| cells::count((peak * 1e6) as u64, "B/s"));
     let peak = peak.map(|peak| format!(" Its memory peaks at {peak}.")).unwrap_or_default();
+    let reached = device.measured_bytes_per_us.map(|rate| cells::count((rate * 1e6) as u64, "B/s"));
+    let reached = reached.map(|rate| format!(" A plain copy reached {rate}.")).unwrap_or_default();
     let bus = device.pci_bus_id.as_ref().map(|id| format!(" at PCI {id}")).unwrap_or_default();
     let owner = device
         .process
         .map(|index| format!(", process {index} on {}", device.host.as_deref().unwrap_or("its host")));
     let what = format!("{}: {}{bus}{}", device.device, device.model, owner.unwrap_or_default());
-    format!("{what}.{}{peak}", clock.unwrap_or_default())
+    format!("{what}.{}{peak}{reached}", clock.unwrap_or_default())
 }

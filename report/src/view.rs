@@ -8,7 +8,7 @@ use hloprof_profile::{Kernel, ModuleProfile, Profile, Row, Run};
 use itertools::{Itertools, chain};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::{Error, scope};
+use crate::{Error, arrays, scope};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -34,6 +34,8 @@ pub enum By {
     Opcode,
     Scope,
     Source,
+    /// Loads and stores, by the array that they move.
+    Array,
 }
 
 /// How text meets a terminal. The default suits a pipe: any width, and no colour.
@@ -52,7 +54,8 @@ pub struct View {
     pub modules: Selection,
     pub device: Option<String>,
     pub ops: Selection,
-    /// Words that must all be in an op's name, opcode, shape, scope or source, in any case.
+    /// Words that must all be in an op's name, opcode, shape, scope or source, or in the name of an
+    /// argument that it loads, in any case.
     pub filter: Option<String>,
     pub sort: Sort,
     /// How many kernels, or lines of a roll-up, each run shows.
@@ -109,7 +112,8 @@ impl View {
         if self.depth.is_some() && self.by != Some(By::Scope) {
             return Err(Error::WrongCall("a depth is for the roll-up by scope".to_owned()));
         }
-        if self.by.is_some() && matches!(self.sort, Sort::Bytes | Sort::Flops) {
+        let is_by_array = self.by == Some(By::Array);
+        if self.by.is_some() && (self.sort == Sort::Flops || self.sort == Sort::Bytes && !is_by_array) {
             return Err(Error::WrongCall(format!("a roll-up has no {} to sort by", self.sort)));
         }
         let runs = self.runs(profile);
@@ -118,28 +122,44 @@ impl View {
             let known = all.map(|(module, run)| format!("{} on {}", module.name, run.device)).join(", ");
             return Err(Error::Unfit(format!("no program and device matches. The profile has {known}")));
         }
-        if self.filters_ops() && runs.iter().all(|(_, run)| self.kernels(run).is_empty()) {
+        let is_empty = |&(module, run): &(&ModuleProfile, &Run)| {
+            if is_by_array {
+                arrays::totals(module, run, self).is_empty()
+            } else {
+                self.kernels(run).is_empty()
+            }
+        };
+        if self.filters_ops() && runs.iter().all(is_empty) {
             let wanted = chain(self.ops.patterns(), &self.filter).map(|text| format!("`{text}`")).join(", ");
-            return Err(Error::Unfit(format!("no op matches {wanted}")));
+            return Err(Error::Unfit(format!(
+                "no {} matches {wanted}",
+                if is_by_array { "array" } else { "op" }
+            )));
         }
         Ok(())
     }
 
-    fn matches(&self, row: &Row) -> bool {
+    pub(crate) fn matches(&self, row: &Row) -> bool {
         let is_named = [&row.name].into_iter().chain(&row.alias).any(|name| self.ops.contains(name));
-        let has_words = |filter: &String| {
+        let has_words = || {
             let fields = chain!([&row.name, &row.opcode, &row.shape], &row.alias, &row.scope, &row.source);
+            let arguments = row.traffic.iter().flatten().filter(|it| it.is_argument).map(|it| &it.array);
             let path = scope::path(row.scope.as_deref()).join("/");
-            let text: String = fields.chain([&path]).map(|field| field.to_lowercase() + " ").collect();
-            // `a.py:7` must not find line 70.
-            let names_a_line =
-                |word: &str| word.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok());
-            let has = |word: &str| {
-                if names_a_line(word) { text.contains(&format!("{word} ")) } else { text.contains(word) }
-            };
-            filter.to_lowercase().split_whitespace().all(has)
+            self.finds(chain!(fields, arguments, [&path]))
         };
-        is_named && self.filter.as_ref().is_none_or(has_words)
+        is_named && (self.filter.is_none() || has_words())
+    }
+
+    /// Whether each word of the filter is in one of `fields`.
+    pub(crate) fn finds(&self, fields: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+        let text: String = fields.into_iter().map(|field| field.as_ref().to_lowercase() + " ").collect();
+        // `a.py:7` must not find line 70.
+        let names_a_line =
+            |word: &str| word.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok());
+        let has = |word: &str| {
+            if names_a_line(word) { text.contains(&format!("{word} ")) } else { text.contains(word) }
+        };
+        self.filter.as_deref().unwrap_or_default().to_lowercase().split_whitespace().all(has)
     }
 
     /// Filtered and sorted, but not cut to `top`.

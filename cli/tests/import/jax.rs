@@ -43,6 +43,9 @@ fn all_18_ops_get_their_names_in_a_graph() {
         let matmul = row(&found, "gemm_fusion_dot.10");
         assert_eq!(matmul.main_launch().unwrap().registers, Some(190));
         assert!((matmul.time_us.unwrap() - 14.27).abs() < 0.01 && matmul.source.is_some());
+        let traffic = matmul.traffic.as_ref().unwrap();
+        assert_eq!(Some(traffic.iter().map(|it| it.bytes).sum()), matmul.bytes);
+        assert!(traffic.iter().any(|it| it.is_argument) && truth.rows().all(|row| row.traffic.is_none()));
     }
 }
 

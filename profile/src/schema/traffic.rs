@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use hloprof_model::Access;
 
-use crate::Row;
+use crate::{ModuleProfile, Row, Run};
 
 /// One array that a kernel reads or writes. A figure that was not measured is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,14 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    pub fn measured_us(&self) -> Option<f64> {
+        self.time_us.filter(|_| self.is_measured)
+    }
+
+    pub fn estimated_us(&self) -> Option<f64> {
+        self.time_us.filter(|_| !self.is_measured)
+    }
+
     /// The array's name, with `#1` for one of several results.
     pub fn name(&self) -> Cow<'_, str> {
         self.result.map_or(Cow::Borrowed(&self.array), |result| format!("{}#{result}", self.array).into())
@@ -65,6 +73,18 @@ impl From<ArrayUse> for Traffic {
     }
 }
 
+impl ModuleProfile {
+    /// A run from before format 6 gets its traffic from the HLO, with no times.
+    pub fn with_traffic<'r>(&self, run: &'r Run) -> Cow<'r, Run> {
+        if run.rows.iter().any(|row| row.traffic.is_some()) {
+            return Cow::Borrowed(run);
+        }
+        let (traffic, mut run) = (ModuleTraffic::of(&self.hlo), run.clone());
+        run.rows.iter_mut().for_each(|row| row.traffic = traffic.0.get(&row.name).cloned());
+        Cow::Owned(run)
+    }
+}
+
 /// The traffic of a module's kernels by their names, with no times.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ModuleTraffic(FxHashMap<String, Vec<Traffic>>);
@@ -81,15 +101,11 @@ impl ModuleTraffic {
         )
     }
 
-    pub fn of_kernel(&self, name: &str) -> Option<Vec<Traffic>> {
-        self.0.get(name).cloned()
-    }
-
     /// `groups` has each kernel's row first, at its place in `ops`. Those that get `bytes` get traffic.
     pub fn fill(&self, groups: &mut [Vec<Row>], ops: &[Op]) {
         for (group, op) in groups.iter_mut().zip(ops).filter(|(_, op)| op.work.is_some()) {
             if let Some(row) = group.first_mut() {
-                row.traffic = self.of_kernel(&op.name);
+                row.traffic = self.0.get(&op.name).cloned();
             }
         }
     }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use hloprof_profile::{Kernel, KernelLaunch, Profile, Row, gzip};
+use hloprof_profile::{Kernel, KernelLaunch, Profile, Row, Traffic, gzip};
 use serde_json::{Value, json};
 
 use super::Spec;
 use crate::cells::is_active;
+use crate::parts::{Part, estimated_traffic_us};
 use crate::records::escaped;
 use crate::slices::{self, Lanes, OnDevice};
 use crate::{Error, View};
@@ -44,13 +45,24 @@ impl Process<'_> {
     fn op(&mut self, track: usize, [start_ns, duration_ns]: [u64; 2], kernel: Kernel) {
         let category = if kernel.row.fusion.is_some() { "alone" } else { "op" };
         self.slice(track, [start_ns, duration_ns], category, &kernel.row.name, measured(kernel.row));
+        let time = |start_ps: u64, duration_ps: u64| [start_ns + start_ps / 1000, duration_ps / 1000];
         for segment in slices::segments(kernel, duration_ns).iter().filter(|it| it.duration_ps > 0) {
-            let (name, args) = match segment.op {
+            let (name, args) = match segment.owner {
                 Some(op) => (op.name.as_str(), attributed(op)),
                 None => ("(base)", json!({ "attributed": true, "base_us": kernel.row.base_us })),
             };
-            let time = [start_ns + segment.start_ps / 1000, segment.duration_ps / 1000];
-            self.slice(track, time, "attributed", name, args);
+            self.slice(track, time(segment.start_ps, segment.duration_ps), "attributed", name, args);
+            if segment.owner.is_none() && kernel.row.launch_us.is_some() {
+                for it in slices::parts_of_base(kernel.row, segment).iter().filter(|it| it.duration_ps > 0) {
+                    self.slice(
+                        track,
+                        time(it.start_ps, it.duration_ps),
+                        "base",
+                        &it.owner.name(),
+                        of_base(it.owner),
+                    );
+                }
+            }
         }
     }
 
@@ -85,6 +97,7 @@ fn measured(row: &Row) -> Value {
     json!({
         "hlo_op": row.name, "opcode": row.opcode, "shape": row.shape, "fusion": row.fusion, "scope": row.scope, "source": row.source,
         "median_us": row.time_us.or(row.alone_us), "error_us": row.error_us, "bound": row.bound, "note": row.note,
+        "estimated_traffic_us": estimated_traffic_us(row),
         "kernel_details": row.main_launch().map(KernelLaunch::details),
         "kernels": row.kernel_details.as_ref().filter(|all| !all.is_empty()).map(|all| all.iter().map(|launch| &launch.name).collect::<Vec<_>>()),
         "memory_copies": row.memory_copies.as_ref().filter(|all| !all.is_empty()),
@@ -95,6 +108,16 @@ fn attributed(op: &Row) -> Value {
     json!({
         "attributed": true, "opcode": op.opcode, "source": op.source, "self_us": op.self_us, "error_us": op.error_us,
         "below_error": (op.self_us < op.error_us).then_some(true),
+        "unhidden_us": op.unhidden_us, "unhidden_error_us": op.unhidden_error_us,
+    })
+}
+
+fn of_base(part: Part) -> Value {
+    let (time_us, error_us, traffic) = (part.time_us, part.error_us, part.traffic);
+    json!({
+        "attributed": true, "kind": part.kind, "time_us": time_us, "error_us": error_us,
+        "array": traffic.map(Traffic::name), "shape": traffic.map(|it| &it.shape), "bytes": traffic.map(|it| it.bytes),
+        "source": traffic.map(|it| &it.source),
     })
 }
 
@@ -107,7 +130,7 @@ fn trace(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<
         process.add(device);
     }
     let about = json!({
-        "attributed": "A fused op's slice has the length that probes measured. Its place within the kernel means nothing.",
+        "attributed": "The slice of a fused op, a load, a store or a launch has the length that probes measured. Its place within the kernel means nothing.",
         "warnings": profile.warnings, "notes": notes,
     });
     let events = events.join(",\n");

@@ -15,7 +15,7 @@ use prost::Message;
 use super::{Files, Spec};
 use crate::cells::inert;
 use crate::slices::{self, OnDevice, Segment, Timed};
-use crate::{Error, View};
+use crate::{Error, View, parts};
 
 pub(super) const SPEC: Spec =
     Spec { is_binary: true, render_folder: Some(log_folder), ..Spec::new(&[".pb"], space) };
@@ -65,6 +65,9 @@ struct Part<'p> {
     start_ps: u64,
     duration_ps: u64,
     is_attributed: bool,
+    error_us: Option<f64>,
+    /// Of a load or a store.
+    bytes: Option<u64>,
 }
 
 /// Nothing for an op whose parts have slices of their own: a loop, or a fusion that was split.
@@ -76,6 +79,8 @@ fn parts<'p>(timed: &Timed, kernel: Kernel<'p>, duration_ns: u64) -> Vec<Part<'p
         start_ps,
         duration_ps,
         is_attributed: kernel.row.base_us.is_some(),
+        error_us: row.error_us,
+        bytes: None,
     };
     let row = kernel.row;
     let runs_others = OpClass::of(&row.opcode) == OpClass::ControlFlow && row.span_us.is_some();
@@ -86,11 +91,19 @@ fn parts<'p>(timed: &Timed, kernel: Kernel<'p>, duration_ns: u64) -> Vec<Part<'p
         let suffix = if row.fusion.is_some() { " (alone)" } else { "" };
         return vec![part(row, suffix, 0, duration_ns.saturating_mul(1000))];
     }
-    let of_segment = |Segment { op, start_ps, duration_ps }| match op {
-        Some(op) => part(op, " (attributed)", start_ps, duration_ps),
-        None => part(row, " (base)", start_ps, duration_ps),
+    let of_base = |Segment { owner, start_ps, duration_ps }: Segment<parts::Part>| {
+        let suffix = format!(" {}", owner.name());
+        Part {
+            error_us: owner.error_us,
+            bytes: owner.traffic.map(|it| it.bytes),
+            ..part(row, &suffix, start_ps, duration_ps)
+        }
     };
-    slices::segments(kernel, duration_ns).into_iter().map(of_segment).collect()
+    let of_segment = |segment: Segment<Option<&'p Row>>| match segment.owner {
+        Some(op) => vec![part(op, " (attributed)", segment.start_ps, segment.duration_ps)],
+        None => slices::parts_of_base(row, &segment).into_iter().map(of_base).collect(),
+    };
+    slices::segments(kernel, duration_ns).into_iter().flat_map(of_segment).collect()
 }
 
 impl DevicePlane {
@@ -108,7 +121,12 @@ impl DevicePlane {
             all.extend(copy.bytes.map(|bytes| stats.text("memcpy_details", &format!("size:{bytes}"))));
         }
         all.extend(part.is_attributed.then(|| stats.stat("attributed", Value::Signed(1))));
-        all.extend(part.row.error_us.map(|us| stats.stat("error_us", Value::Double(us))));
+        all.extend(part.error_us.map(|us| stats.stat("error_us", Value::Double(us))));
+        all.extend(part.bytes.map(|bytes| stats.stat("traffic_bytes", Value::Unsigned(bytes))));
+        all.extend(
+            parts::estimated_traffic_us(kernel)
+                .map(|us| stats.stat("estimated_traffic_us", Value::Double(us))),
+        );
         all.extend(part.row.source.as_ref().map(|place| stats.text("source_line", place)));
         all
     }

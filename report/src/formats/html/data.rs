@@ -4,20 +4,22 @@ use std::collections::{HashMap, HashSet};
 
 use hlo_parser::{Instruction, Module};
 use hloprof_instrument::with_stand_ins;
-use hloprof_profile::{Kernel, KernelLaunch, ModuleProfile, Profile, Row, Run};
+use hloprof_profile::{Kernel, KernelLaunch, ModuleProfile, Profile, Row, Run, Traffic};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::peaks;
+use crate::arrays::{self, ArrayTotal};
 use crate::cells::inert;
+use crate::parts::{self, MadeFrom, Part};
 use crate::rollup::Total;
 use crate::view::{By, View};
 use crate::{findings, rollup, scope, summary};
 
 const LONGEST_HLO: usize = 3000;
 /// A run says them once, or the page does not show them.
-const NOT_IN_ROWS: [&str; 4] = ["module", "module_id", "device", "iterations_us"];
+const NOT_IN_ROWS: [&str; 5] = ["module", "module_id", "device", "iterations_us", "traffic"];
 
 pub(super) fn of(profile: &Profile, view: &View) -> Value {
     let (mut modules, mut runs) = (Vec::new(), Vec::new());
@@ -52,6 +54,23 @@ fn fields(record: impl serde::Serialize) -> Value {
     fields
 }
 
+fn part(part: Part) -> Value {
+    let traffic = part.traffic;
+    json!({
+        "kind": part.kind, "name": part.name(), "time_us": part.measured_us(), "error_us": part.error_us,
+        "estimated_us": traffic.and_then(Traffic::estimated_us), "bytes": traffic.map(|it| it.bytes),
+        "shape": traffic.map(|it| &it.shape), "source": traffic.map(|it| &it.source),
+        "argument": traffic.filter(|it| it.is_argument).map(|it| &it.array),
+    })
+}
+
+fn array(total: ArrayTotal) -> Value {
+    let mut fields = fields(&total);
+    fields["made_from"] = total.made_from.map(|name| MadeFrom::label(total.is_copy, &name)).into();
+    fields["members"] = total.members.into();
+    fields
+}
+
 fn of_run(profile: &Profile, module: &ModuleProfile, run: &Run, module_index: usize) -> Value {
     let row = |row: &Row| {
         let mut fields = fields(row);
@@ -61,6 +80,9 @@ fn of_run(profile: &Profile, module: &ModuleProfile, run: &Run, module_index: us
     let kernel = |kernel: Kernel| {
         let mut fields = row(kernel.row);
         fields["ops"] = kernel.ops.iter().map(row).collect();
+        fields["parts"] = parts::of(kernel.row).into_iter().map(part).collect();
+        fields["made_from"] =
+            MadeFrom::of(kernel).map(|from| MadeFrom::label(from.is_copy, &from.load.name())).into();
         fields["path"] = scope::path(kernel.row.scope.as_deref()).into();
         let launch = |launch: &KernelLaunch| json!({ "name": launch.name, "details": launch.details() });
         fields["launches"] = kernel.row.kernel_details.iter().flatten().map(launch).collect();
@@ -85,6 +107,7 @@ fn of_run(profile: &Profile, module: &ModuleProfile, run: &Run, module_index: us
         "findings": findings(run),
         "kernels": run.kernels().map(kernel).collect::<Vec<_>>(),
         "totals": { "source": totals(By::Source), "scope": totals(By::Scope), "opcode": totals(By::Opcode) },
+        "arrays": arrays::totals(module, run, &View::default()).into_iter().map(array).collect_vec(),
         "peak_bytes_per_us": device.and_then(|device| device.peak_bytes_per_us),
         "peak_flops": device.map(|device| peaks::of(&device.model)).unwrap_or_default(),
     })

@@ -20,12 +20,20 @@ const largest = (numbers, least = -Infinity) => numbers.reduce((a, b) => Math.ma
 const micros = (us) => (us === undefined ? "" : us.toFixed(2));
 const errorText = (us) => (us === undefined ? "" : micros(Math.ceil(us * 100) / 100));
 const figure = (us, error) => (us < error ? "< error" : us < 0.005 ? "< 0.01" : micros(us));
+const estimated = (us) => (us === undefined ? "" : `~${figure(us)}`);
+const signed = (us) => (us === undefined ? "" : `${us > 0 ? "+" : ""}${micros(us)}`);
+const nanos = (us) => String(+(Math.max(0, us) * 1e3).toPrecision(3));
 const percent = (part) => (part === undefined ? "" : part < 0.0005 ? "<0.1%" : `${(part * 100).toFixed(1)}%`);
 const fileName = (place = "") => place.slice(place.lastIndexOf("/") + 1);
 
 function withError(us, error) {
   if (error === undefined) return `${micros(us)} µs`;
   return us < error ? `< error (${errorText(error)} µs)` : `${micros(us)} ± ${errorText(error)} µs`;
+}
+
+function nanosWithError(us, error) {
+  if (error === undefined) return `${nanos(us)} ns`;
+  return us < error ? `< error (${nanos(error)} ns)` : `${nanos(us)} ± ${nanos(error)} ns`;
 }
 
 function count(number, unit = "") {

@@ -1,4 +1,4 @@
-// The flame graph: scopes, their kernels, and each kernel's fused ops and base.
+// The flame graph: scopes, their kernels, and each kernel's fused ops and other parts.
 
 const FLAME_ROW = 20;
 const NARROWEST_FLAME = 0.001;
@@ -24,7 +24,9 @@ function flameTree(run) {
     for (const op of kernel.ops.filter((op) => op.self_us > 0)) {
       leaf(op.name, op.self_us < op.error_us ? "noise" : "op", op.self_us, op.error_us, node, op);
     }
-    if (kernel.base_us !== undefined) leaf("(base)", "base", kernel.base_us, kernel.error_us, node);
+    for (const part of kernel.parts.filter((part) => part.time_us > 0)) leaf(part.name, part.kind, part.time_us, part.error_us, node);
+    // Where the parts come to more than the kernel, they are drawn within it.
+    node.squeeze = Math.min(1, node.us / node.children.reduce((sum, child) => sum + child.us, 0));
     for (; parent; parent = parent.parent) parent.us += node.us;
   }
   return root;
@@ -49,23 +51,25 @@ function showFlame(section, run, choose) {
       boxes.push(el("button", { class: node.kind, style, title: name, tabindex: width < 0.02 ? -1 : 0, onclick }, width > 0.012 && node.name));
       rows = Math.max(rows, row + 1);
     }
-    function descend(node, left, row) {
-      place(node, left, node.us / focus.us, row);
-      for (const child of [...node.children].sort((a, b) => (a.kind === "base") - (b.kind === "base") || b.us - a.us)) {
-        if (child.us / focus.us >= NARROWEST_FLAME) descend(child, left, row + 1);
-        left += child.us / focus.us;
+    const isRest = (node) => ["base", "unexplained"].includes(node.kind);
+    function descend(node, left, width, row) {
+      place(node, left, width, row);
+      for (const child of [...node.children].sort((a, b) => isRest(a) - isRest(b) || b.us - a.us)) {
+        const childWidth = (child.us * (node.squeeze ?? 1)) / focus.us;
+        if (childWidth >= NARROWEST_FLAME) descend(child, left, childWidth, row + 1);
+        left += childWidth;
       }
     }
     const above = [];
     for (let node = focus.parent; node; node = node.parent) above.unshift(node);
     above.forEach((node, row) => place(node, 0, 1, row));
-    descend(focus, 0, above.length);
+    descend(focus, 0, 1, above.length);
     show(canvas, boxes).style.height = `${rows * FLAME_ROW}px`;
   }
 
   const legend = keys([
-    ["scope", "scope"], ["compute", "compute-bound kernel"], ["memory", "memory-bound"], ["launch", "launch-bound"],
-    ["op", "fused op"], ["noise", "below its error"], ["base", "base"],
+    ["scope", "scope"], ["compute", "compute-bound kernel"], ["memory", "memory-bound"], ["launch", "launch-bound, or a launch"],
+    ["op", "fused op"], ["noise", "below its error"], ["load", "load"], ["store", "store"], ["base", "base, or unexplained"],
   ]);
   const hint = el("span", { class: "faint" }, "Click to zoom, and an upper row to go back.");
   show(section, el("div", { class: "controls" }, el("h2", {}, "Scopes, kernels and fused ops"), legend, hint), canvas);

@@ -11,6 +11,7 @@ function kernelFacts(kernel) {
     kernel.span_us !== undefined && `span ${micros(kernel.span_us)} µs`,
     kernel.share !== undefined && `${percent(kernel.share)} of the step`,
     kernel.base_us !== undefined && `base ${figure(kernel.base_us, kernel.error_us)} µs`,
+    kernel.launch_us >= kernel.time_us / 2 && kernel.time_us > 0 && `${percent(kernel.launch_us / kernel.time_us)} of it is its launch`,
     kernel.bound && `${kernel.bound}-bound${kernel.bound_is_guess ? ", by its opcodes alone" : ""}`,
     kernel.bytes !== undefined && count(kernel.bytes, "B"),
     kernel.flops > 0 && count(kernel.flops, "FLOP"),
@@ -21,6 +22,8 @@ function kernelFacts(kernel) {
     el("p", {}, facts.filter(Boolean).join(" · ")),
     kernel.launches.map((launch) => el("p", { class: "faint" }, `${launch.name}: ${launch.details}`)),
     kernel.note && el("p", { class: "note" }, `Note: ${kernel.note}.`),
+    kernel.parts.some((part) => part.kind !== "base") &&
+      el("div", { id: "parts", class: "scroll" }, grid(usedColumns(PART_COLUMNS, kernel.parts), kernel.parts, () => {})),
   ];
 }
 
@@ -29,6 +32,8 @@ function opFacts(op) {
     op.self_us !== undefined && `self ${withError(op.self_us, op.error_us)}`,
     op.inclusive_us !== undefined && `with all that only it needs ${withError(op.inclusive_us, op.inclusive_error_us)}`,
     op.alone_us !== undefined && `alone ${withError(op.alone_us, op.error_us)}, which is no share of the kernel`,
+    op.unhidden_us !== undefined && `at most ${nanosWithError(op.unhidden_us, op.unhidden_error_us)}, where nothing hides it`,
+    op.unhidden_us !== undefined && op.marginal_us !== undefined && `removing it saves ${nanosWithError(op.marginal_us, op.error_us)}`,
     op.scope, op.note && `Note: ${op.note}.`,
   ];
   return [el("b", {}, op.name), ` (${op.opcode}): `, facts.filter(Boolean).join(" · ")];

@@ -24,7 +24,7 @@ function showRun(run) {
   const targets = new Map(run.kernels.flatMap((kernel) => [undefined, ...kernel.ops].map((op) => [(op ?? kernel).name, [kernel, op]])));
   const listMembers = showTable(byId("table"), run, choose);
   const lines = run.totals.source.filter((total) => total.name).slice(0, TOP_LINES);
-  const columns = usedColumns(totalColumns("source"), lines).filter((column) => !["ops µs", "undivided µs"].includes(column.title));
+  const columns = usedColumns(totalColumns("source"), lines).filter((column) => !["ops µs", "undivided µs", "traffic µs", "launch µs", "unexplained µs"].includes(column.title));
   show(
     byId("summary"),
     el("h2", {}, run.title),

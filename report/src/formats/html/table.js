@@ -14,19 +14,24 @@ const sizesColumn = (key) => ({
 });
 const ERROR = numberColumn("± µs", (row) => row.error_us, errorText);
 const SHARE = numberColumn("share", (row) => row.share, percent);
-const SOURCE = textColumn("source", (row) => row.source, (row) => fileName(row.source));
-const [NAME, OPCODE, SCOPE, NOTE] = ["name", "opcode", "scope", "note"].map((key) => textColumn(key, (row) => row[key]));
+const SOURCE = textColumn("source", (row) => row.source ?? row.made_from, (row) => fileName(row.source) || row.made_from);
+const BYTES = numberColumn("bytes", (row) => row.bytes, (bytes) => count(bytes, "B"));
+const ESTIMATE = numberColumn("estimated µs", (row) => row.estimated_us, estimated);
+const CODE = textColumn("code", (row) => row.code, (row) => row.code && el("code", {}, row.code));
+const [NAME, OPCODE, SHAPE, SCOPE, NOTE] = ["name", "opcode", "shape", "scope", "note"].map((key) => textColumn(key, (row) => row[key]));
 const ownOf = (kernel) => (kernel.base_us === undefined ? undefined : kernel.time_us - kernel.base_us);
+const partUs = (kernel, kind) => kernel.parts.reduce((sum, part) => sum + (part.kind === kind ? (part.time_us ?? 0) : 0), 0);
+const baseBars = (kernel) =>
+  kernel.launch_us === undefined ? [["other", kernel.base_us ?? kernel.time_us]] : ["load", "store", "launch"].map((kind) => [kind, partUs(kernel, kind)]);
 
 const KERNEL_COLUMNS = [
   NAME, OPCODE, numberColumn("time µs", (row) => row.time_us, figure), ERROR,
-  barColumn((row) => row.time_us, (row) => [["other", row.base_us ?? row.time_us], ["op", ownOf(row)]]),
+  barColumn((row) => row.time_us, (row) => [...baseBars(row), ["op", ownOf(row)]]),
   numberColumn("base µs", (row) => row.base_us, figure),
   numberColumn("span µs", (row) => row.span_us, micros),
   numberColumn("per step", (row) => (row.per_step === 1 || row.count === undefined ? undefined : row.per_step), (runs) => String(runs === undefined ? 1 : +runs.toFixed(2))),
   SHARE, SOURCE, textColumn("bound", (row) => row.bound, boundOf), NOTE,
-  numberColumn("bytes", (row) => row.bytes, (bytes) => count(bytes, "B")),
-  numberColumn("of peak", (row) => row.bandwidth_share, percent),
+  BYTES, numberColumn("of peak", (row) => row.bandwidth_share, percent),
   launchColumn("regs", (launch) => launch.registers), launchColumn("occupancy", (launch) => launch.occupancy, percent),
   sizesColumn("grid"), sizesColumn("block"),
   launchColumn("shared", (launch) => launch.static_shared_bytes + (launch.dynamic_shared_bytes ?? 0) || undefined, (bytes) => count(bytes, "B")),
@@ -36,6 +41,7 @@ const OP_COLUMNS = [
   NAME, OPCODE, numberColumn("self µs", (row) => row.self_us, figure), numberColumn("alone µs", (row) => row.alone_us, figure), ERROR,
   barColumn(costOf, (row) => [["op", costOf(row)]]),
   { ...numberColumn("incl µs", (row) => row.inclusive_us), cell: (row) => figure(row.inclusive_us, row.inclusive_error_us) },
+  { ...numberColumn("unhidden", (row) => row.unhidden_us), cell: (row) => row.unhidden_us !== undefined && nanosWithError(row.unhidden_us, row.unhidden_error_us) },
   textColumn("kernel", (row) => row.fusion), SOURCE, NOTE, SCOPE,
 ];
 const totalColumns = (by) => [
@@ -45,7 +51,20 @@ const totalColumns = (by) => [
   SHARE,
   { ...numberColumn("ops µs", (row) => row.ops_us), cell: (row) => figure(row.ops_us, row.ops_error_us) },
   ...["base", "undivided"].map((part) => numberColumn(`${part} µs`, (row) => row[`${part}_us`], micros)),
-  textColumn("code", (row) => row.code, (row) => row.code && el("code", {}, row.code)),
+  ...["traffic", "launch"].map((part) => numberColumn(`${part} µs`, (row) => row[`${part}_us`], micros)),
+  numberColumn("unexplained µs", (row) => row.unexplained_us, signed), CODE,
+];
+const PART_COLUMNS = [
+  textColumn("part", (row) => row.name),
+  { ...numberColumn("time µs", (row) => row.time_us), cell: (row) => (row.kind === "unexplained" ? signed : figure)(row.time_us, row.error_us) },
+  ERROR, barColumn((row) => row.time_us, (row) => [[row.kind, row.time_us]]), ESTIMATE, BYTES, SHAPE, SOURCE,
+];
+const ARRAY_COLUMNS = [
+  textColumn("array", (row) => row.name), numberColumn("count", (row) => row.count, String),
+  numberColumn("time µs", (row) => row.time_us, figure), ERROR, barColumn((row) => row.time_us, (row) => [["load", row.time_us]]),
+  SHARE, ESTIMATE, BYTES,
+  ...["loads", "stores"].map((key) => numberColumn(key, (row) => row[key], (times) => String(+times.toFixed(2)))),
+  SHAPE, SOURCE, SCOPE, CODE,
 ];
 
 const usedColumns = (columns, rows) => columns.filter((column) => rows.some((row) => column.value(row) !== undefined));
@@ -67,7 +86,8 @@ function grid(columns, rows, activate, heading = (column) => el("th", { class: c
 }
 
 const searchText = (row) =>
-  (row.text ??= [row.name, row.alias, row.opcode, row.shape, row.scope, row.path?.join("/"), row.source, row.code].join(" ").toLowerCase());
+  (row.text ??= [row.name, row.alias, row.opcode, row.shape, row.scope, row.path?.join("/"), row.source, row.code, row.made_from,
+    row.arrays?.join(" "), row.parts?.map((part) => part.argument).join(" ")].join(" ").toLowerCase());
 
 /** Gives a function that lists the kernels behind a line of a roll-up. */
 function showTable(section, run, choose) {
@@ -78,6 +98,7 @@ function showTable(section, run, choose) {
     ["kernels", { rows: run.kernels, columns: KERNEL_COLUMNS, activate: (kernel) => choose(kernel, soughtIn(kernel)) }],
     ["fused ops", { rows: ops.sort((a, b) => clear(b) - clear(a)), columns: OP_COLUMNS, activate: (op) => choose(op.kernel, op) }],
     ["by source line", rollUp("source")], ["by scope", rollUp("scope")], ["by opcode", rollUp("opcode")],
+    ["by array", { rows: run.arrays, columns: ARRAY_COLUMNS, activate: listMembers }],
   ]);
   let [sorted, direction, limit, words, total] = [undefined, -1, PAGE_OF_ROWS, []];
   // `a.py:7` must not find line 70.
@@ -130,8 +151,8 @@ function showTable(section, run, choose) {
     section.scrollIntoView();
   }
 
-  const legend = keys([["op", "ops' own cost"], ["other", "base, or a whole kernel"]]);
-  const remark = el("span", { class: "faint" }, "Whiskers and ± are 95% intervals. A roll-up is for one step.");
+  const legend = keys([["op", "ops' own cost"], ["load", "loads"], ["store", "stores"], ["launch", "launch"], ["other", "base, or a whole kernel"]]);
+  const remark = el("span", { class: "faint" }, "Whiskers and ± are 95% intervals. A roll-up is for one step. ~ marks an estimate from bytes.");
   show(section, el("div", { class: "controls" }, el("h2", {}, "Ops"), listing, search, status, legend, remark), box);
   draw();
   return listMembers;

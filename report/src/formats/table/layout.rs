@@ -84,7 +84,9 @@ fn shortened(text: &str, width: usize, keeps_end: bool) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
-    let for_end = if keeps_end { (width / 2).min(10) } else { 0 };
+    // The last keys of an argument, as in `params['h'][3]['mlp']['w']`, say the most.
+    let for_keys = if text.ends_with("']") { width.saturating_sub(NARROWEST_TEXT) } else { 0 };
+    let for_end = if keeps_end { (width / 2).min(10).max(for_keys) } else { 0 };
     let end = fitting(text.chars().rev(), for_end);
     fitting(text.chars(), width - 1 - for_end).into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
 }

@@ -1,10 +1,13 @@
 //! The report for a terminal: for each run a heading, its grid of ops or a roll-up, and its findings.
 
+mod arrays;
 mod diff;
+mod fold;
 mod grid;
 mod layout;
 mod totals;
 mod tree;
+mod unhidden;
 
 use std::collections::BTreeSet;
 
@@ -83,6 +86,10 @@ fn the_rest(shares: impl ExactSizeIterator<Item = Option<f64>>, what: &str) -> O
 
 /// Empty if the view leaves no op.
 fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
+    if view.by == Some(By::Array) {
+        let totals = crate::arrays::totals(module, run, view);
+        return if totals.is_empty() { Vec::new() } else { arrays::of(&totals, view) };
+    }
     let (screen, kernels) = (view.screen, view.kernels(run));
     if kernels.is_empty() {
         return Vec::new();
@@ -94,12 +101,13 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
             return vec![screen.paragraph(["None of these ops has a time of its own to add up.".to_owned()])];
         }
         let rest = the_rest(rest.iter().map(|total| total.share), "line");
-        let below = rest.into_iter().chain([totals::LEGEND.to_owned()]);
+        let below = rest.into_iter().chain([totals::legend(listed).to_owned()]);
         return vec![totals::grid(listed, by, false, screen), screen.paragraph(below)];
     }
     let (listed, rest) = kernels.split_at(kernels.len().min(view.table_top()));
     let mut blocks =
         grid::of(run, listed, view, the_rest(rest.iter().map(|shown| shown.kernel.row.share), "kernel"));
+    blocks.push(unhidden::of(listed, screen));
     if view.filters_ops() {
         return blocks;
     }

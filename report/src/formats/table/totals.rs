@@ -7,8 +7,19 @@ use crate::rollup::Total;
 use crate::view::By;
 use crate::{Screen, cells};
 
-pub(super) const LEGEND: &str = "Times are for one step. ops: measured for these ops themselves. base: the rest of the fusions that \
+const LEGEND: &str = "Times are for one step. ops: measured for these ops themselves. base: the rest of the fusions that \
     XLA files here: launch, data movement, and any matmul. undivided: fusions with no probes, whole.";
+
+const DIVIDED_LEGEND: &str = "Times are for one step. ops: measured for these ops themselves. base: the rest of the kernels \
+    that XLA files here, which is their traffic, their launch and what is unexplained. undivided: fusions with no probes, whole.";
+
+fn is_divided(totals: &[Total]) -> bool {
+    totals.iter().any(|total| total.launch_us.is_some())
+}
+
+pub(super) fn legend(totals: &[Total]) -> &'static str {
+    if is_divided(totals) { DIVIDED_LEGEND } else { LEGEND }
+}
 
 /// `is_brief`: of the parts, it shows only the base.
 pub(super) fn grid(totals: &[Total], by: By, is_brief: bool, screen: Screen) -> String {
@@ -20,15 +31,21 @@ pub(super) fn grid(totals: &[Total], by: By, is_brief: bool, screen: Screen) -> 
     };
     let title = ["kernel", "opcode", "scope", "source"][by as usize];
     let detail = |cell: String| (!is_brief).then_some(cell);
+    let [ops, base, undivided] =
+        if is_divided(totals) && !is_brief { [Wanted, Extra, Extra] } else { [Useful, Needed, Useful] };
+    let code = if base == Extra { Useful } else { Wanted };
     let columns = Columns::of(totals)
         .text(title, Needed, name)
         .figures("time µs", Needed, |total| cells::figure(Some(total.time_us), total.error_us))
         .figures("± µs", Needed, |total| total.error_us.map(cells::error))
         .figures("share", Needed, |total| total.share.map(cells::percent))
-        .figures("ops µs", Useful, |total| detail(cells::figure(total.ops_us, total.ops_error_us)))
-        .figures("base µs", Needed, |total| cells::figure(total.base_us, None))
-        .figures("undivided µs", Useful, |total| detail(cells::figure(total.undivided_us, None)))
+        .figures("ops µs", ops, |total| detail(cells::figure(total.ops_us, total.ops_error_us)))
+        .figures("base µs", base, |total| cells::figure(total.base_us, None))
+        .figures("traffic µs", Wanted, |total| detail(cells::figure(total.traffic_us, None)))
+        .figures("launch µs", Wanted, |total| detail(cells::figure(total.launch_us, None)))
+        .figures("unexplained µs", Wanted, |total| total.unexplained_us.map(cells::signed).and_then(detail))
+        .figures("undivided µs", undivided, |total| detail(cells::figure(total.undivided_us, None)))
         .figures("kernels", Extra, |total| detail(total.kernels.to_string()).filter(|_| by != By::Kernel))
-        .text("code", Wanted, |total| total.code.clone());
+        .text("code", code, |total| total.code.clone());
     screen.grid(columns, |total| share_style(total.share)).text
 }

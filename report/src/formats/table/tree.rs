@@ -1,31 +1,56 @@
-//! The lines of a run's table: each kernel, and below it the tree of its ops.
+//! The lines of a run's table: each kernel, and below it the tree of its ops and its other parts.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
 
 use hloprof_profile::Row;
 
+use super::fold;
+use crate::cells::whole_percent;
+use crate::parts::{self, Kind, MadeFrom, Part};
 use crate::view::{Shown, View};
 
 /// Deeper ops are not indented further, and carry their depth as a number.
 const DEEPEST: usize = 10;
 const DEEPEST_ON_A_SCREEN: usize = 4;
+/// Of a kernel's time, for its launch to say so.
+const MOSTLY: f64 = 0.5;
 
-static BLANK: LazyLock<Row> = LazyLock::new(Row::default);
-
+#[derive(Default)]
 pub(super) struct Line<'a> {
-    pub row: &'a Row,
+    /// One is made up for a part and for a fold, with its time as `self_us`.
+    pub row: Cow<'a, Row>,
     /// What is drawn before its name.
     pub branches: String,
-    /// It stands for this fusion's base, and its `row` is blank.
-    pub base_of: Option<&'a Row>,
+    /// `None` for a kernel or an op.
+    pub part: Option<Kind>,
+    pub is_estimate: bool,
+    /// The view asks for it by itself, so it is not folded.
+    pub is_chosen: bool,
+    /// It stands for several.
+    pub is_fold: bool,
+    pub made_from: Option<MadeFrom<'a>>,
     /// An identical fusion, further up, whose tree stands for this one's.
     pub same_as: Option<&'a str>,
 }
 
-impl<'a> Line<'a> {
-    fn of(row: &'a Row, branches: &str) -> Self {
-        Self { row, branches: branches.to_owned(), base_of: None, same_as: None }
+fn line_of<'a>(part: Part, kernel: &Row, view: &View) -> Line<'a> {
+    let mut row = Row { name: part.name(), self_us: part.time_us, error_us: part.error_us, ..Row::default() };
+    if let Some(traffic) = part.traffic {
+        (row.bytes, row.shape) = (Some(traffic.bytes), traffic.shape.clone());
+        row.source.clone_from(&traffic.source);
+    }
+    let fraction = part.time_us.zip(kernel.time_us.filter(|&us| us > 0.0)).map(|(us, whole)| us / whole);
+    if let Some(fraction) = fraction.filter(|&fraction| part.kind == Kind::Launch && fraction >= MOSTLY) {
+        row.name = format!("(launch: {})", whole_percent(fraction));
+    }
+    let is_chosen = view.filter.is_some() && part.traffic.is_some_and(|it| view.finds([it.name()]));
+    Line {
+        row: Cow::Owned(row),
+        part: Some(part.kind),
+        is_estimate: part.is_estimate(),
+        is_chosen,
+        ..Line::default()
     }
 }
 
@@ -33,37 +58,56 @@ pub(super) fn lines<'p>(kernels: &[Shown<'p>], view: &View) -> Vec<Line<'p>> {
     let all = view.all || view.filters_ops();
     let deepest = if view.screen.width.is_some() { DEEPEST_ON_A_SCREEN } else { DEEPEST };
     let (mut lines, mut drawn) = (Vec::new(), HashMap::<&str, &str>::new());
-    for Shown { kernel, ops, is_whole } in kernels {
-        let kernel = kernel.row;
-        let has_figure = |op: &&Row| op.alone_us.or(op.inclusive_us).is_some();
-        let ops: Vec<_> = ops.iter().copied().filter(|op| all || has_figure(op)).collect();
-        let first = kernel.probed_as.as_deref().map(|probed| *drawn.entry(probed).or_insert(&kernel.name));
-        let same_as = first.filter(|&first| first != kernel.name && !all);
-        lines.push(Line { same_as, ..Line::of(kernel, "") });
-        if kernel.base_us.is_none() || !is_whole {
-            lines.extend(ops.into_iter().map(|op| Line::of(op, "  ")));
-        } else if same_as.is_none() {
-            lines.extend(tree(&ops, deepest));
-            lines.push(Line { base_of: Some(kernel), ..Line::of(&BLANK, "└ ") });
+    for &Shown { kernel, ref ops, is_whole } in kernels {
+        let (row, is_probed) = (kernel.row, kernel.row.base_us.is_some());
+        let first =
+            row.probed_as.as_deref().filter(|_| is_probed).map(|it| *drawn.entry(it).or_insert(&row.name));
+        let same_as = first.filter(|&first| first != row.name && !all);
+        lines.push(Line {
+            row: Cow::Borrowed(row),
+            same_as,
+            made_from: MadeFrom::of(kernel),
+            ..Line::default()
+        });
+        if same_as.is_some() {
+            continue;
         }
+        let has_figure =
+            |op: &&&Row| op.alone_us.or(op.inclusive_us).or(op.self_us).or(op.unhidden_us).is_some();
+        let line = |&op| {
+            let is_chosen = view.filters_ops() && view.matches(op);
+            Line { row: Cow::Borrowed(op), is_chosen, ..Line::default() }
+        };
+        let ops: Vec<_> = ops.iter().filter(|op| all || has_figure(op)).map(line).collect();
+        let parts = parts::of(row).into_iter().filter(|part| is_whole && (all || part.time_us.is_some()));
+        let parts: Vec<_> = parts.map(|part| line_of(part, row, view)).collect();
+        let is_tree = is_whole && (is_probed || ops.is_empty());
+        // Under an undivided base, an op's inclusive time is all that tells of its loads.
+        let ops = if is_tree && row.launch_us.is_some() && !view.all { fold::ops(ops) } else { ops };
+        let parts = if view.all { parts } else { fold::traffic(parts, row) };
+        let mut below: Vec<_> = ops.into_iter().chain(parts).collect();
+        if is_tree {
+            draw_branches(&mut below, deepest);
+        } else {
+            below.iter_mut().for_each(|line| line.branches = "  ".to_owned());
+        }
+        lines.append(&mut below);
     }
     lines
 }
 
-/// Each of `ops` comes after its dominator. The base follows them, as the last branch of the root.
-fn tree<'a>(ops: &[&'a Row], deepest: usize) -> Vec<Line<'a>> {
-    let mut seen = HashSet::from([None]);
-    let mut is_last: Vec<_> = ops.iter().rev().map(|op| seen.insert(op.dominator.as_deref())).collect();
-    is_last.reverse();
-    let mut below = HashMap::<&str, (String, usize)>::new();
-    let line = |(&op, is_last): (&&'a Row, bool)| {
+/// Each line comes after its dominator.
+fn draw_branches(lines: &mut [Line], deepest: usize) {
+    let mut seen = HashSet::new();
+    let is_last: Vec<_> = lines.iter().rev().map(|line| seen.insert(line.row.dominator.clone())).collect();
+    let mut below = HashMap::<String, (String, usize)>::new();
+    for (line, is_last) in lines.iter_mut().zip(is_last.into_iter().rev()) {
         let (trunk, depth) =
-            op.dominator.as_deref().and_then(|above| below.get(above)).cloned().unwrap_or_default();
+            line.row.dominator.as_ref().and_then(|above| below.get(above)).cloned().unwrap_or_default();
         let (branch, onward) = if is_last { ("└ ", "  ") } else { ("├ ", "│ ") };
         let (branch, onward) =
             if depth < deepest { (branch.to_owned(), onward) } else { (format!("{}: ", depth + 1), "") };
-        below.insert(&op.name, (format!("{trunk}{onward}"), depth + 1));
-        Line::of(op, &format!("{trunk}{branch}"))
-    };
-    ops.iter().zip(is_last).map(line).collect()
+        below.insert(line.row.name.clone(), (format!("{trunk}{onward}"), depth + 1));
+        line.branches = format!("{trunk}{branch}");
+    }
 }

@@ -1,0 +1,78 @@
+//! Folds the lines of a kernel's tree that say little into one.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use hloprof_profile::Row;
+use itertools::Itertools;
+
+use super::tree::Line;
+
+/// Of its kernel's time, or of its bytes where it has no time, for a load or a store to be small.
+const SMALL: f64 = 0.02;
+
+fn folded<'a>(lines: &[Line], what: &str) -> Line<'a> {
+    let timed = || lines.iter().map(|line| &line.row).filter(|row| row.self_us.is_some());
+    let self_us = timed().filter_map(|row| row.self_us).reduce(|a, b| a + b);
+    let variance: Option<f64> = timed().map(|row| Some(row.error_us?.powi(2))).sum();
+    let row = Row {
+        name: format!("{} {what}", lines.len()),
+        self_us,
+        error_us: self_us.and(variance).map(f64::sqrt),
+        bytes: lines.iter().filter_map(|line| line.row.bytes).reduce(u64::saturating_add),
+        ..Row::default()
+    };
+    let (part, is_estimate) = (lines[0].part, lines.iter().any(|line| line.is_estimate));
+    Line { row: Cow::Owned(row), part, is_estimate, is_fold: true, ..Line::default() }
+}
+
+/// An op that stays hangs from the nearest one above it that does.
+pub(super) fn ops(lines: Vec<Line>) -> Vec<Line> {
+    let says_little = |Line { row, is_chosen, .. }: &Line| {
+        let is_below_error = match row.self_us {
+            Some(_) => row.self_us < row.error_us,
+            None => row.inclusive_us.is_none() || row.inclusive_us < row.inclusive_error_us,
+        };
+        is_below_error && !is_chosen && row.unhidden_us.is_none()
+    };
+    if lines.iter().filter(|line| says_little(line)).count() < 2 {
+        return lines;
+    }
+    let (mut kept, mut small, mut stand_ins) = (Vec::new(), Vec::new(), HashMap::<_, Option<String>>::new());
+    for mut line in lines {
+        if let Some(above) = line.row.dominator.as_ref().and_then(|above| stand_ins.get(above)) {
+            line.row.to_mut().dominator.clone_from(above);
+        }
+        if says_little(&line) {
+            stand_ins.insert(line.row.name.clone(), line.row.dominator.clone());
+            small.push(line);
+        } else {
+            kept.push(line);
+        }
+    }
+    kept.push(folded(&small, "more ops"));
+    kept
+}
+
+/// `lines` has the loads together, and the stores.
+pub(super) fn traffic<'a>(lines: Vec<Line<'a>>, kernel: &Row) -> Vec<Line<'a>> {
+    let is_small = |Line { row, is_chosen, .. }: &Line| {
+        let is_little = match row.self_us.zip(kernel.time_us) {
+            Some((us, whole_us)) => us < SMALL * whole_us || Some(us) < row.error_us,
+            None => row.bytes.zip(kernel.bytes).is_some_and(|(own, all)| (own as f64) < SMALL * all as f64),
+        };
+        is_little && !is_chosen
+    };
+    let mut shown = Vec::new();
+    for (kind, of_kind) in &lines.into_iter().chunk_by(|line| line.part) {
+        let of_kind = of_kind.collect_vec();
+        match kind.filter(|_| of_kind.iter().filter(|line| is_small(line)).count() > 1) {
+            Some(kind) => {
+                let (small, large): (Vec<_>, Vec<_>) = of_kind.into_iter().partition(is_small);
+                shown.extend(large.into_iter().chain([folded(&small, &format!("small {kind}s"))]));
+            }
+            None => shown.extend(of_kind),
+        }
+    }
+    shown
+}
