@@ -59,7 +59,7 @@ fn each_version_opens_whole() {
     assert_eq!((run.added_us, run.sm_clock_mhz), (Some(18.272), Some(1904.0)));
     assert!(profiles[..5].iter().flat_map(Profile::rows).all(|row| row.traffic.is_none()));
     let bytes = |row: &Row| Some(row.traffic.as_ref()?.iter().map(|it| it.bytes).sum());
-    assert!(profiles[5].rows().all(|row| bytes(row) == row.bytes));
+    assert!(profiles[5].rows().all(|row| row.bytes.is_none() || bytes(row) == row.bytes));
     assert!(profiles[5].rows().flat_map(|row| row.traffic.iter().flatten()).any(|it| it.is_argument));
 }
 

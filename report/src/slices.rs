@@ -82,7 +82,7 @@ pub(crate) fn segments(kernel: Kernel<'_>, duration_ns: u64) -> Vec<Segment<Opti
     shared_out(ops.chain([(None, base_us)]).collect(), 0, duration_ns)
 }
 
-/// Shares the base's segment among its measured parts. It is one part itself if probes have not divided it.
+/// Shares the base's segment among its measured parts.
 pub(crate) fn parts_of_base<'p, T>(kernel: &'p Row, base: &Segment<T>) -> Vec<Segment<Part<'p>>> {
     let measured = parts::of(kernel).into_iter().filter_map(|part| Some((part, part.measured_us()?)));
     shared_out(measured.collect(), base.start_ps, base.duration_ps / 1000)

@@ -79,7 +79,10 @@ fn like_layers_share_a_line_and_a_filter_finds_one_of_them() {
     assert_eq!(found("params [*]['qkv']['w']"), found("params ['qkv']['w']"));
     assert_eq!(found("params [3]['qkv']['w']"), ["params['blocks'][3]['qkv']['w'] 1"]);
     let softmax = &records(&profile, &filtered("workloads.py:70", by(By::Array)))[0];
-    assert_eq!((&softmax["count"], &softmax["scope"]), (&12.into(), &"h*/attn".into()));
+    assert_eq!(
+        (&softmax["count"], &softmax["scope"]),
+        (&12.into(), &"h*/attn/jit(_where)/(backward)".into())
+    );
     let Err(refusal) = Format::Json.render(&profile, &filtered("absent", by(By::Array))) else { panic!() };
     assert_eq!(refusal.to_string(), "no array matches `absent`");
 }
@@ -161,8 +164,8 @@ fn timelines_show_the_parts_of_a_base_and_count_no_time_twice() {
     };
     let older = fixture("v4");
     let planes = [&profile, &older].map(plane);
-    assert!(planes[0].event_metadata.values().any(|it| it.name == "fusion.46 load gemm_fusion_dot.10"));
-    let [ours, theirs] = planes.map(|it| it.lines[0].events.iter().map(|it| it.duration_ps).sum::<i64>());
+    assert!(planes[0].stat_metadata.values().any(|it| it.name.ends_with("(launch): 1.5, (unexplained): -1")));
+    let [ours, theirs] = planes.map(|it| it.lines[0].events.iter().map(|it| it.duration_ps).collect_vec());
     assert_eq!(ours, theirs);
 }
 

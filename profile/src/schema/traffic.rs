@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use hlo_parser::Module;
 use hloprof_instrument::{ArrayUse, array_uses};
-use hloprof_model::Op;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -79,8 +78,8 @@ impl ModuleProfile {
         if run.rows.iter().any(|row| row.traffic.is_some()) {
             return Cow::Borrowed(run);
         }
-        let (traffic, mut run) = (ModuleTraffic::of(&self.hlo), run.clone());
-        run.rows.iter_mut().for_each(|row| row.traffic = traffic.0.get(&row.name).cloned());
+        let mut run = run.clone();
+        ModuleTraffic::of(&self.hlo).fill(run.rows.iter_mut());
         Cow::Owned(run)
     }
 }
@@ -101,12 +100,7 @@ impl ModuleTraffic {
         )
     }
 
-    /// `groups` has each kernel's row first, at its place in `ops`. Those that get `bytes` get traffic.
-    pub fn fill(&self, groups: &mut [Vec<Row>], ops: &[Op]) {
-        for (group, op) in groups.iter_mut().zip(ops).filter(|(_, op)| op.work.is_some()) {
-            if let Some(row) = group.first_mut() {
-                row.traffic = self.0.get(&op.name).cloned();
-            }
-        }
+    pub fn fill<'r>(&self, kernels: impl Iterator<Item = &'r mut Row>) {
+        kernels.for_each(|row| row.traffic = self.0.get(&row.name).cloned());
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn without_numbers(text: &str) -> String {
 /// What like arrays share of a name. A number in an argument's last key, as in `['w1']`, is no layer's.
 pub(super) fn stem(array: &Traffic) -> String {
     if !array.is_argument {
-        return without_numbers(&array.array);
+        return array.array.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit()).to_owned();
     }
     let name = array.name();
     let (path, last) = name.split_at(name.rfind(['[', '.']).unwrap_or(0));
@@ -34,12 +34,16 @@ pub(super) fn stem(array: &Traffic) -> String {
     without_numbers(path) + &if is_index { without_numbers(last) } else { last.to_owned() }
 }
 
-/// Of texts that differ only in their numbers, with `*` for each number that does.
+/// The first text, with `*` for each number that differs in another.
 pub(super) fn common(texts: impl Iterator<Item = String>) -> Option<String> {
     let texts = texts.collect_vec();
     let mut shared = runs(texts.first()?).collect_vec();
     for text in &texts {
-        shared.iter_mut().zip(runs(text)).filter(|(a, b)| *a != b).for_each(|(run, _)| *run = "*");
+        shared
+            .iter_mut()
+            .zip(runs(text))
+            .filter(|(a, b)| *a != b && is_number(a))
+            .for_each(|(run, _)| *run = "*");
     }
     Some(shared.concat())
 }

@@ -65,9 +65,6 @@ struct Part<'p> {
     start_ps: u64,
     duration_ps: u64,
     is_attributed: bool,
-    error_us: Option<f64>,
-    /// Of a load or a store.
-    bytes: Option<u64>,
 }
 
 /// Nothing for an op whose parts have slices of their own: a loop, or a fusion that was split.
@@ -79,8 +76,6 @@ fn parts<'p>(timed: &Timed, kernel: Kernel<'p>, duration_ns: u64) -> Vec<Part<'p
         start_ps,
         duration_ps,
         is_attributed: kernel.row.base_us.is_some(),
-        error_us: row.error_us,
-        bytes: None,
     };
     let row = kernel.row;
     let runs_others = OpClass::of(&row.opcode) == OpClass::ControlFlow && row.span_us.is_some();
@@ -91,19 +86,11 @@ fn parts<'p>(timed: &Timed, kernel: Kernel<'p>, duration_ns: u64) -> Vec<Part<'p
         let suffix = if row.fusion.is_some() { " (alone)" } else { "" };
         return vec![part(row, suffix, 0, duration_ns.saturating_mul(1000))];
     }
-    let of_base = |Segment { owner, start_ps, duration_ps }: Segment<parts::Part>| {
-        let suffix = format!(" {}", owner.name());
-        Part {
-            error_us: owner.error_us,
-            bytes: owner.traffic.map(|it| it.bytes),
-            ..part(row, &suffix, start_ps, duration_ps)
-        }
+    let of_segment = |Segment { owner, start_ps, duration_ps }| match owner {
+        Some(op) => part(op, " (attributed)", start_ps, duration_ps),
+        None => part(row, " (base)", start_ps, duration_ps),
     };
-    let of_segment = |segment: Segment<Option<&'p Row>>| match segment.owner {
-        Some(op) => vec![part(op, " (attributed)", segment.start_ps, segment.duration_ps)],
-        None => slices::parts_of_base(row, &segment).into_iter().map(of_base).collect(),
-    };
-    slices::segments(kernel, duration_ns).into_iter().flat_map(of_segment).collect()
+    slices::segments(kernel, duration_ns).into_iter().map(of_segment).collect()
 }
 
 impl DevicePlane {
@@ -121,13 +108,18 @@ impl DevicePlane {
             all.extend(copy.bytes.map(|bytes| stats.text("memcpy_details", &format!("size:{bytes}"))));
         }
         all.extend(part.is_attributed.then(|| stats.stat("attributed", Value::Signed(1))));
-        all.extend(part.error_us.map(|us| stats.stat("error_us", Value::Double(us))));
-        all.extend(part.bytes.map(|bytes| stats.stat("traffic_bytes", Value::Unsigned(bytes))));
+        all.extend(part.row.error_us.map(|us| stats.stat("error_us", Value::Double(us))));
+        all.extend(part.row.source.as_ref().map(|place| stats.text("source_line", place)));
+        // Not as events, as XProf would count each as an execution of the kernel.
+        if part.row.fusion.is_none() && kernel.launch_us.is_some() {
+            let times = parts::of(kernel).into_iter().filter_map(|it| Some((it.name(), it.measured_us()?)));
+            let times: Vec<_> = times.map(|(name, us)| format!("{name}: {us}")).collect();
+            all.push(stats.text("parts_us", &times.join(", ")));
+        }
         all.extend(
             parts::estimated_traffic_us(kernel)
                 .map(|us| stats.stat("estimated_traffic_us", Value::Double(us))),
         );
-        all.extend(part.row.source.as_ref().map(|place| stats.text("source_line", place)));
         all
     }
 

@@ -211,7 +211,9 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> 
     figures.add_iterations(kept.iter().map(|step| &step.ops[..]));
     let rest_us = timed.rest.estimate().map(|rest| rest.median_us.max(0.0) * timed.steps() as f64);
     let mut groups = figures.groups(&blank, rest_us);
-    log.traffic.get_or_init(|| ModuleTraffic::of(&module.hlo)).fill(&mut groups, &map.ops);
+    log.traffic
+        .get_or_init(|| ModuleTraffic::of(&module.hlo))
+        .fill(groups.iter_mut().flat_map(|it| it.first_mut()));
     let totals = attribution::fill(&mut groups, map, &probe_steps, calibration);
     if let Probes::Missing(reason) = recorded.probes {
         groups.iter_mut().for_each(|group| attribution::note_not_probed(group, reason));

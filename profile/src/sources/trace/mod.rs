@@ -82,7 +82,9 @@ impl<'s> TracedRun<'s> {
         let (ops, steps) = (&self.owners.ops, self.steps.unwrap_or(1).max(1));
         let mut groups = Figures::new(ops, &self.calibration, &self.tally, true).groups(blank, Some(0.0));
         self.owners.annotate(&mut groups);
-        self.owners.schedule.inspect(|schedule| schedule.traffic.fill(&mut groups, ops));
+        self.owners
+            .schedule
+            .inspect(|schedule| schedule.traffic.fill(groups.iter_mut().flat_map(|it| it.first_mut())));
         let rows = rows::finished(groups, ops, &[], peak_bytes_per_us);
         let in_a_step = |us: fn(&Row) -> Option<f64>| {
             rounded(rows.iter().filter_map(|row| Some(us(row)? * row.count? as f64 / steps as f64)).sum())
