@@ -83,5 +83,7 @@ def test_a_replayed_kernel_loads_the_arrays_of_its_dump(cli, tmp_path):
     profile = measured("stamp")
     (tmp_path / "dump.hlo").write_text(profile.hlo())
     (last,) = profile.rows(filter="[2]['w2']", top=1)[:1]
-    assert cli("replay", "dump.hlo", "--mode=stamp", "--op", last["name"], "-o", "p").returncode == 0
+    assert (
+        cli("replay", "dump.hlo", "--mode=stamp", "--op", last["name"], "-o", "p").returncode == 0
+    )
     assert hloprof.load(tmp_path / "p")[last["name"]]["traffic"] == last["traffic"]
