@@ -16,6 +16,8 @@ git archive "$release" tests scripts samples pyproject.toml "${crates[@]/%//test
 cd "$work"
 
 status=0
+# A test asks for a fixture of the present format.
+cp -n "$root"/profile/tests/fixtures/v*.hloprof profile/tests/fixtures/ || true
 # Its tests had the shim through the crate's own dependency.
 cargo add --quiet --offline --dev --package hloprof-profile hloprof-runtime-shim
 # No encoding is guessed: UTF-16 needs its BOM, and Latin-1 is read with a warning.
