@@ -15,7 +15,7 @@ use prost::Message;
 use super::{Files, Spec};
 use crate::cells::inert;
 use crate::slices::{self, OnDevice, Segment, Timed};
-use crate::{Error, View};
+use crate::{Error, View, parts};
 
 pub(super) const SPEC: Spec =
     Spec { is_binary: true, render_folder: Some(log_folder), ..Spec::new(&[".pb"], space) };
@@ -86,7 +86,7 @@ fn parts<'p>(timed: &Timed, kernel: Kernel<'p>, duration_ns: u64) -> Vec<Part<'p
         let suffix = if row.fusion.is_some() { " (alone)" } else { "" };
         return vec![part(row, suffix, 0, duration_ns.saturating_mul(1000))];
     }
-    let of_segment = |Segment { op, start_ps, duration_ps }| match op {
+    let of_segment = |Segment { owner, start_ps, duration_ps }| match owner {
         Some(op) => part(op, " (attributed)", start_ps, duration_ps),
         None => part(row, " (base)", start_ps, duration_ps),
     };
@@ -110,6 +110,16 @@ impl DevicePlane {
         all.extend(part.is_attributed.then(|| stats.stat("attributed", Value::Signed(1))));
         all.extend(part.row.error_us.map(|us| stats.stat("error_us", Value::Double(us))));
         all.extend(part.row.source.as_ref().map(|place| stats.text("source_line", place)));
+        // Not as events, as XProf would count each as an execution of the kernel.
+        if part.row.fusion.is_none() && kernel.launch_us.is_some() {
+            let times = parts::of(kernel).into_iter().filter_map(|it| Some((it.name(), it.measured_us()?)));
+            let times: Vec<_> = times.map(|(name, us)| format!("{name}: {us}")).collect();
+            all.push(stats.text("parts_us", &times.join(", ")));
+        }
+        all.extend(
+            parts::estimated_traffic_us(kernel)
+                .map(|us| stats.stat("estimated_traffic_us", Value::Double(us))),
+        );
         all
     }
 
