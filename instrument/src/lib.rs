@@ -82,14 +82,14 @@ pub use describe::alias;
 pub use error::Error;
 pub use graph::ModuleGraph;
 pub use hloprof_model::{
-    Access, Cache, Contrast, CopyKey, FusionCopy, Method, Op, OpId, Probe, ProbedOp, Site, SiteMap, Timing,
-    Work, are_alike, not_probed_notes,
+    Access, Cache, Contrast, CopyKey, FusionCopy, Ladder, Method, Op, OpId, Parts, Probe, ProbedAccess,
+    ProbedOp, Rung, Site, SiteMap, Timing, Work, are_alike, not_probed_notes,
 };
 pub use listing::{Listed, listing};
 pub use origin::{user_line, with_stand_ins};
 pub use restore::{Restored, restore};
 pub use rewrites::Mode;
-pub use rewrites::probe::{Budget, Observed, probe_apart, trial_module};
+pub use rewrites::probe::{Budget, CompileTime, Observed, probe_apart, trial_module};
 pub use rewrites::stamp::{STAMP_TARGET, STREAM_STAMP_TARGET};
 pub use select::{Miss, Selection, require_matches};
 pub use target::{Target, made_for};

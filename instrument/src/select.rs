@@ -42,6 +42,16 @@ impl Selection {
         self.is_everything() || self.globs.is_match(name)
     }
 
+    /// Selects every op, and still singles out the same ones.
+    pub(crate) fn and_everything(&self) -> Result<Self, Error> {
+        Self::new(&[&self.patterns[..], &["*".to_owned()]].concat())
+    }
+
+    /// Whether a pattern other than `*` matches it.
+    pub fn singles_out(&self, name: &str) -> bool {
+        !self.is_everything() && self.globs.matches(name).into_iter().any(|at| self.patterns[at] != "*")
+    }
+
     /// By its name or its [`alias`].
     pub fn names(&self, op: Instruction) -> bool {
         self.contains(op.name()) || alias(op).is_some_and(|alias| self.contains(&alias))

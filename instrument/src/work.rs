@@ -7,6 +7,7 @@ use crate::Work;
 use crate::body::{destinations, gathers, outputs, owner};
 
 /// A kernel's work, with its bytes divided among its operands and its results.
+#[derive(Default)]
 pub(crate) struct DividedWork {
     pub whole: Work,
     pub loads: Vec<u64>,

@@ -8,7 +8,10 @@ mod units;
 mod work;
 
 pub use device::{CAPACITY, Cores, Device, DeviceInfo, EmptyIntervals, Platform, UnknownPlatform};
-pub use probe::{Cache, Contrast, CopyKey, FusionCopy, Method, Probe, ProbedOp, are_alike, not_probed_notes};
+pub use probe::{
+    Cache, Contrast, CopyKey, FusionCopy, Ladder, Method, Parts, Probe, ProbedAccess, ProbedOp, Rung,
+    are_alike, not_probed_notes,
+};
 pub use sample::{Mark, ModuleId, RawSample, Reading, Sample, Tag};
 pub use sites::{Op, OpId, Site, SiteMap, Timing};
 pub use units::{Nanos, Ticks};

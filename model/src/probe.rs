@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::{OpId, SiteMap};
+use crate::{Access, OpId, SiteMap};
 
 /// Whether two fusions of the same code take so nearly the same time that one probe serves both.
 /// A larger difference comes from their data or from the cache.
@@ -63,6 +63,47 @@ pub struct ProbedOp {
     pub loads: Option<Contrast>,
 }
 
+/// A load or a store.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ProbedAccess {
+    pub kind: Access,
+    /// Among the kernel's operands for a load, and among its results for a store.
+    pub position: usize,
+    /// Of all that are measured together with it.
+    pub cost: Contrast,
+    /// Its part of their bytes.
+    pub fraction: f64,
+    /// What the whole kernel saves without it.
+    pub saving: Option<Contrast>,
+}
+
+/// What a kernel takes apart from the ops that copies remove or repeat.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Parts {
+    pub launch: Contrast,
+    pub traffic: Vec<ProbedAccess>,
+    /// An op that every copy holds, such as a matmul: its place in [`Probe::ops`], and what it takes with
+    /// nothing to load.
+    pub core: Option<(usize, Contrast)>,
+}
+
+/// Ever more repeats of one op.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Ladder {
+    /// Its place in [`Probe::ops`].
+    pub op: usize,
+    pub rungs: Vec<Rung>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Rung {
+    pub repeats: usize,
+    /// What they take.
+    pub added: Contrast,
+    /// How much longer than the kernel a copy has become. Once that is much, nothing hides the repeats.
+    pub growth: Contrast,
+}
+
 /// What one of a copy's runs finds in the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,6 +128,9 @@ pub struct Probe {
     pub ops: Vec<ProbedOp>,
     /// What all its ops cost together.
     pub total: Option<Contrast>,
+    pub parts: Option<Parts>,
+    /// For the ops that the user chose.
+    pub ladders: Vec<Ladder>,
 }
 
 impl Probe {
@@ -106,6 +150,23 @@ impl Probe {
             let own = op.own.as_ref().map(|(method, own)| clause(&format!("{method:?}"), Some(own)));
             let (own, loads) = (own.unwrap_or_default(), clause("loads", op.loads.as_ref()));
             writeln!(f, "  {}{above}{own}{loads}", op_name(op))?;
+        }
+        if let Some(Parts { launch, traffic, core }) = &self.parts {
+            let core = core.as_ref().map(|(op, cost)| clause(op_name(&self.ops[*op]), Some(cost)));
+            writeln!(f, "  parts{}{}", clause("launch", Some(launch)), core.unwrap_or_default())?;
+            for ProbedAccess { kind, position, cost, fraction, saving } in traffic {
+                let cost = clause(&format!("{fraction:.3} of"), Some(cost));
+                writeln!(f, "  {kind:?} {position}{cost}{}", clause("saving", saving.as_ref()))?;
+            }
+        }
+        for Ladder { op, rungs } in &self.ladders {
+            let rung = |rung: &Rung| clause(&format!("{} repeats", rung.repeats), Some(&rung.added));
+            writeln!(
+                f,
+                "  {} unhidden{}",
+                op_name(&self.ops[*op]),
+                rungs.iter().map(rung).collect::<String>()
+            )?;
         }
         Ok(())
     }

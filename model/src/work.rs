@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The bytes and FLOPs that a kernel's shapes imply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Work {
     /// The least that it must read and write: each element that it needs, once.
     pub bytes: u64,

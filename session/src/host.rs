@@ -19,6 +19,8 @@ pub struct ProgramInfo {
     pub process: Option<u32>,
     /// Without what it was lowered to, no other build of it can be compiled.
     pub has_source: bool,
+    /// How long its plain compile took, if that was seen.
+    pub compile_s: Option<f64>,
     /// It is one of the framework's own functions, as the program of an eager op is.
     pub is_library_function: bool,
     pub donates: bool,

@@ -45,7 +45,7 @@ pub(crate) struct Probes<H: Host> {
 impl<H: Host> Probes<H> {
     pub fn of(session: &Session<H>, first: &Arc<FirstBuild<H>>, is_set_up: bool) -> Option<Self> {
         let Schedule { calls_before, probe_steps } = session.schedule();
-        (first.mode.probes() && first.origin.fusions > 0).then(|| Self {
+        (first.mode.probes() && first.origin.can_be_probed).then(|| Self {
             first: first.clone(),
             is_set_up,
             built: None,

@@ -23,6 +23,15 @@ pub(crate) enum Input<'m> {
     Opaque { element: &'m str, literal: String },
 }
 
+impl Input<'_> {
+    pub fn operand(&self) -> Option<usize> {
+        match self {
+            Self::Operand(number) | Self::Reshaped(number, _) => Some(*number),
+            Self::Opaque { .. } => None,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Node<'m> {
     pub kind: Type<'m>,
@@ -74,7 +83,18 @@ pub(crate) fn bare_lines(computation: Computation) -> Vec<String> {
 }
 
 impl<'m> Body<'m> {
-    pub fn of(computation: Computation<'m>) -> Result<Self, Error> {
+    /// Of a fusion, or else of a lone `copy`.
+    pub fn of_kernel(op: Instruction<'m>) -> Result<Self, Error> {
+        if let Some(computation) = op.fused_computation() {
+            return Self::of(computation);
+        }
+        let kind = Type::of(&require_shape(op.shape(), op)?);
+        let parameter =
+            Node { input: Some(Input::Operand(0)), ..Node::new(kind.clone(), "parameter", &[], "") };
+        Ok(Self { nodes: vec![parameter, Node::new(kind, "copy", &[0], "")] })
+    }
+
+    fn of(computation: Computation<'m>) -> Result<Self, Error> {
         let (mut builder, mut ids) = (Builder::default(), FxHashMap::default());
         for op in computation.instructions() {
             let mut operands = Vec::new();
@@ -227,7 +247,7 @@ impl<'m> Builder<'m> {
     }
 
     /// Drops what `root` does not need, as XLA refuses an unused parameter.
-    fn finish(mut self, root: NodeId) -> Body<'m> {
+    pub fn finish(mut self, root: NodeId) -> Body<'m> {
         self.nodes.truncate(root + 1);
         let mut is_live = vec![false; root + 1];
         is_live[root] = true;

@@ -30,11 +30,24 @@ pub(crate) struct Fusion<'m> {
     pub id: OpId,
 }
 
-impl Fusion<'_> {
+/// Any op that is selected, and that stamps can stand beside.
+#[derive(Clone, Copy)]
+pub(crate) struct Kernel<'m> {
+    pub op: Instruction<'m>,
+    pub id: OpId,
+}
+
+impl<'m> Fusion<'m> {
+    pub fn kernel(self) -> Kernel<'m> {
+        Kernel { op: self.op, id: self.id }
+    }
+}
+
+impl Kernel<'_> {
     /// The ops in it that do work.
     pub fn fused_ids(self) -> impl ExactSizeIterator<Item = OpId> + use<> {
-        let id = self.id;
-        (0..working(self.body).count()).map(move |position| SiteMap::fused(id, position))
+        let (id, count) = (self.id, self.op.fused_computation().map_or(0, |body| working(body).count()));
+        (0..count).map(move |position| SiteMap::fused(id, position))
     }
 }
 
@@ -54,14 +67,21 @@ impl<'m> Draft<'m> {
         Ok(Self { options, graph, editor: Editor::new(module), names: Names::new(module), catalog })
     }
 
+    pub fn kernels(&self) -> impl Iterator<Item = Kernel<'m>> {
+        self.editor
+            .module()
+            .instructions()
+            .filter_map(|op| Some(Kernel { op, id: self.catalog.stamped.get(op)? }))
+    }
+
     pub fn fusions(&self) -> Vec<Fusion<'m>> {
-        let fusion =
-            |op| Some(Fusion { op, body: op.fused_computation()?, id: self.catalog.stamped.get(op)? });
-        self.editor.module().instructions().filter_map(fusion).collect()
+        self.kernels()
+            .filter_map(|Kernel { op, id }| Some(Fusion { op, body: op.fused_computation()?, id }))
+            .collect()
     }
 
     /// Lists an instruction that the rewrite adds on behalf of `fusion`, and has it stamped.
-    pub fn add(&mut self, name: &str, fusion: Fusion, timing: Timing) -> OpId {
+    pub fn add(&mut self, name: &str, fusion: Kernel, timing: Timing) -> OpId {
         let Catalog { ops, stamped, .. } = &mut self.catalog;
         let (id, name, like) = (OpId(ops.len() as u32), name.to_owned(), ops[fusion.id.index()].clone());
         stamped.insert(fusion.op, name.clone(), id);
@@ -75,7 +95,7 @@ impl<'m> Draft<'m> {
     }
 
     /// Says why a fusion stays as it is, on its own row and on those of its ops.
-    pub fn leave_alone(&mut self, fusion: Fusion, (on_fusion, on_ops): (String, String)) {
+    pub fn leave_alone(&mut self, fusion: Kernel, (on_fusion, on_ops): (String, String)) {
         self.catalog.ops[fusion.id.index()].note = Some(on_fusion.into());
         fusion.fused_ids().for_each(|fused| self.note(fused, Some(&on_ops)));
     }

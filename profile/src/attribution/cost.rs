@@ -2,6 +2,7 @@
 
 use hloprof_model::{Contrast, Method, Probe, ProbedOp};
 
+use super::parts::{self, PartsCost};
 use crate::{Estimate, Row};
 
 /// Any change to a kernel moves its registers and its schedule, by about this much of its time.
@@ -13,7 +14,10 @@ const REPEAT_ERROR: f64 = 0.5;
 /// The exact copy stands for the real kernel while it is this close, in proportion or in time.
 const CLOSE_FRACTION: f64 = 0.05;
 const CLOSE_US: f64 = 0.2;
-/// Of the kernel's time. Less than this stays in the base without a note.
+/// Beyond both of these it is another kernel, and says nothing of the real one.
+const FAR_FRACTION: f64 = 0.3;
+const FAR_US: f64 = 0.7;
+/// Of the kernel's time. Less than this stays unexplained without a note.
 const NOTABLE: f64 = 0.05;
 
 /// What is wrong with the copies that measure an op. It prints as the op's note.
@@ -37,19 +41,19 @@ pub(crate) struct Figure {
 impl Figure {
     const ZERO: Self = Self { us: 0.0, error: Some(0.0) };
 
-    fn widened(self, by: f64) -> Self {
+    pub fn widened(self, by: f64) -> Self {
         Self { error: self.error.map(|error| error.hypot(by)), ..self }
     }
 
-    fn plus(self, other: Self) -> Self {
+    pub fn plus(self, other: Self) -> Self {
         Self { us: self.us + other.us, error: self.error.zip(other.error).map(|(a, b)| a.hypot(b)) }
     }
 
-    fn times(self, factor: f64) -> Self {
+    pub fn times(self, factor: f64) -> Self {
         Self { us: self.us * factor, error: self.error.map(|error| error * factor) }
     }
 
-    fn within(self, most: f64) -> Self {
+    pub fn within(self, most: f64) -> Self {
         Self { us: self.us.clamp(0.0, most), ..self }
     }
 }
@@ -64,12 +68,12 @@ pub(crate) struct OpCost {
 
 #[derive(Clone, Debug)]
 pub(crate) struct FusionCost {
-    pub copy_us: f64,
     pub base_us: f64,
     /// What all its ops cost together, those without a figure of their own included.
     pub total: Option<Figure>,
     /// In the order of [`Probe::ops`].
     pub ops: Vec<OpCost>,
+    pub parts: Option<PartsCost>,
     pub notes: Vec<&'static str>,
 }
 
@@ -80,19 +84,21 @@ pub(crate) struct Runs {
     pub cold: Vec<Vec<f64>>,
     pub timer_step_us: f64,
     pub overhead_us: f64,
+    /// Of one copy's time. In a difference it cancels.
+    pub stamp_error_us: f64,
 }
 
 /// What one probe says of a fusion that takes `time` in place.
 pub(crate) struct Measurement<'a> {
     probe: &'a Probe,
-    runs: &'a Runs,
+    pub runs: &'a Runs,
     time: Figure,
     /// Where the real kernel lies between the exact copy with a warm cache, 0, and with a cold one, 1.
     coldness: f64,
     coldness_error: f64,
-    copy_us: f64,
+    pub copy_us: f64,
     /// The error of a difference between two copies that no number of runs averages away.
-    systematic_us: f64,
+    pub systematic_us: f64,
 }
 
 /// Run by run, so that a drift of the clock rate cancels.
@@ -114,14 +120,39 @@ impl<'a> Measurement<'a> {
         let (coldness, coldness_error) = match rise_us {
             None => (0.0, 0.0),
             // A kernel that hides its loads behind arithmetic does not show how long they took.
-            Some(rise_us) if rise_us.abs() < 2.0 * unsure_us => (0.5, 0.5),
-            Some(rise_us) => (((time.us - warm_us) / rise_us).clamp(0.0, 1.0), unsure_us / rise_us.abs()),
+            Some(rise_us) if rise_us.abs() < 2.0 * systematic_us => (0.5, 0.5),
+            Some(rise_us) => {
+                let coldness = ((time.us - warm_us) / rise_us).clamp(0.0, 1.0);
+                (coldness, (unsure_us / rise_us.abs()).min(coldness.max(1.0 - coldness)))
+            }
         };
         let copy_us = (warm_us + coldness * rise_us.unwrap_or_default()).max(0.0);
         Some(Self { probe, runs, time, coldness, coldness_error, copy_us, systematic_us })
     }
 
-    fn of(&self, Contrast(terms): &Contrast) -> Option<Figure> {
+    /// By what fraction of its time the exact copy differs from the kernel.
+    pub fn mismatch(&self) -> f64 {
+        (self.time.us - self.copy_us).abs() / self.copy_us.max(self.time.us).max(f64::MIN_POSITIVE)
+    }
+
+    /// Why its copies say nothing of the kernel.
+    pub fn why_unlike(&self) -> Option<&'static str> {
+        let apart_us = (self.time.us - self.copy_us).abs() - self.time.error.unwrap_or_default();
+        (apart_us > FAR_US && apart_us > FAR_FRACTION * self.time.us).then_some(
+            if self.copy_us < self.time.us {
+                "its copies ran faster than it does, by too much to say anything of it"
+            } else {
+                "its copies ran slower than it does, by too much to say anything of it"
+            },
+        )
+    }
+
+    /// With a warm cache, whatever the real kernel finds.
+    pub fn warm(&self, Contrast(terms): &Contrast) -> Option<Figure> {
+        Some(weighted(terms, &self.runs.warm)?.widened(self.runs.timer_step_us))
+    }
+
+    pub fn of(&self, Contrast(terms): &Contrast) -> Option<Figure> {
         let mut figure = weighted(terms, &self.runs.warm)?;
         if let Some(cold) = weighted(terms, &self.runs.cold) {
             let warmth = 1.0 - self.coldness;
@@ -179,7 +210,12 @@ impl<'a> Measurement<'a> {
             });
         }
         let attributed: f64 = ops.iter().filter_map(|op| Some(op.own?.us)).sum();
-        let base_us = (time.us - attributed).max(0.0);
+        let room_us = self.copy_us - if measured_total.is_some() { total.us } else { attributed };
+        let parts = self.probe.parts.as_ref().and_then(|it| parts::divide(self, it, room_us));
+        let core = parts.as_ref().and_then(|parts| parts.core);
+        let core = core.map(|(op, own)| (op, own.within((time.us - attributed).max(0.0))));
+        core.inspect(|&(op, own)| ops[op].own = Some(own));
+        let base_us = (time.us - attributed - core.map_or(0.0, |(_, own)| own.us)).max(0.0);
         self.add_inclusive(&mut ops, measured_total.and_then(|total| total.error), scale, base_us);
 
         let mut notes = Vec::new();
@@ -194,10 +230,12 @@ impl<'a> Measurement<'a> {
         }
         let unexplained = total.us * scale - attributed - total.error.unwrap_or_default();
         if measured_total.is_some() && unexplained > NOTABLE * time.us {
-            notes.push("its ops cost more together than one by one, and the difference is in the base");
+            notes.push(
+                "its ops cost more together than their figures add up to, and the difference is unexplained",
+            );
         }
         let total = measured_total.map(|_| total.times(scale).widened(hidden.min(total.us)));
-        FusionCost { copy_us: self.copy_us, base_us, total, ops, notes }
+        FusionCost { base_us, total, ops, parts, notes }
     }
 
     /// An op's own cost, that of the ops below it, and the loads that only they need.

@@ -1,6 +1,9 @@
 //! Writes what the probes measured into the rows.
 
 mod cost;
+pub(crate) mod estimates;
+mod parts;
+mod unhidden;
 pub(crate) mod verdict;
 
 use hloprof_model::{Cache, FusionCopy, Probe, SiteMap, are_alike, not_probed_notes};
@@ -8,12 +11,14 @@ use itertools::Itertools;
 
 pub(crate) use self::cost::Figure;
 use self::cost::{FusionCost, Measurement, Runs};
+use self::parts::{AccessCost, PartsCost};
 use crate::sources::stamps::KeptStep;
 use crate::{Calibration, Row, rounded};
 
 /// XLA runs the first step outside its graphs, so it is left out if this many remain.
 const ENOUGH_STEPS: usize = 2;
 const UNLIKE: &str = "an identical fusion was, but this one takes a different time (choose it with `--op`)";
+const COPIES_UNLIKE: &str = "its fusion's copies are unlike that fusion, so their figures were dropped";
 const NEVER_RAN: &str = "it did not run in a step with probes";
 
 /// `groups` holds, at each fusion's id, its row and then those of its ops in text order.
@@ -23,6 +28,7 @@ pub(crate) fn fill(
     map: &SiteMap,
     steps: &[KeptStep],
     calibration: &Calibration,
+    is_gpu: bool,
 ) -> Vec<Option<Figure>> {
     let mut totals = vec![None; groups.len()];
     let steps = if steps.len() > ENOUGH_STEPS { &steps[1..] } else { steps };
@@ -39,11 +45,13 @@ pub(crate) fn fill(
             };
             probe.copies.iter().map(of_copy).collect()
         };
+        let taken_off = taken_off[probe.copies[0].op.index()];
         let runs = Runs {
             warm: with_cache(Cache::Warm),
             cold: with_cache(Cache::Cold),
             timer_step_us: calibration.timer_step_us,
-            overhead_us: taken_off[probe.copies[0].op.index()] / 1e3,
+            overhead_us: taken_off / 1e3,
+            stamp_error_us: calibration.systematic_error_us(taken_off),
         };
         let leader = groups[probe.fusions[0].index()][0].clone();
         for fusion in &probe.fusions {
@@ -54,11 +62,20 @@ pub(crate) fn fill(
                 Some((time, _)) if !leader.time_us.is_some_and(|us| is_like(time, us, leader.error_us)) => {
                     note_not_probed(group, UNLIKE);
                 }
-                Some((_, measurement)) => {
-                    group[0].probed_as = Some(leader.name.clone());
+                Some((time, measurement)) => {
+                    (group[0].probed_as, group[0].copy_us) =
+                        (Some(leader.name.clone()), Some(rounded(measurement.copy_us)));
+                    // The CPU's cache cannot be emptied, so few copies match there. Their errors cover that.
+                    if let Some(reason) = measurement.why_unlike().filter(|_| is_gpu) {
+                        group[0].base_us = Some(time.us);
+                        group[0].add_note(reason);
+                        group[1..].iter_mut().for_each(|op| op.note = Some(COPIES_UNLIKE.to_owned()));
+                        continue;
+                    }
                     let cost = measurement.cost(&group[1..]);
                     totals[fusion.index()] = cost.total;
                     fill_fusion(group, probe, cost);
+                    fill_unhidden(&mut group[1..], probe, &measurement);
                 }
             }
         }
@@ -84,19 +101,47 @@ pub(crate) fn note_not_probed(group: &mut [Row], reason: &str) {
     }
 }
 
+/// Its time and its error.
+fn fields(figure: Option<Figure>) -> (Option<f64>, Option<f64>) {
+    (figure.map(|figure| rounded(figure.us)), figure.and_then(|figure| figure.error).map(rounded))
+}
+
 fn fill_fusion(group: &mut [Row], probe: &Probe, cost: FusionCost) {
-    (group[0].base_us, group[0].copy_us) = (Some(rounded(cost.base_us)), Some(rounded(cost.copy_us)));
+    group[0].base_us = Some(rounded(cost.base_us));
     cost.notes.iter().for_each(|note| group[0].add_note(note));
-    let parts = |figure: Option<Figure>| {
-        (figure.map(|figure| rounded(figure.us)), figure.and_then(|figure| figure.error).map(rounded))
-    };
+    cost.parts.inspect(|cost| fill_parts(&mut group[0], cost));
     for (op, cost) in probe.ops.iter().zip(cost.ops) {
         let dominator = op.dominator.map(|above| group[1 + probe.ops[above].position].name.clone());
         let row = &mut group[1 + op.position];
-        (row.self_us, row.error_us) = parts(cost.own);
-        (row.inclusive_us, row.inclusive_error_us) = parts(cost.inclusive);
-        (row.marginal_us, row.dominator) = (parts(cost.marginal).0, dominator);
+        (row.self_us, row.error_us) = fields(cost.own);
+        (row.inclusive_us, row.inclusive_error_us) = fields(cost.inclusive);
+        (row.marginal_us, row.dominator) = (fields(cost.marginal).0, dominator);
         cost.anomaly.inspect(|&anomaly| row.add_note(anomaly.into()));
+    }
+}
+
+fn fill_parts(kernel: &mut Row, cost: &PartsCost) {
+    (kernel.launch_us, kernel.launch_error_us) = fields(Some(cost.launch));
+    let mut owned_us = rounded(cost.launch.us);
+    for traffic in kernel.traffic.iter_mut().flatten() {
+        let is_it = |it: &&AccessCost| (it.kind, it.position) == (traffic.kind, traffic.position as usize);
+        let Some(access) = cost.traffic.iter().find(is_it) else { continue };
+        (traffic.time_us, traffic.error_us) = fields(Some(access.own));
+        (traffic.marginal_us, traffic.marginal_error_us) = fields(access.marginal);
+        traffic.is_measured = true;
+        owned_us += rounded(access.own.us);
+    }
+    kernel.unexplained_us = kernel.base_us.map(|base_us| rounded(base_us - owned_us));
+}
+
+fn fill_unhidden(ops: &mut [Row], probe: &Probe, measurement: &Measurement) {
+    for ladder in &probe.ladders {
+        let Some((slope, has_grown)) = unhidden::slope(measurement, ladder) else { continue };
+        let row = &mut ops[probe.ops[ladder.op].position];
+        (row.unhidden_us, row.unhidden_error_us) = fields(Some(slope));
+        if !has_grown {
+            row.add_note(unhidden::NEVER_GREW);
+        }
     }
 }
 

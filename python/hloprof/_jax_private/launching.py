@@ -63,6 +63,7 @@ class Launcher:
             "spans_processes": bool(source and source.device_count > len(self.devices)),
             "process": process_index(),
             "has_source": bool(source),
+            "compile_s": source and source.compile_s,
             "is_library_function": bool(source and source.is_library_function),
             "donates": bool(source and source.donates),
             "has_effects": bool(effects or plain.mut),

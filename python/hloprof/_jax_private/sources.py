@@ -9,6 +9,7 @@ import os
 import re
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -45,6 +46,8 @@ class _Asked(BaseException):
 
 class Source:
     """What JAX lowered a program to. More builds can be compiled from it."""
+
+    compile_s: float | None = None
 
     def __init__(self, lowering: Any, *args: Any, **kwargs: Any) -> None:
         self._lowering, self._args, self._kwargs = copy.copy(lowering), args, kwargs
@@ -122,24 +125,26 @@ def _kept(proto: bytes) -> Callable[[], bytes]:
     return read
 
 
-def _remember(compiled: Any, lowering: Any, *args: Any, **kwargs: Any) -> None:
+def _remember(compiled: Any, lowering: Any, took_s: float | None, /, *args: Any, **kwargs: Any) -> None:
     with contextlib.suppress(Exception):  # One that was compiled for absent devices cannot run.
         if _sources.get(compiled.unsafe_call) is None:
-            _sources[compiled.unsafe_call] = Source(lowering, *args, **kwargs)
+            _sources[compiled.unsafe_call] = source = Source(lowering, *args, **kwargs)
+            source.compile_s = took_s
 
 
 def source_of(identity: Any) -> Source | None:
     # Nothing leads back from what `.compile()` gave before JAX was intercepted.
     for found in () if identity in _sources else gc.get_objects():
         if type(found) is pxla.MeshComputation and (compiled := vars(found).get("_executable")):
-            _remember(compiled, found)
+            _remember(compiled, found, None)
     return _sources.setdefault(identity)
 
 
 def compile_plain(lowering: Any, *args: Any, **kwargs: Any) -> Any:
     """As JAX would, but the source is remembered."""
+    began = time.perf_counter()
     compiled = _compile_lowering(lowering, *args, **kwargs)
-    _remember(compiled, lowering, *args, **kwargs)
+    _remember(compiled, lowering, time.perf_counter() - began, *args, **kwargs)
     return compiled
 
 

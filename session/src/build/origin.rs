@@ -15,7 +15,8 @@ pub(crate) struct Origin {
     pub info: ProgramInfo,
     pub platform: Platform,
     pub module: Module,
-    pub fusions: usize,
+    /// Kernels to copy, or library calls for which to measure the bandwidth.
+    pub can_be_probed: bool,
     pub has_loops: bool,
     /// Nothing could notice one more step.
     pub is_pure: bool,
@@ -32,11 +33,13 @@ pub(crate) fn target_of(platform: Platform) -> Target {
 
 impl Origin {
     pub fn new(info: ProgramInfo, module: Module, hlo: String, proto: &[u8]) -> Result<Self> {
-        let count = |opcode| module.instructions().filter(|op| op.opcode() == opcode).count();
+        let has = |opcodes: &[&str]| module.instructions().any(|op| opcodes.contains(&op.opcode()));
+        let platform: Platform = info.platform.parse()?;
         Ok(Self {
-            platform: info.platform.parse()?,
-            fusions: count("fusion"),
-            has_loops: count("while") > 0,
+            platform,
+            can_be_probed: has(&["fusion", "copy"])
+                || (platform.is_gpu() && has(&["custom-call", "fft", "sort"])),
+            has_loops: has(&["while"]),
             is_pure: !(info.has_effects || info.spans_processes || module.has_side_effects()),
             proto: HloProto::new(proto),
             sources: None,

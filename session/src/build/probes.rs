@@ -1,17 +1,28 @@
 //! Compiles the second build of a module, the one with probes, without the copies that XLA rejects.
 
-use std::time::Duration;
-
 use hlo_parser::Module;
 use hloprof_instrument::replay::{Array, Dump};
-use hloprof_instrument::{Budget, CopyKey, FusionCopy, probe_apart, trial_module};
+use hloprof_instrument::{Budget, CompileTime, CopyKey, FusionCopy, Timing, probe_apart, trial_module};
 use rustc_hash::FxHashSet;
 
 use super::{FirstBuild, compile, parse, require_room, spare_bytes, target_of};
 use crate::error::unless_failed;
 use crate::{Host, Result, Session, Signature};
 
-const LONGEST_COMPILE: Duration = Duration::from_secs(300);
+/// Of plain compiles: what both builds may take. With the plain one and the steps, a profile stays under three.
+const PLAIN_COMPILES: f64 = 1.5;
+/// However quick the plain compile was, the build with probes may take this long.
+const ALWAYS_S: f64 = 2.7;
+const LONGEST_S: f64 = 300.0;
+/// For a program that came from a cache, or was compiled before hloprof looked. In builds with stamps.
+const USUAL_PLAIN_COMPILE: f64 = 4.0;
+
+/// Each build generates code for the program's own kernels. The copies get at least as long as that took.
+fn compile_time(stamps_s: f64, plain_s: Option<f64>) -> CompileTime {
+    let plain_s = plain_s.filter(|&it| it > stamps_s / 2.0).unwrap_or(USUAL_PLAIN_COMPILE * stamps_s);
+    let for_copies = (PLAIN_COMPILES * plain_s - 2.0 * stamps_s).max(ALWAYS_S - stamps_s).max(stamps_s);
+    CompileTime { of_kernels: stamps_s, for_copies: for_copies.min(LONGEST_S) }
+}
 
 pub(crate) struct ProbeBuild<H: Host> {
     pub build: H::Build,
@@ -26,22 +37,22 @@ impl<H: Host> Session<H> {
         let progress = self.host.progress(&origin.info.name, "adding probes");
         self.collect()?;
         let Some(seen) = self.with_module(first.id, |module| module.observe()) else { return Ok(None) };
-        let (observed, cache_bytes) = seen?;
-        // A copy takes as long to compile as its fusion, and a few fusions take XLA minutes.
-        let affordable = LONGEST_COMPILE.div_duration_f64(first.compile_time) * origin.fusions as f64;
-        let (copies, room) =
-            (self.options.budget.min(affordable as usize), spare_bytes(&self.host, &first.build)?);
-
         let id = self.devices.recorder.new_module_id();
         let mut options = self.rewrite_options(origin, id)?;
-        options.budget = Budget { copies, room, cache_bytes, observed, ..Budget::default() };
+        options.budget = Budget {
+            copies: self.options.budget,
+            compile_time: Some(compile_time(first.compile_time.as_secs_f64(), origin.info.compile_s)),
+            room: spare_bytes(&self.host, &first.build)?,
+            ..seen?
+        };
         loop {
             let rewrite = match origin.info.spans_processes {
                 true => probe_apart(&origin.module, &options),
                 false => first.mode.rewrite(&origin.module, &options),
             }?;
-            let built =
-                (!rewrite.map.probes.is_empty()).then(|| self.compile_probes(first, &rewrite.module()?));
+            let has_copies =
+                !rewrite.text.is_empty() && rewrite.map.ops.iter().any(|op| op.timing == Timing::Copy);
+            let built = has_copies.then(|| self.compile_probes(first, &rewrite.module()?));
             match built.transpose() {
                 Ok(built) => {
                     built.iter().try_for_each(|built| require_room(&self.host, &built.build))?;

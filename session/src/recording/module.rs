@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hloprof_instrument::Observed;
+use hloprof_instrument::{Budget, Observed};
 use hloprof_model::{Device, Mark, ModuleId, SiteMap};
 use hloprof_profile::{
     Log, MeasuredModule, Probes, Profile, Recorded, Row, Trace, TracedStep, WarmUp, marks,
 };
-use rustc_hash::FxHashMap;
 
 use super::{Calibrations, Devices};
 use crate::{Error, Result};
@@ -74,9 +73,6 @@ struct Probed {
     /// Those that the job asked for.
     own_steps: usize,
 }
-
-/// What each kernel took, by its name.
-type KernelTimes = FxHashMap<String, Observed>;
 
 pub(crate) struct LiveModule {
     pub measured: MeasuredModule,
@@ -167,8 +163,8 @@ impl LiveModule {
         (self.stamped.logs.iter().filter_map(of_device).sum(), self.stamped.steps())
     }
 
-    /// The kernels' times on the first device that ran it, and that device's cache. `None` before any step.
-    pub fn observe(&mut self) -> Result<(Option<KernelTimes>, Option<u64>)> {
+    /// A budget with the kernels' times on the first device that ran it, and with what that device is like.
+    pub fn observe(&mut self) -> Result<Budget> {
         let mut profile = Profile::new(Vec::new());
         self.add_to(&mut profile, &mut Calibrations::AtOpening, WarmUp::FirstStep)?;
         let observed = |row: &Row, steps: u64| {
@@ -179,7 +175,12 @@ impl LiveModule {
         let kernels = runs.flat_map(|run| run.rows.iter().filter_map(|row| observed(row, run.steps)));
         let device =
             self.stamped.logs.keys().next().map(|&it| self.stamped.devices.opened(it)).transpose()?;
-        Ok((device.is_some().then(|| kernels.collect()), device.and_then(|device| device.info.cache_bytes)))
+        Ok(device.map_or_else(Budget::default, |device| Budget {
+            observed: Some(kernels.collect()),
+            cache_bytes: device.info.cache_bytes,
+            peak_bytes_per_us: device.info.peak_bytes_per_us,
+            ..Budget::default()
+        }))
     }
 
     pub fn start_probes(&mut self, id: ModuleId, mut map: SiteMap) {

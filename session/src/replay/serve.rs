@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use hlo_parser::Module;
-use hloprof_instrument::Mode;
 use hloprof_instrument::replay::{Dump, Input, Runnable};
+use hloprof_instrument::{Mode, Selection, require_matches};
 use hloprof_profile::Profile;
 use regex_lite::Regex;
 use serde_json::{Value, to_value};
@@ -129,7 +129,11 @@ fn profile<H: ReplayHost>(
     let mut options = Options { mode, ..settings.options.clone() };
     // All that was cut out is wanted, and a selection lifts the budget.
     if job.kernels.is_some() && !options.ops.is_empty() {
-        options.ops = vec!["*".to_owned()];
+        let is_in_it = |pattern: &String| {
+            Selection::new(&[pattern]).is_ok_and(|it| require_matches(dump.module(), &it).is_ok())
+        };
+        options.ops.retain(is_in_it);
+        options.ops.push("*".to_owned());
     }
     let purpose = Purpose::Benchmark { warm_ups: WARM_UPS, iterations: settings.iterations };
     let session = Session::new(host, devices, options, purpose).map_err(refused)?;

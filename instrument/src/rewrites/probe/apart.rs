@@ -6,8 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::replay::Dump;
 use crate::text::added;
 use crate::{
-    Budget, Error, Observed, Op, OpId, Options, Probe, Rewrite, Selection, Site, SiteMap, Timing,
-    not_probed_notes,
+    Budget, Error, Observed, Op, OpId, Options, Probe, Rewrite, Site, SiteMap, Timing, not_probed_notes,
 };
 
 /// Of operands, which the host has to make and send.
@@ -49,8 +48,8 @@ pub fn probe_apart(module: &Module, options: &Options) -> Result<Rewrite, Error>
 
 /// The names of the probes' fusions, the most expensive first. All their operands exist at once.
 fn that_fit(module: &Module, map: &SiteMap, probes: &[Probe], budget: &Budget) -> Vec<String> {
-    let fusions = module.instructions().filter(|op| op.opcode() == "fusion");
-    let by_name: FxHashMap<_, _> = fusions.map(|op| (op.name(), op)).collect();
+    let kernels = module.instructions().filter(|&op| super::obstacle::can_be_copied(op));
+    let by_name: FxHashMap<_, _> = kernels.map(|op| (op.name(), op)).collect();
     let bytes = |op: &Instruction| {
         let shapes = op.operands().map(|operand| operand.shape());
         shapes.filter_map(|shape| shape?.byte_size()).fold(0, u64::saturating_add)
@@ -68,7 +67,7 @@ fn that_fit(module: &Module, map: &SiteMap, probes: &[Probe], budget: &Budget) -
 
 /// The choice is made, so the budget is lifted.
 fn for_one_run_of_each(options: &Options) -> Result<Options, Error> {
-    let mut options = Options { ops: Selection::new(&["*"])?, ..options.clone() };
+    let mut options = Options { ops: options.ops.and_everything()?, ..options.clone() };
     for observed in options.budget.observed.iter_mut().flat_map(|all| all.values_mut()) {
         *observed = Observed { runs_in_a_step: 1.0, ..*observed };
     }

@@ -1,151 +1,196 @@
-//! Groups identical fusions, and decides which groups are worth their copies.
+//! Decides which copies are made: first those that explain the most time for what they take to compile.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::body::Fusion;
-use crate::{Cache, CopyKey, Work, are_alike};
+use super::alterations::Alteration;
+use super::candidates::{Candidate, Observed};
+use super::effort::Size;
+use super::place::Scratch;
+use super::questions::Offer;
+use crate::{Cache, CopyKey};
 
 /// A copy of a larger fusion counts as several.
 const OPS_IN_A_COPY: usize = 100;
-/// A kernel this long forgets what its predecessor left in the cache.
-const LONG_US: f64 = 2_000.0;
-const VERY_LONG_US: f64 = 100_000.0;
-/// Runs of a fusion in one step, from which one run of each copy gives enough samples.
-const OFTEN: f64 = 200.0;
 /// About the longest that a device takes to write over its cache.
 const FLUSH_US: f64 = 100.0;
+/// Where the device states none.
+const SLOW_BYTES_PER_US: f64 = 1e4;
+/// What XLA does for any module beside compiling its kernels, and the longest that this takes.
+const EFFORT_OF_A_MODULE: f64 = 5.0;
+const LONGEST_FOR_A_MODULE_S: f64 = 10.0;
+/// A short compile tells little, so a program gets this much effort if it took up to a second, and half at two.
+const LEAST_EFFORT: f64 = 50.0;
 
 // What the probes may add to one step. `--op` lifts only the first.
 const MOST_US: f64 = 30e6;
 const MOST_RUNS: f64 = 400e3;
 const MOST_OPS: usize = 500_000;
 
-/// What a fusion took in a run with stamps alone.
+/// In seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Observed {
-    pub time_us: f64,
-    pub runs_in_a_step: f64,
+pub struct CompileTime {
+    /// What XLA took to generate code for the module's own kernels.
+    pub of_kernels: f64,
+    /// What it may take for the copies. A larger [`Budget::copies`] than the default raises it in proportion.
+    pub for_copies: f64,
 }
 
 #[derive(Clone, Debug)]
 pub struct Budget {
-    /// How many copies may be compiled. A selection of ops lifts this limit.
+    /// How many copies may be compiled. A selection of ops lifts this limit, and the next.
     pub copies: usize,
+    pub compile_time: Option<CompileTime>,
     /// The bytes that one fusion's copies may take.
     pub room: Option<u64>,
     /// The size of the device's last cache. With it, each copy also runs with that cache cold.
     pub cache_bytes: Option<u64>,
+    /// With it, a kernel that runs near the peak gets fewer copies for its ops.
+    pub peak_bytes_per_us: Option<f64>,
     /// By name; a fusion that is missing never ran. Without it, the bytes moved rank the fusions.
     pub observed: Option<FxHashMap<String, Observed>>,
     /// Copies that XLA would not compile.
     pub rejected: FxHashSet<CopyKey>,
 }
 
-impl Budget {
-    pub const DEFAULT_COPIES: usize = 500;
-
-    /// How much to write for the cache to hold nothing else.
-    pub(super) fn flush_bytes(&self) -> u64 {
-        self.cache_bytes.map_or(0, |bytes| bytes + bytes / 2)
-    }
-}
-
 impl Default for Budget {
     fn default() -> Self {
         Self {
             copies: Self::DEFAULT_COPIES,
+            compile_time: None,
             room: None,
             cache_bytes: None,
+            peak_bytes_per_us: None,
             observed: None,
             rejected: FxHashSet::default(),
         }
     }
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Candidate<'m> {
-    pub fusion: Fusion<'m>,
-    pub observed: Option<Observed>,
-    pub work: Option<Work>,
-    /// Equal for identical fusions.
-    pub code: usize,
+/// What a group of identical kernels asks for.
+pub(super) struct Bid<'m> {
+    pub first: Candidate<'m>,
+    pub weight: f64,
+    /// The others build on the first.
+    pub offers: Vec<Offer>,
+    pub size: Size,
+    pub key: CopyKey,
+    pub scratch: Scratch,
 }
 
-impl Candidate<'_> {
-    fn time_us(&self) -> f64 {
-        self.observed.map_or(0.0, |seen| seen.time_us)
-    }
-
-    fn weight(&self) -> f64 {
-        let bytes = self.work.map_or(0.0, |work| work.bytes as f64);
-        self.observed.map_or(bytes, |seen| seen.time_us * seen.runs_in_a_step)
-    }
-
-    pub fn burst(&self, budget: &Budget) -> &'static [Cache] {
-        use Cache::{Cold, Unsettled, Warm};
-        match budget.cache_bytes {
-            _ if self.time_us() > VERY_LONG_US || self.runs_in_a_step() > OFTEN => &[Warm],
-            _ if self.time_us() > LONG_US => &[Warm, Warm, Warm],
-            Some(_) => &[Cold, Cold, Unsettled, Warm, Warm],
-            None => &[Unsettled, Warm, Warm, Warm],
-        }
-    }
-
-    fn runs_in_a_step(&self) -> f64 {
-        self.observed.map_or(1.0, |seen| seen.runs_in_a_step)
-    }
-}
-
-/// Identical fusions of alike time: the most expensive group first, and in each its most typical member.
-pub(super) fn groups(mut rest: Vec<Candidate>) -> Vec<Vec<Candidate>> {
-    rest.sort_by(|a, b| a.code.cmp(&b.code).then(a.time_us().total_cmp(&b.time_us())));
-    let (mut rest, mut groups) = (rest.into_iter().peekable(), Vec::new());
-    while let Some(fastest) = rest.next() {
-        let is_alike = |it: &Candidate| it.code == fastest.code && are_alike(it.time_us(), fastest.time_us());
-        let mut group: Vec<_> = [fastest].into_iter().chain(rest.peeking_take_while(is_alike)).collect();
-        let middle = (group.len() - 1) / 2;
-        group[..=middle].rotate_right(1);
-        groups.push(group);
-    }
-    let weight = |group: &[Candidate]| group.iter().map(Candidate::weight).sum::<f64>();
-    groups.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
-    groups
-}
-
-/// What is left of a budget.
-pub(super) struct Remaining<'b> {
-    budget: &'b Budget,
-    copies: Option<usize>,
+/// What is left of a budget, or what some copies take of it.
+struct Amount {
+    copies: usize,
+    effort: f64,
     us: f64,
     runs: f64,
     ops: usize,
 }
 
-impl<'b> Remaining<'b> {
-    pub fn new(budget: &'b Budget, is_lifted: bool) -> Self {
-        let us = if is_lifted { f64::INFINITY } else { MOST_US };
-        Self { budget, copies: (!is_lifted).then_some(budget.copies), us, runs: MOST_RUNS, ops: MOST_OPS }
+impl Budget {
+    pub const DEFAULT_COPIES: usize = 800;
+
+    /// How much to write for the cache to hold nothing else.
+    pub(super) fn flush_bytes(&self) -> u64 {
+        self.cache_bytes.map_or(0, |bytes| bytes + bytes / 2)
     }
 
-    /// Pays for `copies` copies of `ops` instructions each, or says why it cannot.
-    pub fn spend(&mut self, candidate: &Candidate, copies: usize, ops: usize) -> Result<(), &'static str> {
-        let burst = candidate.burst(self.budget);
-        let bursts = copies as f64 * candidate.runs_in_a_step();
+    /// For each bid, the copies that it gets, or why it gets none.
+    pub(super) fn spend(&self, bids: &[Bid], is_lifted: bool) -> Vec<Result<Vec<Alteration>, &'static str>> {
+        let mut left = Amount {
+            copies: usize::MAX,
+            effort: f64::INFINITY,
+            us: f64::INFINITY,
+            runs: MOST_RUNS,
+            ops: MOST_OPS,
+        };
+        if !is_lifted {
+            left = Amount { copies: self.copies, effort: self.effort(bids), us: MOST_US, ..left };
+        }
+        let mut granted: Vec<Result<Vec<Alteration>, _>> =
+            bids.iter().map(|bid| self.obstacle(bid).map_or(Ok(Vec::new()), Err)).collect();
+        for (at, place) in ranked(bids) {
+            let Ok(known) = &mut granted[at] else { continue };
+            let new =
+                bids[at].offers[place].alterations.iter().filter(|it| !known.contains(it)).collect_vec();
+            match left.pay(&self.price(&bids[at], &new, place == 0)) {
+                Ok(()) => known.extend(new.into_iter().cloned()),
+                Err(reason) if place == 0 => granted[at] = Err(reason),
+                Err(_) => {}
+            }
+        }
+        granted
+    }
+
+    fn effort(&self, bids: &[Bid]) -> f64 {
+        let Some(CompileTime { of_kernels, for_copies }) = self.compile_time else { return f64::INFINITY };
+        let own = bids.iter().unique_by(|bid| bid.first.code).map(|bid| bid.size.effort(&Alteration::NONE));
+        let of_module = EFFORT_OF_A_MODULE * (LONGEST_FOR_A_MODULE_S / of_kernels).min(1.0);
+        let effort = for_copies / of_kernels * (own.sum::<f64>() + of_module);
+        let least = LEAST_EFFORT / of_kernels.max(1.0);
+        effort.max(least) * (self.copies as f64 / Self::DEFAULT_COPIES as f64).max(1.0)
+    }
+
+    fn obstacle(&self, bid: &Bid) -> Option<&'static str> {
+        let result = bid.first.kernel.op.shape().and_then(|shape| shape.byte_size()).unwrap_or(0);
+        let bytes = [bid.scratch.bytes, result].into_iter().fold(self.flush_bytes(), u64::saturating_add);
+        if self.rejected.contains(&bid.key) {
+            Some("XLA would not compile a copy of it")
+        } else {
+            self.room
+                .filter(|&room| bytes > room)
+                .map(|_| "the device has too little free memory for its copies")
+        }
+    }
+
+    fn price(&self, bid: &Bid, copies: &[&Alteration], is_first: bool) -> Amount {
+        let (burst, bursts) = (bid.first.burst(self), copies.len() as f64 * bid.first.runs_in_a_step());
+        let runs = bursts * burst.len() as f64;
         let flushes = bursts * burst.iter().filter(|&&cache| cache == Cache::Cold).count() as f64;
-        let (price, runs) = (copies * ops.div_ceil(OPS_IN_A_COPY), bursts * burst.len() as f64 + flushes);
-        let us = (runs - flushes) * candidate.time_us() + flushes * FLUSH_US;
-        if copies * ops > self.ops {
+        let scratches =
+            if bid.scratch.is_renewed { runs } else { f64::from(is_first) * bid.first.runs_in_a_step() };
+        let scratch_us = 2.0 * bid.scratch.bytes as f64 / self.peak_bytes_per_us.unwrap_or(SLOW_BYTES_PER_US);
+        let sizes = copies.iter().map(|it| bid.size.instructions(it));
+        Amount {
+            copies: sizes.clone().map(|size| size.div_ceil(OPS_IN_A_COPY)).sum(),
+            effort: copies.iter().map(|it| bid.size.effort(it)).sum(),
+            us: runs * bid.first.time_us() + flushes * FLUSH_US + scratches * scratch_us,
+            runs: runs + flushes + if bid.scratch.is_renewed { runs } else { 0.0 },
+            ops: sizes.sum(),
+        }
+    }
+}
+
+/// Every offer, by the places of its bid and of it there: the best first, but none before its bid's first.
+fn ranked(bids: &[Bid]) -> impl Iterator<Item = (usize, usize)> {
+    let mut all = Vec::new();
+    for (at, bid) in bids.iter().enumerate() {
+        let rank = |offer: &Offer, known: &[Alteration]| {
+            let new = offer.alterations.iter().filter(|it| !known.contains(it));
+            bid.weight * offer.worth / new.fold(0.0, |sum, it| sum + bid.size.effort(it))
+        };
+        let first = rank(&bid.offers[0], &[]);
+        let ranks = bid.offers.iter().map(|offer| rank(offer, &bid.offers[0].alterations).min(first));
+        all.extend(ranks.enumerate().map(|(place, rank)| (rank, at, place)));
+    }
+    all.sort_by(|a, b| b.0.total_cmp(&a.0));
+    all.into_iter().map(|(_, at, place)| (at, place))
+}
+
+impl Amount {
+    fn pay(&mut self, price: &Self) -> Result<(), &'static str> {
+        if price.ops > self.ops {
             Err("its copies would be too large to compile")
-        } else if runs > self.runs {
+        } else if price.runs > self.runs {
             Err("it runs too often in one step for its copies to be recorded")
-        } else if self.copies.is_some_and(|left| price > left) {
+        } else if price.copies > self.copies || price.effort > self.effort {
             Err("it is outside the budget (choose it with `--op`, or see `--budget`)")
-        } else if us > self.us {
+        } else if price.us > self.us {
             Err("its copies would make a step too long (choose it with `--op`)")
         } else {
-            self.copies = self.copies.map(|left| left - price);
-            (self.us, self.runs, self.ops) = (self.us - us, self.runs - runs, self.ops - copies * ops);
+            (self.copies, self.effort) = (self.copies - price.copies, self.effort - price.effort);
+            (self.us, self.runs, self.ops) =
+                (self.us - price.us, self.runs - price.runs, self.ops - price.ops);
             Ok(())
         }
     }

@@ -1,4 +1,4 @@
-//! Writes a fusion's copies into the module, just before it.
+//! Writes a kernel's copies into the module, just before it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -6,28 +6,38 @@ use hlo_parser::{Computation, Instruction, OpClass};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::questions::{CopyNumbers, Questions};
+use super::alterations::Alteration;
+use super::questions::CopyNumbers;
 use super::trial::TRIAL_ANCHOR;
-use crate::body::{Body, Draft, Flow, Fusion, Input, NodeId, Type, bare_lines, code_attributes};
+use crate::body::{Body, Draft, Flow, Input, Kernel, Node, NodeId, Type, bare_lines, code_attributes};
 use crate::text::{added, control_predecessors, list};
 use crate::{Cache, CopyKey, FusionCopy, STAMP_TARGET, Timing};
 
-pub(super) fn key(fusion: Instruction, body: &Body) -> CopyKey {
+pub(super) fn key(kernel: Instruction, body: &Body) -> CopyKey {
     let mut hasher = DefaultHasher::new();
-    (code_attributes(fusion), body.code()).hash(&mut hasher);
+    (attributes(kernel, body), body.code()).hash(&mut hasher);
     CopyKey(hasher.finish())
+}
+
+/// Those of the fusion that runs `body`. `None` for a lone copy, which XLA runs with no kernel of its own.
+fn attributes(kernel: Instruction, body: &Body) -> Option<String> {
+    let is_of_the_user = |node: &Node| node.origin.is_some() || node.input.is_some();
+    match body.nodes.iter().any(is_of_the_user) {
+        true => kernel.fused_computation().map(|_| code_attributes(kernel)),
+        false => Some(", kind=kLoop".to_owned()),
+    }
 }
 
 /// An operand that XLA may write into.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Written<'m> {
-    pub operand: usize,
+struct Written<'m> {
+    operand: usize,
     kind: Type<'m>,
     /// The output that then has its buffer: its place, and its type.
     output: Option<(usize, Type<'m>)>,
 }
 
-pub(super) fn written<'m>(body: &Body<'m>) -> Vec<Written<'m>> {
+fn written<'m>(body: &Body<'m>) -> Vec<Written<'m>> {
     let first_buffer = |mut id: NodeId| {
         while let [destination] = body.destinations(body.owner(id)) {
             id = *destination;
@@ -47,70 +57,94 @@ pub(super) fn written<'m>(body: &Body<'m>) -> Vec<Written<'m>> {
     found.sorted_by_key(|written| written.operand).dedup().collect()
 }
 
-/// Places the copies that `questions` need, each as one `burst` of runs. Equal ones are placed once.
-pub(super) fn copies<'q, 'm>(
-    fusion: Fusion<'m>,
+/// What a kernel's copies write into, in place of its live operands.
+pub(super) struct Scratch {
+    pub bytes: u64,
+    /// Each run gets a new one. A scatter's atomics are far faster where they change nothing, as in a
+    /// destination that already holds the result, or whose sums have grown too large to take more.
+    pub is_renewed: bool,
+}
+
+impl Scratch {
+    pub fn of(kernel: Instruction, body: &Body) -> Self {
+        let sizes = written(body)
+            .into_iter()
+            .filter_map(|it| kernel.operands().nth(it.operand)?.shape()?.byte_size());
+        let is_renewed = body.nodes.iter().any(|node| node.opcode == "scatter");
+        Self { bytes: sizes.fold(0, u64::saturating_add), is_renewed }
+    }
+}
+
+/// Places a copy for each of `alterations`, as one `burst` of runs. Equal ones are placed once.
+pub(super) fn copies<'m>(
+    kernel: Kernel<'m>,
     flow: &Flow<'_, 'm>,
-    questions: &'q Questions,
+    alterations: &[Alteration],
     burst: &[Cache],
     draft: &mut Draft<'m>,
-) -> (Vec<FusionCopy>, CopyNumbers<'q>) {
-    let rejected = &draft.options.budget.rejected;
-    let mut placer = Placer::new(fusion, written(flow.body), draft);
+) -> (Vec<FusionCopy>, CopyNumbers) {
+    let (rejected, allowed) = (&draft.options.budget.rejected, written(flow.body));
+    let mut placer = Placer::new(kernel, Scratch::of(kernel.op, flow.body).is_renewed, draft);
     // A run that is not counted. It takes the first touch of the copies' output buffer.
+    placer.make_scratch(flow.body, "warm");
     let warm_up = placer.run(flow.body, "warm");
-    placer.draft.add(&warm_up, fusion, Timing::Scaffold);
+    placer.draft.add(&warm_up, kernel, Timing::Scaffold);
     let (mut copies, mut numbers) = (Vec::<FusionCopy>::new(), CopyNumbers::default());
-    for alteration in questions.alterations() {
+    for alteration in alterations {
         let altered = alteration.apply(flow);
-        let key = key(fusion.op, &altered);
-        // A copy that came to write into another operand would write over live data.
-        if rejected.contains(&key) || written(&altered) != placer.written {
-            continue;
-        }
+        let key = key(kernel.op, &altered);
         let number = copies.iter().position(|copy| copy.key == key).unwrap_or(copies.len());
-        if number == copies.len() {
-            copies.push(placer.copy(&altered, key, number, burst));
+        let number = if rejected.contains(&key) {
+            Err("XLA would not compile the copy that measures it")
+        } else if written(&altered).iter().any(|it| !allowed.contains(it)) {
+            Err("the copy that measures it would write over live data")
+        } else {
+            Ok(number)
+        };
+        if number == Ok(copies.len()) {
+            copies.push(placer.copy(&altered, key, copies.len(), burst));
         }
-        numbers.insert(alteration, number);
+        numbers.insert(alteration.clone(), number);
     }
     (copies, numbers)
 }
 
 struct Placer<'a, 'm> {
-    fusion: Fusion<'m>,
+    kernel: Kernel<'m>,
     draft: &'a mut Draft<'m>,
-    written: Vec<Written<'m>>,
-    /// How the fusion's caller refers to each input.
+    renews_scratch: bool,
+    /// How the kernel's caller refers to each input.
     values: FxHashMap<Input<'m>, String>,
     last_run: Option<String>,
 }
 
 impl<'a, 'm> Placer<'a, 'm> {
-    /// Gives the copies a buffer of their own for each operand that the fusion writes into.
-    fn new(fusion: Fusion<'m>, written: Vec<Written<'m>>, draft: &'a mut Draft<'m>) -> Self {
-        let values = (0..).map(Input::Operand).zip(fusion.op.operands().map(|it| it.to_string())).collect();
-        let mut placer = Self { fusion, draft, written, values, last_run: None };
-        for Written { operand, kind, .. } in placer.written.clone() {
-            let live = &placer.values[&Input::Operand(operand)];
-            let name = placer.insert(format_args!("scratch{operand}"), &format!("{kind} copy({live})"));
-            placer.draft.add(&name, fusion, Timing::Scaffold);
-            placer.values.insert(Input::Operand(operand), format!("%{name}"));
+    fn new(kernel: Kernel<'m>, renews_scratch: bool, draft: &'a mut Draft<'m>) -> Self {
+        let values = (0..).map(Input::Operand).zip(kernel.op.operands().map(|it| it.to_string())).collect();
+        Self { kernel, draft, renews_scratch, values, last_run: None }
+    }
+
+    /// Gives the copies a buffer of their own for each operand that `body` writes into.
+    fn make_scratch(&mut self, body: &Body<'m>, role: &str) {
+        for Written { operand, kind, .. } in written(body) {
+            let live = list(self.kernel.op.operands().nth(operand));
+            let name = self.insert_kept(&format!("{role}.scratch{operand}"), &format!("{kind} copy({live})"));
+            self.draft.add(&name, self.kernel, Timing::Scaffold);
+            self.values.insert(Input::Operand(operand), format!("%{name}"));
         }
-        placer
     }
 
     fn insert(&mut self, role: impl std::fmt::Display, definition: &str) -> String {
-        let name = self.draft.names.fresh(&added(self.fusion.op.name()), role);
-        self.draft.editor.insert_before(self.fusion.op, &format!("%{name} = {definition}"));
+        let name = self.draft.names.fresh(&added(self.kernel.op.name()), role);
+        self.draft.editor.insert_before(self.kernel.op, &format!("%{name} = {definition}"));
         name
     }
 
     /// Defines the body of a run. `lines` gets its name, which starts the names of its `count` instructions.
     fn define(&mut self, role: &str, count: usize, lines: impl Fn(&str) -> Vec<String>) -> String {
         let callee =
-            self.draft.names.fresh_prefix(&added(self.fusion.op.name()), format_args!("{role}.body"), count);
-        self.draft.editor.define_before(self.fusion.op.computation(), &callee, &lines(&callee));
+            self.draft.names.fresh_prefix(&added(self.kernel.op.name()), format_args!("{role}.body"), count);
+        self.draft.editor.define_before(self.kernel.op.computation(), &callee, &lines(&callee));
         callee
     }
 
@@ -118,14 +152,17 @@ impl<'a, 'm> Placer<'a, 'm> {
         let mut runs = Vec::new();
         for (run, &cache) in burst.iter().enumerate() {
             let role = if run == 0 { format!("copy{number}") } else { format!("copy{number}run{run}") };
+            if self.renews_scratch {
+                self.make_scratch(body, &role);
+            }
             if cache == Cache::Cold {
                 self.flush(&format!("{role}.flush"));
             }
             runs.push(self.run(body, &role));
         }
-        let op = self.draft.add(&runs[0], self.fusion, Timing::Copy);
+        let op = self.draft.add(&runs[0], self.kernel, Timing::Copy);
         let (computations, calls) = self.on_its_own(body, &runs[0]);
-        runs.into_iter().for_each(|name| self.draft.catalog.stamped.insert(self.fusion.op, name, op));
+        runs.into_iter().for_each(|name| self.draft.catalog.stamped.insert(self.kernel.op, name, op));
         FusionCopy { op, key, computations, calls }
     }
 
@@ -137,7 +174,7 @@ impl<'a, 'm> Placer<'a, 'm> {
             vec![format!("%{callee}.0 = f32[] constant(1)"), fill]
         });
         let name = self.insert_kept(role, &format!("{shape} fusion(), kind=kLoop, calls=%{callee}"));
-        self.draft.add(&name, self.fusion, Timing::Scaffold);
+        self.draft.add(&name, self.kernel, Timing::Scaffold);
     }
 
     /// XLA drops a fusion whose result nothing reads, unless it has a control edge.
@@ -147,9 +184,18 @@ impl<'a, 'm> Placer<'a, 'm> {
         self.last_run.insert(name).clone()
     }
 
-    fn call(&self, body: &Body, operands: &[String], callee: &str) -> String {
-        let shape = &body.nodes[body.root()].kind;
-        format!("{shape} fusion({}), calls=%{callee}{}", list(operands), code_attributes(self.fusion.op))
+    /// `define` gives the name of the computation, if one is needed.
+    fn call(
+        kernel: Instruction,
+        body: &Body,
+        operands: &[String],
+        define: impl FnOnce() -> String,
+    ) -> String {
+        let (shape, operands) = (&body.nodes[body.root()].kind, list(operands));
+        match attributes(kernel, body) {
+            Some(attributes) => format!("{shape} fusion({operands}), calls=%{}{attributes}", define()),
+            None => format!("{shape} copy({operands})"),
+        }
     }
 
     fn run(&mut self, body: &Body<'m>, role: &str) -> String {
@@ -169,18 +215,20 @@ impl<'a, 'm> Placer<'a, 'm> {
         }
         // XLA gives each fusion a computation of its own.
         let lines = |callee: &str| body.lines(callee, &|reducer| reducer.name().to_owned());
-        let callee = self.define(role, body.nodes.len(), lines);
-        let name = self.insert_kept(role, &self.call(body, &operands, &callee));
-        self.pass_on_scratch(&name, role, body.nodes[body.root()].opcode == "tuple");
+        let call = Self::call(self.kernel.op, body, &operands, || self.define(role, body.nodes.len(), lines));
+        let name = self.insert_kept(role, &call);
+        if !self.renews_scratch {
+            self.pass_on_scratch(&name, role, body);
+        }
         name
     }
 
     /// The next run writes into this one's result, as the buffer that it was given is used up.
-    fn pass_on_scratch(&mut self, run: &str, role: &str, is_tuple: bool) {
-        for Written { operand, kind, output } in self.written.clone() {
+    fn pass_on_scratch(&mut self, run: &str, role: &str, body: &Body<'m>) {
+        for Written { operand, kind, output } in written(body) {
             let Some((place, output_kind)) = output else { continue };
             let mut name = run.to_owned();
-            if is_tuple {
+            if body.nodes[body.root()].opcode == "tuple" {
                 let element = format!("{output_kind} get-tuple-element(%{name}), index={place}");
                 name = self.insert(format_args!("{role}.out{place}"), &element);
             }
@@ -199,8 +247,6 @@ impl<'a, 'm> Placer<'a, 'm> {
         let reducers = body.nodes.iter().filter_map(|node| node.reducer).sorted_by_key(|it| it.id());
         let reducers = reducers.unique_by(|it| it.id());
         let mut computations: String = reducers.map(|it| define(&reducer_name(it), bare_lines(it))).collect();
-        let callee = format!("{name}.body");
-        computations += &define(&callee, body.lines(&callee, &reducer_name));
 
         let (mut calls, mut operands) = (String::new(), Vec::new());
         for (number, (_, kind)) in body.inputs().enumerate() {
@@ -210,7 +256,12 @@ impl<'a, 'm> Placer<'a, 'm> {
             );
             operands.push(format!("%{name}.in{number}"));
         }
-        let (call, control) = (self.call(body, &operands, &callee), control_predecessors([TRIAL_ANCHOR]));
+        let call = Self::call(self.kernel.op, body, &operands, || {
+            let callee = format!("{name}.body");
+            computations += &define(&callee, body.lines(&callee, &reducer_name));
+            callee
+        });
+        let control = control_predecessors([TRIAL_ANCHOR]);
         (computations, calls + &format!("%{name} = {call}{control}\n"))
     }
 }

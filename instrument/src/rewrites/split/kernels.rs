@@ -102,7 +102,7 @@ impl<'a, 'm> Splitter<'a, 'm> {
     fn copy(&mut self, value: &str, shape: &Shape) -> String {
         let name = self.draft.names.fresh(self.fusion.op.name(), format_args!("copy{}", self.lines.len()));
         self.lines.push(format!("%{name} = {shape} copy({value}){}", self.control));
-        self.draft.add(&name, self.fusion, Timing::Scaffold);
+        self.draft.add(&name, self.fusion.kernel(), Timing::Scaffold);
         format!("%{name}")
     }
 

@@ -20,11 +20,11 @@ pub(super) const REWRITER: Rewriter = Rewriter {
 /// Splits the catalog's fusions, and moves their stamps in it to the new kernels.
 fn split(mut draft: Draft) -> Result<Draft, Error> {
     for fusion in draft.fusions() {
-        if fusion.fused_ids().len() <= 1 && fusion.op.opcode() == "fusion" {
-            fusion.fused_ids().for_each(|only| draft.catalog.set(only, Timing::AsItsFusion, None));
+        if fusion.kernel().fused_ids().len() <= 1 && fusion.op.opcode() == "fusion" {
+            fusion.kernel().fused_ids().for_each(|only| draft.catalog.set(only, Timing::AsItsFusion, None));
         } else if let Some(reason) = obstacle::find(fusion, &draft) {
             let notes = (format!("not split: {reason}"), format!("its fusion was not split: {reason}"));
-            draft.leave_alone(fusion, notes);
+            draft.leave_alone(fusion.kernel(), notes);
         } else {
             Splitter::new(fusion, &mut draft).run()?;
         }

@@ -12,6 +12,7 @@ pub(crate) use self::core_clock::CoreClock;
 pub use self::kernel_details::{Trace, TracedStep};
 pub(crate) use self::log::KeptStep;
 pub use self::log::Log;
+use crate::attribution::estimates;
 use crate::schema::traffic::ModuleTraffic;
 use crate::tally::Tally;
 use crate::tally::rows::{self, Figures};
@@ -86,7 +87,7 @@ impl Profile {
         let Recorded { device, calibration, place, .. } = recorded;
         let (log, name) = (&recorded.log.digested(&module.map, device, calibration), place.name.clone());
         self.warn_of_losses(&module.name, &name, log);
-        let Some((run, core_clock)) = run(module, Recorded { log, ..recorded }) else {
+        let Some((run, core_clock, bandwidth)) = run(module, Recorded { log, ..recorded }) else {
             if log.dropped > 0 {
                 self.warn(format!("{} has no figures: if it ran, its samples were dropped", module.name));
             }
@@ -98,7 +99,7 @@ impl Profile {
         }
         if self.device(&name).is_none() {
             self.devices.push(DeviceProfile {
-                device: name,
+                device: name.clone(),
                 model: device.model.clone(),
                 pci_bus_id: device.pci_bus_id.clone(),
                 host: place.host.clone(),
@@ -110,6 +111,9 @@ impl Profile {
                 clock_khz: device.cores.map(|cores| cores.clock_khz),
                 compute_capability: device.cores.map(|cores| cores.compute_capability),
             });
+        }
+        for known in self.devices.iter_mut().filter(|known| known.device == name) {
+            known.measured_bytes_per_us = known.measured_bytes_per_us.or(bandwidth);
         }
         match self.modules.iter_mut().find(|known| known.id == module.id) {
             Some(known) => {
@@ -185,7 +189,8 @@ fn choose_steps(Recorded { log, warm_up, probes, .. }: Recorded) -> (Tally, Tall
     (untimed, timed, note)
 }
 
-fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> {
+/// With the bandwidth that its probes measured.
+fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock, Option<f64>)> {
     let Recorded { device, calibration, log, .. } = recorded;
     let (untimed, timed, note) = choose_steps(recorded);
     let stamp_nanos = timed.step_taken_off.estimate().map_or(0.0, Estimate::median_nanos);
@@ -214,7 +219,12 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> 
     log.traffic
         .get_or_init(|| ModuleTraffic::of(&module.hlo))
         .fill(groups.iter_mut().flat_map(|it| it.first_mut()));
-    let totals = attribution::fill(&mut groups, map, &probe_steps, calibration);
+    let totals =
+        attribution::fill(&mut groups, map, &probe_steps, calibration, device.device.platform.is_gpu());
+    let bandwidth = estimates::bandwidth(map, &probe_steps);
+    if let Some(bandwidth) = bandwidth {
+        groups.iter_mut().flat_map(|it| it.first_mut()).for_each(|kernel| estimates::fill(kernel, bandwidth));
+    }
     if let Probes::Missing(reason) = recorded.probes {
         groups.iter_mut().for_each(|group| attribution::note_not_probed(group, reason));
     }
@@ -241,5 +251,5 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock)> 
         timeline: Timeline::of(shown.cloned().collect(), &module.map.ops),
         transfers: recorded.traced.map(|traced| traced.transfers.clone()),
     };
-    Some((run, timed.core_clock))
+    Some((run, timed.core_clock, bandwidth))
 }

@@ -1,14 +1,16 @@
-//! The ways in which a copy can differ from its fusion.
+//! The ways in which a copy can differ from its kernel.
 
+pub(super) mod chain;
 mod memory_only;
 pub(super) mod remove;
 pub(super) mod repeat;
+pub(super) mod traffic;
 
 use std::collections::BTreeSet;
 
 use crate::body::{Body, Flow, NodeId};
 
-/// How a copy differs from the fusion.
+/// How a copy differs from the kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Alteration {
     /// See [`remove`].
@@ -16,6 +18,12 @@ pub(super) enum Alteration {
     /// See [`repeat`].
     Repeating {
         ops: Vec<NodeId>,
+        rounds: usize,
+        is_control: bool,
+    },
+    /// See [`chain`].
+    Chaining {
+        op: NodeId,
         rounds: usize,
         is_control: bool,
     },
@@ -27,11 +35,23 @@ pub(super) enum Alteration {
         unread: Vec<NodeId>,
     },
     DoubledMemoryOnly,
+    /// This parameter is not loaded.
+    Unread(NodeId),
+    /// The output at this place is dropped.
+    Unwritten(usize),
+    /// Nothing is left but a store of this many floats.
+    Fill(u64),
 }
 
 impl Alteration {
     pub const NONE: Self = Self::Without(BTreeSet::new());
     pub const MEMORY_ONLY: Self = Self::MemoryOnly { keeping: None, unread: Vec::new() };
+    pub const LAUNCH: Self = Self::Fill(1);
+
+    /// It differs from [`Self::LAUNCH`] however few the bytes, so that a store always has a figure.
+    pub fn filling(bytes: u64) -> Self {
+        Self::Fill(bytes.div_ceil(4).max(2))
+    }
 
     pub fn apply<'m>(&self, flow: &Flow<'_, 'm>) -> Body<'m> {
         match self {
@@ -39,11 +59,15 @@ impl Alteration {
             Self::Repeating { ops, rounds, is_control } => {
                 repeat::elementwise(flow, ops, *rounds, *is_control)
             }
+            &Self::Chaining { op, rounds, is_control } => chain::of(flow, op, rounds, is_control),
             Self::Doubling(reduction) => repeat::reductions(flow, &[*reduction]),
             Self::MemoryOnly { keeping, unread } => memory_only::of(flow, *keeping, unread),
             Self::DoubledMemoryOnly => {
                 memory_only::doubled(&Flow::of(&memory_only::of(flow, None, &[]), flow.emitter))
             }
+            Self::Unread(parameter) => traffic::unread(flow, *parameter),
+            Self::Unwritten(output) => traffic::unwritten(flow, *output),
+            Self::Fill(floats) => traffic::fill(*floats),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::iter::zip;
 
-use hlo_parser::{Effort, OpClass};
+use hlo_parser::{Effort, Instruction, OpClass};
 use itertools::{Itertools, izip};
 
 use crate::body::{Body, Builder, Emitter, Family, Flow, Input, Node, NodeId, Type, downstream};
@@ -17,6 +17,17 @@ pub(crate) fn is_possible(flow: &Flow, id: NodeId) -> bool {
         && !flow.is_write_index[id]
         && match node.opcode {
             "gather" => true,
+            // Were it gone, XLA might give a reduction before it to another emitter.
+            "scatter" => {
+                let is_in_place = flow.node(flow.body.owner(node.operands[0])).input.is_some();
+                let reduces = flow.body.nodes.iter().any(|node| node.opcode == "reduce");
+                id == flow.body.root() && node.operands.len() == 3 && is_in_place && !reduces
+            }
+            // Another user may read what it skips.
+            "slice" => {
+                let ranges = node.origin.and_then(Instruction::slice_ranges).unwrap_or_default();
+                ranges.iter().any(|range| range.get(2) > Some(&1)) && flow.has_one_user(node.operands[0])
+            }
             "reduce-window" => disjoint_window(node).is_some(),
             "transpose" | "reverse" | "copy" => {
                 let moves = node.opcode != "copy" || operand_kinds().all(|kind| *kind != node.kind);
@@ -85,6 +96,8 @@ pub(super) fn substitute<'m>(flow: &Flow, builder: &mut Builder<'m>, id: NodeId,
             let same_order = in_memory_order(builder, node.operands[0], node.kind, flow.emitter);
             if flow.owns_buffer[id] { own_buffer(builder, same_order) } else { same_order }
         }
+        "scatter" => own_buffer(builder, node.operands[2]),
+        "slice" => leading_part(builder, node.operands[0], node.kind),
         "reduce-window" => without_overlap(builder, node),
         "broadcast" => {
             let first = first_element(builder, node.operands[0]);

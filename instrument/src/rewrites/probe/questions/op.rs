@@ -15,17 +15,15 @@ use crate::rewrites::probe::alterations::{Alteration, remove};
 const REPEATS: usize = 8;
 
 const CONSTANT: &str = "a constant, which the compiler works out";
-pub(super) const MATMUL: &str = "no copy can do without the matmul, so its time is in the base";
-const WRITE: &str = "it is the kernel's write, so its time is in the base";
-const INDEXING: &str =
-    "it only decides which element is read, and no copy isolates that: its time is in the base";
+const MATMUL: &str = "no copy can do without the matmul";
+const WRITE: &str = "it is the kernel's write, so its time is the store's";
+const INDEXING: &str = "it only decides which element is read, so its time is in the loads and stores";
 const AFTER_REDUCTION: &str =
     "it follows the reduction, where a change would make XLA emit another kind of kernel";
-const TILED: &str = "Triton cannot tile a copy without this transpose: its time is in the base";
-const SPREADS: &str =
-    "it hands a reduction's result to its row, and no copy isolates that: its time is in the base";
+const TILED: &str = "Triton cannot tile a copy without this transpose, so its time is in the loads";
+const SPREADS: &str = "it hands a reduction's result to its row, and no copy isolates that";
 const STEERS: &str = "its values steer an op that no copy can do without";
-const UNSUPPORTED: &str = "no copy can leave out or repeat this op on this type: its time is in the base";
+const UNSUPPORTED: &str = "no copy can leave out or repeat this op on this type";
 
 /// How to measure an op, or why no copy can.
 pub(super) type Cost = Result<(Method, Weights), &'static str>;

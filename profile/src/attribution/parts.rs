@@ -1,0 +1,60 @@
+//! Divides what a kernel's ops leave of its time among its launch, its loads and its stores.
+
+use hloprof_model::{Access, Contrast, Parts, ProbedAccess};
+
+use super::cost::{Figure, Measurement};
+
+/// An array that is measured with others, or an op that is measured with nothing to load, may cost this much
+/// more or less than its figure.
+const DIVISION_ERROR: f64 = 0.5;
+
+#[derive(Clone, Debug)]
+pub(crate) struct AccessCost {
+    pub kind: Access,
+    pub position: usize,
+    pub own: Figure,
+    pub marginal: Option<Figure>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PartsCost {
+    pub launch: Figure,
+    pub traffic: Vec<AccessCost>,
+    /// See [`Parts::core`].
+    pub core: Option<(usize, Figure)>,
+}
+
+/// The parts claim `room_us` in turn: the launch, the stores, the core op and the loads. Those of a kind
+/// that want more than is left are cut in proportion. None is ever raised.
+pub(super) fn divide(measurement: &Measurement, parts: &Parts, mut room_us: f64) -> Option<PartsCost> {
+    let mut grant = |figures: Vec<&mut Figure>| {
+        let wanted: f64 = figures.iter().map(|figure| figure.us).sum();
+        let granted = if wanted > room_us { room_us / wanted } else { 1.0 };
+        room_us = (room_us - wanted).max(0.0);
+        for figure in figures {
+            let us = figure.us * granted;
+            *figure =
+                Figure { us, ..*figure }.widened((figure.us - us) / 2.0).widened(us * measurement.mismatch());
+        }
+    };
+    let of = |contrast: &Contrast| Some(measurement.of(contrast)?.within(f64::INFINITY));
+    let access = |it: &ProbedAccess| {
+        let all = of(&it.cost)?;
+        let unsure = DIVISION_ERROR * all.us * it.fraction.min(1.0 - it.fraction);
+        let own = Figure { us: all.us * it.fraction, ..all }.widened(unsure);
+        let marginal = it.saving.as_ref().and_then(of).map(|saving| saving.within(measurement.copy_us));
+        Some(AccessCost { kind: it.kind, position: it.position, own, marginal })
+    };
+    let (mut launch, mut traffic) =
+        (of(&parts.launch)?, parts.traffic.iter().map(access).collect::<Option<Vec<_>>>()?);
+    launch = launch.widened(measurement.runs.stamp_error_us);
+    let core = parts.core.as_ref().and_then(|(op, contrast)| Some((*op, of(contrast)?)));
+    let mut core = core.map(|(op, figure)| (op, figure.widened(DIVISION_ERROR * figure.us)));
+
+    let (stores, loads): (Vec<_>, Vec<_>) = traffic.iter_mut().partition(|it| it.kind == Access::Store);
+    grant(vec![&mut launch]);
+    grant(stores.into_iter().map(|it| &mut it.own).collect());
+    grant(core.iter_mut().map(|it| &mut it.1).collect());
+    grant(loads.into_iter().map(|it| &mut it.own).collect());
+    Some(PartsCost { launch, traffic, core })
+}
