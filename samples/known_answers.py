@@ -20,11 +20,11 @@ SIDE = 4096
 _rng = np.random.default_rng(0)
 
 
-def _normal(*shape: int, dtype: Any = jnp.float32) -> Array:
+def normal(*shape: int, dtype: Any = jnp.float32) -> Array:
     return jnp.asarray(_rng.standard_normal(shape, np.float32).astype(dtype))
 
 
-def _integers(low: int, high: int, *shape: int) -> Array:
+def integers(low: int, high: int, *shape: int) -> Array:
     return jnp.asarray(_rng.integers(low, high, shape, np.int32))
 
 
@@ -41,7 +41,7 @@ def planted_tan() -> Program:
         z = _suspect(jnp.tan, edited, (x * 3.0 + y) * 1e9)
         return jnp.maximum(z * y, x) - jnp.abs(y)
 
-    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+    return f, (normal(SIDE, SIDE), normal(SIDE, SIDE))
 
 
 def row_reduction() -> Program:
@@ -50,7 +50,7 @@ def row_reduction() -> Program:
     def f(x: Array, exponents: Array, edited: bool) -> Array:
         return _suspect(jnp.power, edited, jnp.abs(x) + 0.5, exponents).sum(1)
 
-    return f, (_normal(2 * SIDE, SIDE), _normal(SIDE))
+    return f, (normal(2 * SIDE, SIDE), normal(SIDE))
 
 
 def column_reduction() -> Program:
@@ -59,7 +59,7 @@ def column_reduction() -> Program:
     def f(x: Array, y: Array, edited: bool) -> Array:
         return (_suspect(jnp.arctan2, edited, x, y) * jnp.sqrt(jnp.abs(x))).max(0)
 
-    return f, (_normal(2 * SIDE, SIDE), _normal(SIDE))
+    return f, (normal(2 * SIDE, SIDE), normal(SIDE))
 
 
 def all_pairs() -> Program:
@@ -68,7 +68,7 @@ def all_pairs() -> Program:
     def f(a: Array, b: Array, edited: bool) -> Array:
         return _suspect(jnp.exp, edited, -jnp.square(a[:, None] - b)).sum(1)
 
-    return f, (_normal(8 * SIDE), _normal(2 * SIDE))
+    return f, (normal(8 * SIDE), normal(2 * SIDE))
 
 
 def two_tans() -> Program:
@@ -77,7 +77,7 @@ def two_tans() -> Program:
     def f(x: Array, y: Array, edited: bool) -> Array:
         return jnp.tan(x) * _suspect(jnp.tan, edited, y * 1e9)
 
-    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+    return f, (normal(SIDE, SIDE), normal(SIDE, SIDE))
 
 
 def two_sines() -> Program:
@@ -86,7 +86,7 @@ def two_sines() -> Program:
     def f(x: Array, edited: bool) -> Array:
         return _suspect(jnp.sin, edited, jnp.sin(x) * 1e8) + x
 
-    return f, (_normal(SIDE, SIDE),)
+    return f, (normal(SIDE, SIDE),)
 
 
 def scattered_gather() -> Program:
@@ -98,7 +98,7 @@ def scattered_gather() -> Program:
         return jnp.tanh(found) * x
 
     size = 4 * SIDE * SIDE
-    return f, (_normal(size), _integers(0, size, SIDE * SIDE // 2), _normal(SIDE * SIDE // 2))
+    return f, (normal(size), integers(0, size, SIDE * SIDE // 2), normal(SIDE * SIDE // 2))
 
 
 def integer_division() -> Program:
@@ -107,7 +107,7 @@ def integer_division() -> Program:
     def f(a: Array, b: Array, edited: bool) -> Array:
         return _suspect(jnp.floor_divide, edited, a[:, None], b + a[:, None] % 2).sum(1)
 
-    return f, (_integers(0, 1 << 30, 2 * SIDE), _integers(1, 1000, SIDE))
+    return f, (integers(0, 1 << 30, 2 * SIDE), integers(1, 1000, SIDE))
 
 
 def truncating_division() -> Program:
@@ -116,7 +116,7 @@ def truncating_division() -> Program:
     def f(a: Array, b: Array, edited: bool) -> Array:
         return _suspect(jax.lax.div, edited, a * 3, b | 1) ^ a
 
-    return f, tuple(_integers(1, 9999, 2 * SIDE, SIDE).astype(jnp.int16) for _ in range(2))
+    return f, tuple(integers(1, 9999, 2 * SIDE, SIDE).astype(jnp.int16) for _ in range(2))
 
 
 def bfloat16() -> Program:
@@ -125,7 +125,7 @@ def bfloat16() -> Program:
     def f(x: Array, y: Array, edited: bool) -> Array:
         return _suspect(jnp.power, edited, x * x + 1, y) * x - y
 
-    return f, tuple(_normal(2 * SIDE, SIDE, dtype=jnp.bfloat16) for _ in range(2))
+    return f, tuple(normal(2 * SIDE, SIDE, dtype=jnp.bfloat16) for _ in range(2))
 
 
 def softmax() -> Program:
@@ -134,7 +134,7 @@ def softmax() -> Program:
     def f(x: Array, edited: bool) -> Array:
         return jax.nn.softmax(_suspect(jnp.sin, edited, x * 1e7))
 
-    return f, (_normal(4 * SIDE, 1024),)
+    return f, (normal(4 * SIDE, 1024),)
 
 
 def two_outputs() -> Program:
@@ -144,7 +144,7 @@ def two_outputs() -> Program:
         z = _suspect(jnp.sin, edited, x * y * 1e8)
         return z + x, jnp.where(z > 0, z, y)
 
-    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+    return f, (normal(SIDE, SIDE), normal(SIDE, SIDE))
 
 
 def transposed() -> Program:
@@ -153,7 +153,7 @@ def transposed() -> Program:
     def f(x: Array, y: Array, edited: bool) -> Array:
         return _suspect(jnp.cos, edited, x * 1e8).T + y
 
-    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+    return f, (normal(SIDE, SIDE), normal(SIDE, SIDE))
 
 
 def in_place() -> Program:
@@ -162,7 +162,7 @@ def in_place() -> Program:
     def f(x: Array, y: Array, at: Array, edited: bool) -> Array:
         return jax.lax.dynamic_update_slice_in_dim(x, _suspect(jnp.tan, edited, y * 1e9), at, 0)
 
-    return f, (_normal(2 * SIDE, SIDE), _normal(SIDE, SIDE), jnp.int32(1024))
+    return f, (normal(2 * SIDE, SIDE), normal(SIDE, SIDE), jnp.int32(1024))
 
 
 def nothing_expensive() -> Program:
@@ -171,7 +171,7 @@ def nothing_expensive() -> Program:
     def f(x: Array, y: Array, z: Array, edited: bool) -> Array:
         return jnp.maximum(_suspect(jnp.exp, edited, x * 0.5 + y), z) * 2.0 - y
 
-    return f, tuple(_normal(SIDE, SIDE) for _ in range(3))
+    return f, tuple(normal(SIDE, SIDE) for _ in range(3))
 
 
 def _over_all_pairs(stage: Callable[[Array, Array, bool], Array], a: Array, b: Array) -> Program:
@@ -187,7 +187,7 @@ def _over_all_pairs(stage: Callable[[Array, Array, bool], Array], a: Array, b: A
 
 
 def _float_pairs(stage: Callable[[Array, Array, bool], Array]) -> Program:
-    return _over_all_pairs(stage, 0.1 * _normal(4 * SIDE), 0.1 * _normal(2 * SIDE))
+    return _over_all_pairs(stage, 0.1 * normal(4 * SIDE), 0.1 * normal(2 * SIDE))
 
 
 def multiply_adds() -> Program:
@@ -224,7 +224,7 @@ def shifts() -> Program:
     def stage(x: Array, b: Array, edited: bool) -> Array:
         return _suspect(lambda x: x ^ (x >> 13), edited, x * x + b)
 
-    a, b = (_integers(0, 1 << 30, size).astype(jnp.uint32) for size in (4 * SIDE, 2 * SIDE))
+    a, b = (integers(0, 1 << 30, size).astype(jnp.uint32) for size in (4 * SIDE, 2 * SIDE))
     return _over_all_pairs(stage, a, b)
 
 
@@ -234,7 +234,7 @@ def hidden_multiplies() -> Program:
     def f(x: Array, y: Array, edited: bool) -> Array:
         return _suspect(lambda x: x * x * x, edited, x + y) - y
 
-    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+    return f, (normal(SIDE, SIDE), normal(SIDE, SIDE))
 
 
 def _beside_a_sum(reduce: Callable[..., Array], axis: int, edited: bool, x: Array) -> Any:
@@ -250,7 +250,7 @@ def row_maximum() -> Program:
     def f(a: Array, b: Array, edited: bool) -> Any:
         return _beside_a_sum(jnp.max, 1, edited, jnp.abs(a[:, None] - b))
 
-    return f, (_normal(16 * SIDE), _normal(2 * SIDE))
+    return f, (normal(16 * SIDE), normal(2 * SIDE))
 
 
 def column_minimum() -> Program:
@@ -259,7 +259,7 @@ def column_minimum() -> Program:
     def f(a: Array, b: Array, edited: bool) -> Any:
         return _beside_a_sum(jnp.min, 0, edited, jnp.abs(a[:, None] - b))
 
-    return f, (_normal(SIDE // 4), _normal(64 * SIDE))
+    return f, (normal(SIDE // 4), normal(64 * SIDE))
 
 
 def hidden_maximum() -> Program:
@@ -268,7 +268,7 @@ def hidden_maximum() -> Program:
     def f(x: Array, y: Array, edited: bool) -> Any:
         return _beside_a_sum(jnp.max, 1, edited, x * y)
 
-    return f, (_normal(2 * SIDE, SIDE), _normal(2 * SIDE, SIDE))
+    return f, (normal(2 * SIDE, SIDE), normal(2 * SIDE, SIDE))
 
 
 def sliding_maximum() -> Program:
@@ -280,7 +280,30 @@ def sliding_maximum() -> Program:
     def f(x: Array, y: Array, edited: bool) -> Array:
         return _suspect(pooled, edited, x) * y
 
-    return f, (_normal(SIDE, SIDE), _normal(SIDE, SIDE))
+    return f, (normal(SIDE, SIDE), normal(SIDE, SIDE))
+
+
+ADDED = 256
+"""How many more of its op the edit of `with_more` adds."""
+UNHIDDEN: dict[str, Callable[[Array, Array], Array]] = {
+    "add": jnp.add,
+    "multiply": jnp.multiply,
+    "exponential": lambda x, _: jnp.exp(x),
+    "sqrt": lambda x, _: jnp.sqrt(x),
+    "tanh": lambda x, _: jnp.tanh(x),
+}
+
+
+def with_more(opcode: str) -> Program:
+    """One op on each pair, where almost nothing is read. Here the edit adds ops."""
+
+    def f(a: Array, b: Array, edited: bool) -> Array:
+        x = _suspect(UNHIDDEN[opcode], False, jnp.abs(a[:, None] - b), b)
+        for _ in range(ADDED if edited else 0):
+            x = UNHIDDEN[opcode](x, b)
+        return x.max(1)
+
+    return f, (0.1 * normal(SIDE), 1 + 0.01 * normal(SIDE))
 
 
 REMOVED = [

@@ -4,8 +4,9 @@ import pytest
 
 from common import faults
 from gpu.figures import AtMost
+from gpu.record.known_answers import is_suspect
 from gpu.recordings import Recording, each
-from known_answers import GROUPS, SCOPE
+from known_answers import GROUPS
 
 pytestmark = pytest.mark.gpu
 # Both are fractions of the kernel's time.
@@ -32,7 +33,7 @@ def test_the_suspect_costs_what_its_edit_saves(run, name, figures):
     assert faults(profile) == []
     assert truth["is_fused_alike"] or name == EDITED_GOES_TO_TRITON
     ops = measured_ops(profile)
-    suspects = [row for row in ops if f"/{SCOPE}/" in (row["scope"] or "")]
+    suspects = [row for row in ops if is_suspect(row)]
     chief = max(suspects, key=lambda row: (row["self_us"], row["marginal_us"]))
     suspects = [row for row in suspects if row["fusion"] == chief["fusion"]]
     kernel_us, saving_us = profile[chief["fusion"]]["time_us"], truth["saving_us"]
