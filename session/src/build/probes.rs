@@ -12,7 +12,7 @@ use crate::{Host, Result, Session, Signature};
 /// Of plain compiles: what both builds may take. With the plain one and the steps, a profile stays under three.
 const PLAIN_COMPILES: f64 = 1.5;
 /// However quick the plain compile was, the build with probes may take this long.
-const ALWAYS_S: f64 = 2.7;
+const ALWAYS_S: f64 = 2.0;
 const LONGEST_S: f64 = 300.0;
 /// For a program that came from a cache, or was compiled before hloprof looked. In builds with stamps.
 const USUAL_PLAIN_COMPILE: f64 = 4.0;
