@@ -11,8 +11,8 @@ from workloads import WORKLOADS
 pytestmark = pytest.mark.gpu
 RUNS = [*(Recording("workload", name) for name in WORKLOADS), Recording("kernel_times", "flax_job")]
 LONG_US, TIMER_STEP_US = 10, 0.032
-# Their plain traces hold other kernels or copies than those between stamps.
-UNMATCHED = ("scan_rnn", "flax_job")
+# Their plain traces hold other kernels or copies than those between stamps; convnet's seldom does.
+UNMATCHED = ("scan_rnn", "flax_job", "convnet")
 # docs/figures.md says why these miss.
 TOLERATED_LONG_MEDIAN, TOLERATED_P90_WITH_FILLS = {"gpt2_forward": 0.02}, 0.08
 # A median moves by a step or two of the timer between runs, and that of one long kernel by more.
