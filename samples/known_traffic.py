@@ -75,7 +75,7 @@ def narrower_in_a_reduction() -> Program:
 
 def narrower_in_a_matmul() -> Program:
     """Weights in 8 bits, for a few rows, as in decoding."""
-    weights, rows = (normal(size, 2 * SIDE, dtype=jnp.bfloat16) for size in (4 * SIDE, 32))
+    weights, rows = (normal(size, SIDE // 2, dtype=jnp.bfloat16) for size in (16 * SIDE, 32))
     return _made_narrower(lambda weights, rows: weights @ rows.T, jnp.int8, weights, rows)
 
 
@@ -106,8 +106,10 @@ def result_beside_a_reduction() -> Program:
     return _without_the_second(lambda x, y: ((x * y).sum(1), x * y), *_squares(2))
 
 
-def _either(written: Callable[..., Array], edit: Callable[..., Array], *arguments: Array) -> Program:
-    """The ops that the edit takes out are in the scope `suspect`."""
+def _either(
+    written: Callable[..., Array], edit: Callable[..., Array], *arguments: Array
+) -> Program:
+    """The ops that the edit takes out are in the scope `suspect`, but XLA moves a transpose out."""
 
     def f(*arguments: Array, edited: bool) -> Array:
         return (edit if edited else written)(*arguments)
@@ -116,8 +118,7 @@ def _either(written: Callable[..., Array], edit: Callable[..., Array], *argument
 
 
 def transposed_read() -> Program:
-    transposed = jax.named_scope(SCOPE)(jnp.transpose)
-    return _either(lambda x, y: transposed(x * y) + 1, lambda x, y: x * y + 1, *_squares(2))
+    return _either(lambda x, y: (x * y).T + 1, lambda x, y: x * y + 1, *_squares(2))
 
 
 def strided_read() -> Program:
@@ -146,7 +147,10 @@ def scattered_elements() -> Program:
 
 def contended_scatter() -> Program:
     """An embedding's gradient in bf16, where many tokens are alike."""
-    table, updates = jnp.zeros((2 * SIDE, 1024), jnp.bfloat16), normal(SIDE, 1024, dtype=jnp.bfloat16)
+    table, updates = (
+        jnp.zeros((2 * SIDE, 1024), jnp.bfloat16),
+        normal(SIDE, 1024, dtype=jnp.bfloat16),
+    )
     return _scatter(table, integers(0, 64, SIDE), jnp.abs(updates))
 
 

@@ -44,6 +44,35 @@ TABLES: dict[str, Columns] = {
     "removed": KNOWN_ANSWERS,
     "repeated": KNOWN_ANSWERS,
     "reductions": KNOWN_ANSWERS,
+    "traffic": PROGRAM
+    | {
+        "Bound": "{bound}",
+        "Kernel": "{kernel_us:.1f}",
+        "True saving": "{saving_us:.1f}",
+        "Predicted": "{predicted_us:.1f} ± {error_us:.1f}",
+        "Off by": "{off:.1%}",
+    },
+    "owners": PROGRAM
+    | {
+        "Ops": "{ops:.1%}",
+        "Traffic": "{traffic:.1%}",
+        "Launches": "{launch:.1%}",
+        "Unexplained": "{unexplained:.1%}",
+        "Not divided": "{undivided:.1%}",
+        "With no owner": "{unowned:.1%}",
+    },
+    "unhidden": {
+        "Op": "`{row}`",
+        "Each of 256 more": "{true_us:.3f}",
+        "`unhidden_us`": "{unhidden_us:.3f} ± {error_us:.3f}",
+        "Off by": "{off:.0%}",
+    },
+    "add": {
+        "Op": "`{row}`",
+        "In one process": "{first_ns:.1f} ns",
+        "In another": "{second_ns:.1f} ns",
+        "The larger error": "{error:.0%}",
+    },
     "exact_copies": PROGRAM
     | {
         "Fusions probed": "{probed}",
@@ -52,8 +81,7 @@ TABLES: dict[str, Columns] = {
         "Ops with a figure": "{ops}",
         "Above their error": "{above_error}",
     },
-    "training_probes": PROGRAM
-    | {"Covered": "{covered:.1%}", "Ops compared": "{compared}", "Agreeing": "{agreeing:.1%}"},
+    "training_probes": PROGRAM | {"Ops compared": "{compared}", "Agreeing": "{agreeing:.1%}"},
     "probe_cost": PROGRAM
     | {
         "Plain trace and compile": "{plain_s:.1f} s",

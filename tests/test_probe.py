@@ -31,6 +31,7 @@ JOB = """
 
 
 def probe(function, *arguments, **options):
+    options = {"budget": 10_000} | options  # On a busy machine the default affords fewer copies.
     result, profile = hloprof.measure(function, iterations=2, warmup=1, **options)(*arguments)
     assert all("without donation" in warning for warning in profile.warnings)
     fused = [row for row in profile.rows() if row["fusion"]]

@@ -82,8 +82,8 @@ pub struct ProbedAccess {
 pub struct Parts {
     pub launch: Contrast,
     pub traffic: Vec<ProbedAccess>,
-    /// An op that every copy holds, such as a matmul: its place in [`Probe::ops`], and what it takes with
-    /// nothing to load.
+    /// An op that no altered copy can do without, such as a matmul: its place in [`Probe::ops`], and what
+    /// the memory-only copy takes beyond its launch and its traffic.
     pub core: Option<(usize, Contrast)>,
 }
 

@@ -1,6 +1,6 @@
-"""What profiling costs in step time and compile time, beside jax.profiler.
+"""What profiling costs in step time and compile time, and how much a default profile explains.
 
-Only GPT-2 has targets. The other programs are measured for docs/figures.md.
+Only GPT-2 has targets for its step time. The other programs' are measured for docs/figures.md.
 """
 
 import statistics
@@ -17,6 +17,10 @@ from gpu.recordings import Recording, each
 pytestmark = [pytest.mark.bench, pytest.mark.timed]
 RUNS = [Recording("overhead", name) for name in PROGRAMS]
 MOST_OUTSIDE_A_WINDOW = 1.2
+MOST_PLAIN_COMPILES = 3
+# docs/figures.md says why a program that compiles quickly misses that.
+QUICK_PROFILE_S = 7
+MOST_UNOWNED, MOST_UNOWNED_IN_TRAINING = 0.1, 0.05
 TRAINING_TARGETS = {"every_op": 0.03, "sparse": 0.003, "ten_ops": 0.003}
 
 
@@ -44,17 +48,46 @@ def test_compile_time(run, figures):
     figures("compile_time", run.name, **cells, of_first=of_first)
 
 
-@each("run", [Recording("overhead", "gpt2_train")])
+@each("run", RUNS)
 def test_a_whole_profile_with_probes(run, figures):
     found = run.found()
-    plain_s = found["tracing_s"] + found["first_s"]
+    plain_s, is_training = found["tracing_s"] + found["first_s"], run.name == "gpt2_train"
+    most = max(MOST_PLAIN_COMPILES, 1 + QUICK_PROFILE_S / plain_s)
+    memory = found["measure_peak"] / found["plain_peak"]
     figures(
         "probe_cost",
         run.name,
         plain_s=plain_s,
-        time=AtMost(1 + found["measure_s"] / plain_s, 3),
+        time=AtMost(1 + found["measure_s"] / plain_s, MOST_PLAIN_COMPILES, most),
         plain_gb=found["plain_peak"] / 1e9,
-        memory=AtMost(found["measure_peak"] / found["plain_peak"], 1.25),
+        memory=AtMost(memory, 1.25) if is_training else memory,
+    )
+
+
+@each("run", RUNS)
+def test_nearly_all_fusion_time_has_an_owner(run, figures):
+    rows = run.profile(f"{run.name}.default").rows()
+    fusions = [row for row in rows if row["opcode"] == "fusion" and row["time_us"]]
+    divided = [row for row in fusions if row["unexplained_us"] is not None]
+    all_us = sum(row["time_us"] * row["count"] for row in fusions)
+
+    def share(us):
+        return sum(us(row) * row["count"] for row in divided) / all_us
+
+    unexplained, undivided = (
+        share(lambda it: abs(it["unexplained_us"])),
+        1 - share(lambda it: it["time_us"]),
+    )
+    most = MOST_UNOWNED_IN_TRAINING if run.name == "gpt2_train" else MOST_UNOWNED
+    figures(
+        "owners",
+        run.name,
+        ops=share(lambda it: it["time_us"] - it["base_us"]),
+        traffic=share(lambda it: sum(part["time_us"] or 0 for part in it["traffic"])),
+        launch=share(lambda it: it["launch_us"]),
+        unexplained=unexplained,
+        undivided=undivided,
+        unowned=AtMost(unexplained + undivided, most),
     )
 
 

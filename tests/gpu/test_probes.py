@@ -12,7 +12,7 @@ RUNS = [Recording("workload", name) for name in WORKLOADS]
 CLOSE_FRACTION, CLOSE_US = 0.05, 0.2
 LEAST_CLOSE_SHARE = 0.8
 # docs/figures.md says why these miss.
-TOLERATED_CLOSE_SHARE, TOLERATED_US = {"sampling": 0.25, "convnet": 0.7}, {"scan_rnn": 0.7}
+TOLERATED_CLOSE_SHARE, TOLERATED_US = {"convnet": 0.7}, {"scan_rnn": 0.7}
 
 
 def is_close(row, us=CLOSE_US):
@@ -64,12 +64,8 @@ def test_probes_do_not_disturb_kernel_times(run):
     [(Recording("workload", "gpt2_train"), Recording("again", "gpt2_train"))],
     ids=["gpt2_train"],
 )
-def test_a_training_step_is_covered_and_a_second_process_finds_the_same_costs(run, again, figures):
+def test_a_second_process_finds_the_same_costs_in_a_training_step(run, again, figures):
     rows = run.profile(run.name).rows()
-    with_matmul = {row["fusion"] for row in rows if row["opcode"] == "dot"}
-    with_figures = {row["fusion"] for row in rows if row["self_us"] is not None}
-    fusions = [row for row in rows if row["opcode"] == "fusion" and row["name"] not in with_matmul]
-    covered = share_of(row for row in fusions if row["name"] in with_figures) / share_of(fusions)
 
     def costs(rows):
         return {(r["fusion"], r["name"], r["shape"]): r for r in rows if r["self_us"] is not None}
@@ -83,5 +79,4 @@ def test_a_training_step_is_covered_and_a_second_process_finds_the_same_costs(ru
         if a["self_us"] > a["error_us"] or b["self_us"] > b["error_us"]
     ]
     assert len(agree) > 100
-    cells = {"covered": AtLeast(covered, 0.9), "agreeing": AtLeast(np.mean(agree), 0.9)}
-    figures("training_probes", run.name, **cells, compared=len(agree))
+    figures("training_probes", run.name, agreeing=AtLeast(np.mean(agree), 0.9), compared=len(agree))

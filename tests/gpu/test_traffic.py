@@ -1,4 +1,4 @@
-"""Sets the parts of kernels against edits of the JAX source, and counts what has no owner."""
+"""Sets the parts of kernels against edits of the JAX source."""
 
 import pytest
 
@@ -7,12 +7,9 @@ from common import faults
 from gpu.figures import AtMost
 from gpu.record.known_answers import GROUPS, is_suspect
 from gpu.recordings import Recording, each
-from workloads import WORKLOADS
 
 pytestmark = pytest.mark.gpu
-RUNS = [*(Recording("workload", name) for name in WORKLOADS), Recording("probed", "flax_job")]
 MOST_OFF = 0.1
-MOST_UNOWNED, MOST_UNOWNED_IN_TRAINING = 0.1, 0.05
 
 
 def first_argument(profile):
@@ -31,10 +28,10 @@ def of_a_scalar(profile):
 
 
 def of_a_narrower_operand(profile):
-    """Half of the load's part, unless the kernel would not save that much with none of it."""
+    """Half of the load's part. Arithmetic may hide more, and then all of the load would save less."""
     kernel, load = first_argument(profile)
-    half, all_of_it = (load["time_us"] / 2, load["error_us"] / 2), of_a_scalar(profile)[1:]
-    return kernel, *min(half, all_of_it)
+    half, whole = (load["time_us"] / 2, load["error_us"] / 2), of_a_scalar(profile)[1:]
+    return kernel, *(half if kernel["bound"] == "memory" else min(half, whole))
 
 
 def of_a_dropped_result(profile):
@@ -45,8 +42,8 @@ def of_a_dropped_result(profile):
 
 
 def of_an_op(profile):
-    ops = [row for row in profile.rows() if row["marginal_us"] is not None and is_suspect(row)]
-    op = max(ops, key=lambda row: row["marginal_us"])
+    ops = [row for row in profile.rows() if is_suspect(row) or row["opcode"] == "transpose"]
+    op = max(ops, key=lambda row: row["marginal_us"] or 0)
     return profile[op["fusion"]], op["marginal_us"], op["error_us"]
 
 
@@ -90,34 +87,10 @@ def test_the_copy_of_a_contended_scatter_takes_as_long_as_the_scatter(run):
     assert kernel["copy_us"] == pytest.approx(kernel["time_us"], rel=0.15)
 
 
-@each("run", RUNS)
-def test_nearly_all_fusion_time_has_an_owner(run, figures):
-    rows = run.profile(run.name).rows()
-    fusions = [row for row in rows if row["opcode"] == "fusion" and row["time_us"]]
-    divided = [row for row in fusions if row["unexplained_us"] is not None]
-    all_us = sum(row["time_us"] * row["count"] for row in fusions)
-
-    def share(us):
-        return sum(us(row) * row["count"] for row in divided) / all_us
-
-    unexplained, undivided = share(lambda it: abs(it["unexplained_us"])), 1 - share(lambda it: it["time_us"])
-    most = MOST_UNOWNED_IN_TRAINING if run.name == "gpt2_train" else MOST_UNOWNED
-    figures(
-        "owners",
-        run.name,
-        ops=share(lambda it: it["time_us"] - it["base_us"]),
-        traffic=share(lambda it: sum(part["time_us"] or 0 for part in it["traffic"])),
-        launch=share(lambda it: it["launch_us"]),
-        unexplained=unexplained,
-        undivided=undivided,
-        unowned=AtMost(unexplained + undivided, most),
-    )
-
-
 @each("run", [Recording("workload", "gpt2_train")])
 def test_a_library_calls_traffic_is_an_estimate_from_the_measured_bandwidth(run):
     profile = run.profile(run.name)
-    (device,) = profile.devices()
+    (device,) = profile.devices
     bandwidth = device["measured_bytes_per_us"]
     assert 0.7 < bandwidth / device["peak_bytes_per_us"] < 1
     calls = [row for row in profile.rows() if row["opcode"] == "custom-call"]
@@ -125,4 +98,6 @@ def test_a_library_calls_traffic_is_an_estimate_from_the_measured_bandwidth(run)
     for call in calls:
         assert not any(part["is_measured"] for part in call["traffic"])
         estimate_us = sum(part["time_us"] for part in call["traffic"])
-        assert estimate_us == pytest.approx(min(call["bytes"] / bandwidth, call["time_us"]), abs=0.01)
+        assert estimate_us == pytest.approx(
+            min(call["bytes"] / bandwidth, call["time_us"]), abs=0.01
+        )

@@ -29,7 +29,9 @@ def test_an_op_costs_what_each_of_many_more_adds(run, opcode, figures):
 def test_add_3_3_has_a_number_on_which_two_processes_agree(tmp_path, figures):
     replay = ("replay", SAMPLES / "dumps/flax_gpt2.jax-0.6.2.hlo", "--op=add.3.3")
     rows = [profile_by(tmp_path / name, *replay)["add.3.3"] for name in "ab"]
-    (a, a_error), (b, b_error) = ((1e3 * it["unhidden_us"], 1e3 * it["unhidden_error_us"]) for it in rows)
+    (a, a_error), (b, b_error) = (
+        (1e3 * it["unhidden_us"], 1e3 * it["unhidden_error_us"]) for it in rows
+    )
     figures(
         "add",
         "add.3.3",

@@ -61,6 +61,8 @@ impl<'m> Node<'m> {
 #[derive(Clone)]
 pub(crate) struct Body<'m> {
     pub nodes: Vec<Node<'m>>,
+    /// It is not made from the user's kernel, and so is a loop fusion whatever that is.
+    pub is_apart: bool,
 }
 
 /// The attributes that shape the code, each with its leading comma.
@@ -91,7 +93,7 @@ impl<'m> Body<'m> {
         let kind = Type::of(&require_shape(op.shape(), op)?);
         let parameter =
             Node { input: Some(Input::Operand(0)), ..Node::new(kind.clone(), "parameter", &[], "") };
-        Ok(Self { nodes: vec![parameter, Node::new(kind, "copy", &[0], "")] })
+        Ok(Self { nodes: vec![parameter, Node::new(kind, "copy", &[0], "")], is_apart: false })
     }
 
     fn of(computation: Computation<'m>) -> Result<Self, Error> {
@@ -264,6 +266,6 @@ impl<'m> Builder<'m> {
                 nodes.push(node);
             }
         }
-        Body { nodes }
+        Body { nodes, is_apart: false }
     }
 }

@@ -4,8 +4,7 @@ use hloprof_model::{Access, Contrast, Parts, ProbedAccess};
 
 use super::cost::{Figure, Measurement};
 
-/// An array that is measured with others, or an op that is measured with nothing to load, may cost this much
-/// more or less than its figure.
+/// An array that is measured with others may cost this much more or less than its bytes suggest.
 const DIVISION_ERROR: f64 = 0.5;
 
 #[derive(Clone, Debug)]
@@ -24,7 +23,7 @@ pub(crate) struct PartsCost {
     pub core: Option<(usize, Figure)>,
 }
 
-/// The parts claim `room_us` in turn: the launch, the stores, the core op and the loads. Those of a kind
+/// The parts claim `room_us` in turn: the launch, the stores, the loads and the core op. Those of a kind
 /// that want more than is left are cut in proportion. None is ever raised.
 pub(super) fn divide(measurement: &Measurement, parts: &Parts, mut room_us: f64) -> Option<PartsCost> {
     let mut grant = |figures: Vec<&mut Figure>| {
@@ -37,7 +36,10 @@ pub(super) fn divide(measurement: &Measurement, parts: &Parts, mut room_us: f64)
                 Figure { us, ..*figure }.widened((figure.us - us) / 2.0).widened(us * measurement.mismatch());
         }
     };
-    let of = |contrast: &Contrast| Some(measurement.of(contrast)?.within(f64::INFINITY));
+    // A copy that should have been faster, and was slower, shows how far off it may be.
+    let of = |contrast: &Contrast| {
+        measurement.of(contrast).map(|it| it.widened(it.us.min(0.0)).within(f64::INFINITY))
+    };
     let access = |it: &ProbedAccess| {
         let all = of(&it.cost)?;
         let unsure = DIVISION_ERROR * all.us * it.fraction.min(1.0 - it.fraction);
@@ -48,13 +50,12 @@ pub(super) fn divide(measurement: &Measurement, parts: &Parts, mut room_us: f64)
     let (mut launch, mut traffic) =
         (of(&parts.launch)?, parts.traffic.iter().map(access).collect::<Option<Vec<_>>>()?);
     launch = launch.widened(measurement.runs.stamp_error_us);
-    let core = parts.core.as_ref().and_then(|(op, contrast)| Some((*op, of(contrast)?)));
-    let mut core = core.map(|(op, figure)| (op, figure.widened(DIVISION_ERROR * figure.us)));
+    let mut core = parts.core.as_ref().and_then(|(op, contrast)| Some((*op, of(contrast)?)));
 
     let (stores, loads): (Vec<_>, Vec<_>) = traffic.iter_mut().partition(|it| it.kind == Access::Store);
     grant(vec![&mut launch]);
     grant(stores.into_iter().map(|it| &mut it.own).collect());
-    grant(core.iter_mut().map(|it| &mut it.1).collect());
     grant(loads.into_iter().map(|it| &mut it.own).collect());
+    grant(core.iter_mut().map(|it| &mut it.1).collect());
     Some(PartsCost { launch, traffic, core })
 }

@@ -125,7 +125,9 @@ def _kept(proto: bytes) -> Callable[[], bytes]:
     return read
 
 
-def _remember(compiled: Any, lowering: Any, took_s: float | None, /, *args: Any, **kwargs: Any) -> None:
+def _remember(
+    compiled: Any, lowering: Any, took_s: float | None, /, *args: Any, **kwargs: Any
+) -> None:
     with contextlib.suppress(Exception):  # One that was compiled for absent devices cannot run.
         if _sources.get(compiled.unsafe_call) is None:
             _sources[compiled.unsafe_call] = source = Source(lowering, *args, **kwargs)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use hlo_parser::Module;
+use hlo_parser::{Instruction, Module};
 use hloprof_instrument::{Target, round_trip};
 use hloprof_model::Platform;
 use hloprof_profile::{HloProto, Sources};
@@ -17,6 +17,8 @@ pub(crate) struct Origin {
     pub module: Module,
     /// Kernels to copy, or library calls for which to measure the bandwidth.
     pub can_be_probed: bool,
+    /// It has a GPU's matmuls or convolutions, whose tuning takes most of a plain compile.
+    pub was_tuned: bool,
     pub has_loops: bool,
     /// Nothing could notice one more step.
     pub is_pure: bool,
@@ -31,6 +33,11 @@ pub(crate) fn target_of(platform: Platform) -> Target {
     if platform.is_gpu() { Target::Gpu } else { Target::Cpu }
 }
 
+fn is_tuned(op: Instruction) -> bool {
+    let calls = |target: String| ["__cublas$", "__cudnn$"].iter().any(|library| target.starts_with(library));
+    op.opcode() == "dot" || op.custom_call_target().is_some_and(calls)
+}
+
 impl Origin {
     pub fn new(info: ProgramInfo, module: Module, hlo: String, proto: &[u8]) -> Result<Self> {
         let has = |opcodes: &[&str]| module.instructions().any(|op| opcodes.contains(&op.opcode()));
@@ -39,6 +46,7 @@ impl Origin {
             platform,
             can_be_probed: has(&["fusion", "copy"])
                 || (platform.is_gpu() && has(&["custom-call", "fft", "sort"])),
+            was_tuned: platform.is_gpu() && module.instructions().any(is_tuned),
             has_loops: has(&["while"]),
             is_pure: !(info.has_effects || info.spans_processes || module.has_side_effects()),
             proto: HloProto::new(proto),

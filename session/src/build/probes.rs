@@ -5,22 +5,27 @@ use hloprof_instrument::replay::{Array, Dump};
 use hloprof_instrument::{Budget, CompileTime, CopyKey, FusionCopy, Timing, probe_apart, trial_module};
 use rustc_hash::FxHashSet;
 
-use super::{FirstBuild, compile, parse, require_room, spare_bytes, target_of};
+use super::{FirstBuild, Origin, compile, parse, require_room, spare_bytes, target_of};
 use crate::error::unless_failed;
 use crate::{Host, Result, Session, Signature};
 
 /// Of plain compiles: what both builds may take. With the plain one and the steps, a profile stays under three.
 const PLAIN_COMPILES: f64 = 1.5;
 /// However quick the plain compile was, the build with probes may take this long.
-const ALWAYS_S: f64 = 2.0;
+const ALWAYS_ON_A_GPU_S: f64 = 4.0;
+const ALWAYS_ON_THE_CPU_S: f64 = 2.0;
 const LONGEST_S: f64 = 300.0;
-/// For a program that came from a cache, or was compiled before hloprof looked. In builds with stamps.
-const USUAL_PLAIN_COMPILE: f64 = 4.0;
+/// For a program that came from a cache, or was compiled before hloprof looked: its plain compile in builds
+/// with stamps, if XLA tuned its matmuls or convolutions, and if not.
+const TUNED_PLAIN_COMPILE: f64 = 6.0;
+const OTHER_PLAIN_COMPILE: f64 = 1.5;
 
 /// Each build generates code for the program's own kernels. The copies get at least as long as that took.
-fn compile_time(stamps_s: f64, plain_s: Option<f64>) -> CompileTime {
-    let plain_s = plain_s.filter(|&it| it > stamps_s / 2.0).unwrap_or(USUAL_PLAIN_COMPILE * stamps_s);
-    let for_copies = (PLAIN_COMPILES * plain_s - 2.0 * stamps_s).max(ALWAYS_S - stamps_s).max(stamps_s);
+fn compile_time(stamps_s: f64, origin: &Origin) -> CompileTime {
+    let usual = if origin.was_tuned { TUNED_PLAIN_COMPILE } else { OTHER_PLAIN_COMPILE };
+    let plain_s = origin.info.compile_s.filter(|&it| it > stamps_s / 2.0).unwrap_or(usual * stamps_s);
+    let always_s = if origin.platform.is_gpu() { ALWAYS_ON_A_GPU_S } else { ALWAYS_ON_THE_CPU_S };
+    let for_copies = (PLAIN_COMPILES * plain_s - 2.0 * stamps_s).max(always_s - stamps_s).max(stamps_s);
     CompileTime { of_kernels: stamps_s, for_copies: for_copies.min(LONGEST_S) }
 }
 
@@ -41,7 +46,7 @@ impl<H: Host> Session<H> {
         let mut options = self.rewrite_options(origin, id)?;
         options.budget = Budget {
             copies: self.options.budget,
-            compile_time: Some(compile_time(first.compile_time.as_secs_f64(), origin.info.compile_s)),
+            compile_time: Some(compile_time(first.compile_time.as_secs_f64(), origin)),
             room: spare_bytes(&self.host, &first.build)?,
             ..seen?
         };

@@ -4,6 +4,8 @@ import functools
 import re
 import statistics
 
+import jax
+
 import hloprof
 import known_answers
 import known_traffic
@@ -12,12 +14,16 @@ from gpu.programs import UNTUNED, jitted_as
 
 ROUNDS = 3
 """One disturbed round must not decide the truth."""
-IN_TRITON = {"xla_gpu_cublas_fallback": False, "xla_gpu_autotune_level": 0}
+IN_TRITON = {"xla_gpu_cublas_fallback": False}
+BUDGET = 10_000
+"""Compiles wait for other processes here, which would make the default budget too small."""
 GROUPS = {
     group: {build.__name__: build for build in programs}
     for group, programs in (known_answers.GROUPS | known_traffic.GROUPS).items()
 } | {
-    "unhidden": {it: functools.partial(known_answers.with_more, it) for it in known_answers.UNHIDDEN}
+    "unhidden": {
+        it: functools.partial(known_answers.with_more, it) for it in known_answers.UNHIDDEN
+    }
 }
 
 
@@ -35,13 +41,18 @@ def _record_one(name, program, arguments, folder):
         jitted_as(name, functools.partial(program, edited=is_edited), compiler_options=options)
         for is_edited in (False, True)
     )
-    # The plain compiles tune nothing, so they need no GPU either.
+    with turns.shared():
+        jax.block_until_ready([written(*arguments), edited(*arguments)])
     with turns.alone_between_compiles():
         # The truth comes from stamps, as CUPTI slows a kernel of many short blocks.
         measures = [hloprof.measure(it, "stamp") for it in (written, edited)]
         rounds = [[measure(*arguments)[1] for measure in measures] for _ in range(ROUNDS)]
-        chosen = [it["name"] for it in rounds[0][0].rows() if it["opcode"] == name and is_suspect(it)]
-        hloprof.measure(written, ops=chosen or None)(*arguments)[1].save(folder / f"{name}.hloprof")
+        chosen = [
+            it["name"] for it in rounds[0][0].rows() if it["opcode"] == name and is_suspect(it)
+        ]
+        hloprof.measure(written, ops=chosen or None, budget=BUDGET)(*arguments)[1].save(
+            folder / f"{name}.hloprof"
+        )
     rounds_us = [list(map(_kernels_us, pair)) for pair in rounds]
     before_us, after_us = map(statistics.median, zip(*rounds_us, strict=True))
     before, after = (re.findall(r" fusion\(.*kind=(\w+)", it.hlo()) for it in rounds[0])

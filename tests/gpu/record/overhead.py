@@ -33,16 +33,17 @@ def _peak_bytes():
     return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
 
 
-def record(name, _):
+def record(name, folder):
     hloprof.measure(lambda x: x + 1, "stamp")(1.0)  # A process opens its device only once.
     function, arguments = PROGRAMS[name]()
     jitted, is_training = jitted_as(name, function), name == "gpt2_train"
     found = {"tracing_s": _timed(jitted.lower, *jax.block_until_ready(arguments))[0]}
     found["first_s"] = _first_call_s(jitted, arguments, contextlib.nullcontext)
     found["plain_peak"] = _peak_bytes()
-    measure = hloprof.measure(jitted, "probe" if is_training else "stamp")
+    measure = hloprof.measure(jitted)
     found["measure_s"], profile = _timed(lambda: measure(*arguments)[1])
     found |= {"measure_peak": _peak_bytes(), "added_us": profile.steps()[0]["added_us"]}
+    profile.save(folder / f"{name}.default.hloprof")
 
     contexts, rounds = (contextlib.nullcontext, functools.partial(hloprof.trace, "stamp")), []
     while sum(map(sum, rounds)) < COMPILING_S:

@@ -27,6 +27,7 @@ impl Size {
     pub fn instructions(self, alteration: &Alteration) -> usize {
         match alteration {
             Alteration::Fill(_) => 2,
+            Alteration::Reader { .. } => 16,
             Alteration::MemoryOnly { .. } => self.memory_only,
             Alteration::DoubledMemoryOnly => 2 * self.memory_only,
             Alteration::Repeating { ops, rounds, .. } => self.exact + ops.len() * rounds,
@@ -40,6 +41,7 @@ impl Size {
         let effort = 1.0 + count / AS_A_KERNEL + (count / SUPERLINEAR_FROM).powi(2);
         match (alteration, self.emitter) {
             (Alteration::Fill(_), _) => OF_A_FILL,
+            (Alteration::Reader { .. }, _) => effort,
             (_, Emitter::Triton) => TRITON_TIMES * effort,
             _ => effort,
         }

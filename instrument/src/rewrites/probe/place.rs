@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::alterations::Alteration;
 use super::questions::CopyNumbers;
 use super::trial::TRIAL_ANCHOR;
-use crate::body::{Body, Draft, Flow, Input, Kernel, Node, NodeId, Type, bare_lines, code_attributes};
+use crate::body::{Body, Draft, Flow, Input, Kernel, NodeId, Type, bare_lines, code_attributes};
 use crate::text::{added, control_predecessors, list};
 use crate::{Cache, CopyKey, FusionCopy, STAMP_TARGET, Timing};
 
@@ -21,11 +21,8 @@ pub(super) fn key(kernel: Instruction, body: &Body) -> CopyKey {
 
 /// Those of the fusion that runs `body`. `None` for a lone copy, which XLA runs with no kernel of its own.
 fn attributes(kernel: Instruction, body: &Body) -> Option<String> {
-    let is_of_the_user = |node: &Node| node.origin.is_some() || node.input.is_some();
-    match body.nodes.iter().any(is_of_the_user) {
-        true => kernel.fused_computation().map(|_| code_attributes(kernel)),
-        false => Some(", kind=kLoop".to_owned()),
-    }
+    let of_kernel = || kernel.fused_computation().map(|_| code_attributes(kernel));
+    body.is_apart.then(|| ", kind=kLoop".to_owned()).or_else(of_kernel)
 }
 
 /// An operand that XLA may write into.

@@ -41,6 +41,12 @@ pub(super) enum Alteration {
     Unwritten(usize),
     /// Nothing is left but a store of this many floats.
     Fill(u64),
+    /// See [`traffic::reader`].
+    Reader {
+        operand: usize,
+        all: u64,
+        stored: u64,
+    },
 }
 
 impl Alteration {
@@ -51,6 +57,15 @@ impl Alteration {
     /// It differs from [`Self::LAUNCH`] however few the bytes, so that a store always has a figure.
     pub fn filling(bytes: u64) -> Self {
         Self::Fill(bytes.div_ceil(4).max(2))
+    }
+
+    /// A kernel that loads `bytes` of a parameter, and one that only stores as much as that does.
+    pub fn reading(flow: &Flow, parameter: NodeId, bytes: u64) -> Option<(Self, Self)> {
+        let node = flow.node(parameter);
+        let (operand, size) = (node.input.as_ref()?.operand()?, node.origin?.shape()?.byte_size()?);
+        let stored = bytes / 4 / traffic::READ_FOR_ONE;
+        (size % 4 == 0 && stored > 0)
+            .then_some((Self::Reader { operand, all: size / 4, stored }, Self::Fill(stored)))
     }
 
     pub fn apply<'m>(&self, flow: &Flow<'_, 'm>) -> Body<'m> {
@@ -68,6 +83,7 @@ impl Alteration {
             Self::Unread(parameter) => traffic::unread(flow, *parameter),
             Self::Unwritten(output) => traffic::unwritten(flow, *output),
             Self::Fill(floats) => traffic::fill(*floats),
+            &Self::Reader { operand, all, stored } => traffic::reader(operand, all, stored),
         }
     }
 }

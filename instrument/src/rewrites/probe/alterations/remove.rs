@@ -58,6 +58,7 @@ pub(crate) fn context(flow: &Flow, id: NodeId) -> Option<BTreeSet<NodeId>> {
         let node = flow.node(at);
         match (node.opcode, Effort::of(node.opcode)) {
             ("gather", _) => is_changed(node.operands[1]),
+            ("scatter", _) => after[at] && is_possible(flow, at),
             (_, Effort::Routine) => {
                 after[at] && (node.kind.family() != Family::Float || node.kind.bits() > 32)
             }

@@ -1,6 +1,6 @@
-//! Takes a load or a store out of a body, or leaves nothing but a store.
+//! Takes a load or a store out of a body, or leaves nothing but one of them.
 
-use crate::body::{Body, Builder, Flow, Node, NodeId, Type};
+use crate::body::{Body, Builder, Flow, Input, Node, NodeId, Type};
 
 /// As if the operand were a scalar. A one keeps the size of the values that it is mixed with.
 pub(super) fn unread<'m>(flow: &Flow<'_, 'm>, parameter: NodeId) -> Body<'m> {
@@ -25,5 +25,22 @@ pub(in crate::rewrites::probe) fn fill<'m>(floats: u64) -> Body<'m> {
     let one = builder.push(Node { literal: "1", ..Node::new(Type::new("f32", "[]"), "constant", &[], "") });
     let kind = Type::new("f32", &format!("[{floats}]{{0}}"));
     let root = builder.push(Node::new(kind, "broadcast", &[one], ", dimensions={}"));
-    builder.finish(root)
+    Body { is_apart: true, ..builder.finish(root) }
+}
+
+/// How many words [`reader`] loads for each that it stores.
+pub(super) const READ_FOR_ONE: u64 = 8;
+
+/// Loads the first words of an operand, of which it has `all`, and stores `stored` words.
+pub(super) fn reader<'m>(operand: usize, all: u64, stored: u64) -> Body<'m> {
+    let (mut builder, words) = (Builder::default(), |count| Type::new("u32", &format!("[{count}]{{0}}")));
+    let input = Some(Input::Reshaped(operand, words(all)));
+    let parameter = builder.push(Node { input, ..Node::new(words(all), "parameter", &[], "") });
+    let mut mixed = None;
+    for start in (0..READ_FOR_ONE).map(|part| part * stored) {
+        let range = format!(", slice={{[{start}:{}]}}", start + stored);
+        let part = builder.push(Node::new(words(stored), "slice", &[parameter], &range));
+        mixed = Some(mixed.map_or(part, |before| builder.apply("xor", &[before, part])));
+    }
+    Body { is_apart: true, ..builder.finish(mixed.unwrap_or_default()) }
 }

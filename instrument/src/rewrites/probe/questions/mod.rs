@@ -22,7 +22,8 @@ use crate::{Contrast, Ladder, Parts, ProbedAccess, ProbedOp, Rung};
 
 const UNAFFORDED: &str = "its copies are outside the budget (choose it with `--op`, or see `--budget`)";
 const NO_DIFFERENCE: &str = "no copy differs from another by this op alone";
-const CORE: &str = "no copy can do without it, so this is what it takes with nothing to load";
+const CORE: &str =
+    "no copy can do without it, so it has what its kernel takes beyond its traffic and its other ops";
 
 /// The weight of each copy's time in a figure.
 type Weights = Vec<(Alteration, f64)>;

@@ -4,6 +4,7 @@ use hlo_parser::{Effort, OpClass};
 use itertools::{Itertools, chain};
 
 use super::{Questions, Weights, all_ops, traffic};
+use crate::Access;
 use crate::body::{Flow, Node};
 use crate::rewrites::probe::alterations::Alteration;
 
@@ -40,11 +41,12 @@ impl Questions {
 
         let all_bytes = coarse.iter().map(|it| traffic::bytes(&it.moves) as f64).sum::<f64>().max(1.0);
         // Dividing by bytes is wrong by no more than what the other loads cost.
-        let loads = coarse[0].moves.iter().map(|it| it.bytes as f64);
+        let moves = coarse.iter().flat_map(|group| &group.moves);
+        let loads = moves.clone().filter(|it| it.kind == Access::Load).map(|it| it.bytes as f64);
         let of_others = (loads.clone().sum::<f64>() - loads.fold(0.0, f64::max)) / all_bytes;
         offers
             .push(offer(fine.iter().map(|it| &it.cost), OF_DIVIDING_LOADS * of_others.max(OF_PLAIN_SAVINGS)));
-        for traffic::Move { without, bytes, .. } in coarse.iter().flat_map(|group| &group.moves) {
+        for traffic::Move { without, bytes, .. } in moves {
             let worth = OF_PLAIN_SAVINGS * *bytes as f64 / all_bytes;
             offers.extend(without.clone().map(|it| Offer { alterations: vec![it], worth }));
         }

@@ -29,6 +29,7 @@ pub(super) struct Move {
 }
 
 /// Moves that are measured together, and divided by their bytes.
+#[derive(Clone)]
 pub(super) struct Group {
     pub moves: Vec<Move>,
     pub cost: Weights,
@@ -38,36 +39,50 @@ pub(super) struct Traffic {
     /// With the fewest copies: all loads are one group.
     pub coarse: Vec<Group>,
     pub fine: Vec<Group>,
-    /// An op that every copy holds, and what it takes with nothing to load.
+    /// An op that no altered copy can do without, and what the kernel takes beyond its traffic.
     pub core: Option<(NodeId, Weights)>,
 }
 
 impl Traffic {
     pub fn of(flow: &Flow, memory_only: &Body, work: &DividedWork) -> Self {
         let (loads, stores) = (loads(flow, memory_only, work), stores(flow, work));
-        let (loaded, stored, core) = (bytes(&loads), bytes(&stores), core(flow));
-        let (no_loads, fill) = (without(&loads), vec![(Alteration::filling(stored), 1.0)]);
-        let beyond = |slower: &Weights, faster: &Weights| sum([(slower, 1.0), (faster, -1.0)]);
-        let reduced = flow.body.nodes.iter().filter(|node| node.class() == OpClass::Reduction);
-        let reduced = reduced.map(|node| flow.node(node.operands[0]).kind.sizes().iter().product()).max();
+        let (fill, launch) = (once(Alteration::filling(bytes(&stores))), once(Alteration::LAUNCH));
+        if let Some(core) = core(flow) {
+            let mut groups = read_alone(flow, loads);
+            groups.push(Group { moves: stores, cost: beyond(&fill, &launch) });
+            let traffic = sum(groups.iter().map(|group| (&group.cost, 1.0)).chain([(&launch, 1.0)]));
+            return Self {
+                coarse: groups.clone(),
+                fine: groups,
+                core: Some((core, beyond(&without(&[]), &traffic))),
+            };
+        }
+        let reductions = flow.body.nodes.iter().filter(|node| node.class() == OpClass::Reduction);
+        let reduced = reductions.map(|node| flow.node(node.operands[0]).kind.sizes().iter().product()).max();
         // A kernel that loads nothing still starts its threads, and its loads hide that time. So it
         // is theirs, unless they are too few to hide anything.
-        let are_few = loaded.saturating_mul(SMALL) < reduced.unwrap_or(0).max(stored);
-        let end = if core.is_some() || are_few { &no_loads } else { &fill };
-        let storing = if are_few && reduced.is_none() && core.is_none() { &no_loads } else { &fill };
-        let store_cost = beyond(storing, &vec![(Alteration::LAUNCH, 1.0)]);
-
-        let load_cost = beyond(&without(&[]), end);
+        let are_few = bytes(&loads).saturating_mul(SMALL) < reduced.unwrap_or(0).max(bytes(&stores));
+        let end = if are_few { without(&loads) } else { fill.clone() };
+        let (load_cost, store_cost) =
+            (beyond(&without(&[]), &end), beyond(if reduced.is_none() { &end } else { &fill }, &launch));
         // Scalars stay in every copy.
         let (loads, stores) =
             if load_cost.is_empty() { (Vec::new(), [loads, stores].concat()) } else { (loads, stores) };
-        let of_stores = || Group { moves: stores.clone(), cost: store_cost.clone() };
+        let stores = Group { moves: stores, cost: store_cost };
         Self {
-            fine: chain(in_steps(&loads, end), [of_stores()]).collect(),
-            coarse: vec![Group { moves: loads, cost: load_cost }, of_stores()],
-            core: core.map(|id| (id, beyond(&no_loads, &fill))),
+            fine: chain(in_steps(&loads, &end), [stores.clone()]).collect(),
+            coarse: vec![Group { moves: loads, cost: load_cost }, stores],
+            core: None,
         }
     }
+}
+
+fn once(alteration: Alteration) -> Weights {
+    vec![(alteration, 1.0)]
+}
+
+fn beyond(slower: &Weights, faster: &Weights) -> Weights {
+    sum([(slower, 1.0), (faster, -1.0)])
 }
 
 pub(super) fn bytes(moves: &[Move]) -> u64 {
@@ -77,15 +92,36 @@ pub(super) fn bytes(moves: &[Move]) -> u64 {
 /// The memory-only copy without these loads.
 fn without(loads: &[Move]) -> Weights {
     let unread = loads.iter().filter_map(|load| load.parameter).sorted().collect();
-    vec![(Alteration::MemoryOnly { keeping: None, unread }, 1.0)]
+    once(Alteration::MemoryOnly { keeping: None, unread })
+}
+
+/// The large loads, the largest first, and the rest.
+fn by_size(loads: &[Move]) -> (Vec<Move>, Vec<Move>) {
+    let largest = loads.iter().filter(|it| it.parameter.is_some()).map(|it| it.bytes).max().unwrap_or(0);
+    let is_large = |it: &Move| it.parameter.is_some() && it.bytes.saturating_mul(SMALL) >= largest;
+    let (mut large, small): (Vec<_>, Vec<_>) = loads.iter().cloned().partition(is_large);
+    large.sort_by_key(|it| std::cmp::Reverse(it.bytes));
+    (large, small)
+}
+
+/// Each large load by a kernel that does nothing else. With a scalar for an operand, Triton's matmul
+/// loses its pipeline, and often gets slower.
+fn read_alone(flow: &Flow, loads: Vec<Move>) -> Vec<Group> {
+    let (large, mut small) = by_size(&loads);
+    let group = |load: Move| {
+        let (reading, its_store) = Alteration::reading(flow, load.parameter?, load.bytes)?;
+        Some(Group { moves: vec![load], cost: beyond(&once(reading), &once(its_store)) })
+    };
+    let mut groups = large.into_iter().filter_map(group).collect_vec();
+    if let Some(last) = groups.last_mut() {
+        last.moves.append(&mut small);
+    }
+    groups
 }
 
 /// The small loads go first. A large one saves more the earlier it goes, so it gets the mean of two orders.
 fn in_steps(loads: &[Move], end: &Weights) -> Vec<Group> {
-    let largest = loads.iter().filter(|it| it.parameter.is_some()).map(|it| it.bytes).max().unwrap_or(0);
-    let is_large = |it: &Move| it.parameter.is_some() && it.bytes.saturating_mul(SMALL) >= largest;
-    let (mut large, mut small): (Vec<_>, Vec<_>) = loads.iter().cloned().partition(is_large);
-    large.sort_by_key(|it| std::cmp::Reverse(it.bytes));
+    let (large, mut small) = by_size(loads);
     let mut steps = large.chunks(large.len().div_ceil(MOST_STEPS).max(1)).map(<[_]>::to_vec).collect_vec();
     if small.iter().all(|it| it.parameter.is_none()) {
         match steps.last_mut() {
@@ -102,7 +138,7 @@ fn in_steps(loads: &[Move], end: &Weights) -> Vec<Group> {
         let ([a, b], [c, d]) = (forward.map(after), backward.map(after));
         Group { moves: steps[at].clone(), cost: sum([(&a, 0.5), (&b, -0.5), (&c, 0.5), (&d, -0.5)]) }
     };
-    let of_small = Group { moves: small.clone(), cost: sum([(&without(&[]), 1.0), (&after(&[]), -1.0)]) };
+    let of_small = Group { moves: small.clone(), cost: beyond(&without(&[]), &after(&[])) };
     chain((0..steps.len()).map(step), [of_small]).collect()
 }
 
