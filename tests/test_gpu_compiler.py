@@ -1,5 +1,6 @@
 """The real XLA:GPU compiler, with no GPU, compiles each rewrite of the sample dumps."""
 
+import random
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from absent_gpus import DUMPS, CompilingHost, h100s
 from awkward import CASES
 from hloprof import _native
+from random_fusions import random_fusion
 from recorded import path_of
 from schedules import schedule
 
@@ -42,6 +44,17 @@ def test_each_rewrite_compiles(cli, compile_for_h100, dump, mode):
     code = "\n".join(line for line in rewritten.split("\n") if not line.strip().startswith("//"))
     for kept in ("%hloprof.stamp.", " fusion("):
         assert compiled.count(kept) >= code.count(kept) > 0
+
+
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.sampled(4)
+def test_the_probes_of_a_random_fusion_compile_and_all_stay(cli, compile_for_h100, tmp_path, seed):
+    _, text = random_fusion(random.Random(seed), is_for_probes=True, is_for_gpu=True)
+    (tmp_path / "random.hlo").write_text(text)
+    chosen = ["--op=*", "--op=v9"] * (seed % 4 == 0 and "v9 =" in text)
+    rewritten = cli("instrument", "random.hlo", "--mode=probe", *chosen).stdout
+    runs = set(re.findall(r"%(hloprof\.\w+\.copy\d+(?:run\d)?) = ", rewritten))
+    assert runs and runs <= set(re.findall(r"%(\S+) = ", compile_for_h100(rewritten)))
 
 
 def test_an_ill_formed_module_is_rejected(compile_for_h100):

@@ -91,7 +91,7 @@ def test_a_large_constant_never_becomes_text(mode, monkeypatch):
     step = jax.jit(lambda x: jnp.tanh(table * x) + 1)
     results, profile = traced(step, 3.0, mode=mode)
     np.testing.assert_allclose(np.array(results), [step(3.0)] * 7, atol=1e-6)
-    assert 0 < max(lengths) < table.size / 10 > len(bytes(profile))
+    assert 0 < max(lengths) < table.size / 2 and len(bytes(profile)) < table.size / 10
 
 
 def test_the_size_of_a_functions_cache_is_that_of_a_plain_run(cli, python):

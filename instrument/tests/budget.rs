@@ -1,7 +1,9 @@
 //! Which fusions get probes.
 
 use hlo_parser::Module;
-use hloprof_instrument::{Budget, Observed, Options, Selection, SiteMap, probe, trial_module, verify};
+use hloprof_instrument::{
+    Budget, CompileTime, Observed, Options, Selection, SiteMap, probe, trial_module, verify,
+};
 
 /// `a`, `b` and `c` are identical. `d` differs from them in its opcode.
 fn module() -> Module {
@@ -108,4 +110,42 @@ fn a_trial_module_holds_just_its_copies() {
     verify(&trial).unwrap();
     let fused = trial.instructions().filter_map(|op| Some(op.fused_computation()?.root().opcode()));
     assert!(fused.eq(["sine", "tanh"]));
+}
+
+#[test]
+fn a_kernel_near_the_peak_bandwidth_is_the_last_to_get_copies_for_its_ops() {
+    // Each moves 512 bytes, which takes `d` all of its time.
+    let budget = Budget { peak_bytes_per_us: Some(5.0), copies: 11, ..timed(&[("a", 500.0), ("d", 100.0)]) };
+    let swapped = Budget { observed: timed(&[("a", 100.0), ("d", 500.0)]).observed, ..budget.clone() };
+    for (budget, asked, skipped) in [(budget, "op.a", "op.d"), (swapped, "op.d", "op.a")] {
+        let map = plan(budget, &[]);
+        assert!(map.probes.len() == 2 && map.probes.iter().all(|probe| probe.parts.is_some()));
+        assert!(note(&map, asked).is_empty() && note(&map, skipped).contains("outside the budget"));
+    }
+}
+
+#[test]
+fn the_time_for_compiling_limits_the_copies_unless_the_budget_is_raised() {
+    let count = |for_copies, copies| {
+        let compile_time = Some(CompileTime { of_kernels: 10.0, for_copies });
+        plan(Budget { compile_time, copies, ..usual() }, &[])
+            .probes
+            .iter()
+            .map(|it| it.copies.len())
+            .sum::<usize>()
+    };
+    let (all, usual) = (count(1e3, Budget::DEFAULT_COPIES), Budget::DEFAULT_COPIES);
+    assert!((1..all).contains(&count(10.0, usual)));
+    assert_eq!(count(10.0, 10 * usual), all);
+}
+
+#[test]
+fn only_an_op_that_was_singled_out_is_repeated_until_it_shows() {
+    let ladders =
+        |ops: &[&str]| plan(usual(), ops).probes.iter().map(|probe| probe.ladders.len()).collect::<Vec<_>>();
+    assert_eq!([ladders(&[]), ladders(&["*"]), ladders(&["*", "op.c"])], [[0, 0], [0, 0], [1, 0]]);
+    assert_eq!(ladders(&["d"]), [0]);
+    let map = plan(usual(), &["op.d"]);
+    let repeats = map.probes[0].ladders[0].rungs.iter().map(|rung| rung.repeats);
+    assert!(repeats.eq([4, 8, 16, 32, 64, 128]));
 }

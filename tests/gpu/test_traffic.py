@@ -28,7 +28,7 @@ def of_a_scalar(profile):
 
 
 def of_a_narrower_operand(profile):
-    """Half of the load's part. Arithmetic may hide more, and then all of the load would save less."""
+    """Half of the load's part. If arithmetic hides the load, no more than all of it saves."""
     kernel, load = first_argument(profile)
     half, whole = (load["time_us"] / 2, load["error_us"] / 2), of_a_scalar(profile)[1:]
     return kernel, *(half if kernel["bound"] == "memory" else min(half, whole))

@@ -1,4 +1,4 @@
-//! Traffic from bytes and bandwidth, for the kernels that no copy can be made of.
+//! Traffic from bytes and bandwidth, for the kernels that were not probed.
 
 use hloprof_model::{SiteMap, Timing};
 
@@ -13,10 +13,15 @@ pub(crate) fn bandwidth(map: &SiteMap, steps: &[KeptStep]) -> Option<f64> {
     (us > 0.0).then_some((map.ops[place].work?.bytes as f64 / us).round())
 }
 
+/// `groups` is as for [`super::fill`].
+pub(crate) fn fill(groups: &mut [Vec<Row>], map: &SiteMap, bytes_per_us: f64) {
+    let kernels = groups.iter_mut().zip(&map.ops).filter(|(_, op)| op.work.is_some());
+    kernels.flat_map(|(group, _)| group.first_mut()).for_each(|kernel| estimate(kernel, bytes_per_us));
+}
+
 /// A kernel that finds its arrays in the cache beats the bandwidth, so its traffic is cut to its time.
-pub(crate) fn fill(kernel: &mut Row, bytes_per_us: f64) {
-    let is_tried = kernel.copy_us.is_some() || kernel.opcode.starts_with("fusion");
-    let (Some(time_us), Some(traffic), false) = (kernel.time_us, &mut kernel.traffic, is_tried) else {
+fn estimate(kernel: &mut Row, bytes_per_us: f64) {
+    let (Some(time_us), Some(traffic), None) = (kernel.time_us, &mut kernel.traffic, kernel.copy_us) else {
         return;
     };
     let bytes: f64 = traffic.iter().map(|it| it.bytes as f64).sum();

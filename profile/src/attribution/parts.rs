@@ -23,9 +23,12 @@ pub(crate) struct PartsCost {
     pub core: Option<(usize, Figure)>,
 }
 
-/// The parts claim `room_us` in turn: the launch, the stores, the loads and the core op. Those of a kind
+/// After the launch, the parts claim `room_us` in turn: the stores, the loads and the core op. Those of a kind
 /// that want more than is left are cut in proportion. None is ever raised.
-pub(super) fn divide(measurement: &Measurement, parts: &Parts, mut room_us: f64) -> Option<PartsCost> {
+pub(super) fn divide(measurement: &Measurement, parts: &Parts, room_us: f64) -> Option<PartsCost> {
+    let launch =
+        measurement.of(&parts.launch)?.within(measurement.copy_us).widened(measurement.runs.stamp_error_us);
+    let mut room_us = (room_us - launch.us).max(0.0);
     let mut grant = |figures: Vec<&mut Figure>| {
         let wanted: f64 = figures.iter().map(|figure| figure.us).sum();
         let granted = if wanted > room_us { room_us / wanted } else { 1.0 };
@@ -47,13 +50,10 @@ pub(super) fn divide(measurement: &Measurement, parts: &Parts, mut room_us: f64)
         let marginal = it.saving.as_ref().and_then(of).map(|saving| saving.within(measurement.copy_us));
         Some(AccessCost { kind: it.kind, position: it.position, own, marginal })
     };
-    let (mut launch, mut traffic) =
-        (of(&parts.launch)?, parts.traffic.iter().map(access).collect::<Option<Vec<_>>>()?);
-    launch = launch.widened(measurement.runs.stamp_error_us);
+    let mut traffic = parts.traffic.iter().map(access).collect::<Option<Vec<_>>>()?;
     let mut core = parts.core.as_ref().and_then(|(op, contrast)| Some((*op, of(contrast)?)));
 
     let (stores, loads): (Vec<_>, Vec<_>) = traffic.iter_mut().partition(|it| it.kind == Access::Store);
-    grant(vec![&mut launch]);
     grant(stores.into_iter().map(|it| &mut it.own).collect());
     grant(loads.into_iter().map(|it| &mut it.own).collect());
     grant(core.iter_mut().map(|it| &mut it.1).collect());

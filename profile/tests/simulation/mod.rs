@@ -14,6 +14,7 @@ const PEAK_BYTES_PER_US: f64 = 1e6;
 
 pub struct Gpu {
     pub map: SiteMap,
+    pub hlo: String,
     pub samples: Vec<Sample>,
     pub now: u64,
     /// The gap before each launch, which the device's own calibration did not see.
@@ -34,6 +35,7 @@ impl Gpu {
     pub fn new(map: SiteMap) -> Self {
         Self {
             map,
+            hlo: String::new(),
             samples: Vec::new(),
             now: 0,
             gap: 0,
@@ -81,7 +83,7 @@ impl Gpu {
             id: 1,
             name: "m".into(),
             mode,
-            hlo: String::new(),
+            hlo: self.hlo.clone(),
             hlo_proto: None,
             sources: None,
             map: self.map.clone(),

@@ -1,4 +1,4 @@
-//! Measures the bandwidth that the device reaches, for the kernels that no copy can be made of.
+//! Measures the bandwidth that the device reaches, for the kernels that are not probed.
 
 use super::alterations::traffic::fill;
 use crate::body::{Draft, Kernel};

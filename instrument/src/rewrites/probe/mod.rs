@@ -14,6 +14,8 @@ mod place;
 mod questions;
 mod trial;
 
+use std::iter::zip;
+
 use hlo_parser::Instruction;
 use rustc_hash::FxHashMap;
 
@@ -48,10 +50,10 @@ fn probe(mut draft: Draft) -> Result<Draft, Error> {
     let (questions, bids): (Vec<_>, Vec<_>) = groups.iter().map(&mut asked).collect::<Result<_, _>>()?;
     let granted = draft.options.budget.spend(&bids, !draft.options.ops.is_everything());
 
-    let is_estimated = |op: &crate::Op| {
-        op.timing.is_in_place() && op.work.is_some() && !matches!(&*op.opcode, "fusion" | "copy")
-    };
-    if draft.catalog.ops.iter().any(is_estimated) && draft.options.budget.copies > 0 {
+    // It is worth no build of its own where the budget affords no probe.
+    let kernels = draft.catalog.ops.iter().filter(|op| op.timing.is_in_place() && op.work.is_some()).count();
+    let probed: usize = zip(&groups, &granted).filter(|it| it.1.is_ok()).map(|it| it.0.len()).sum();
+    if probed < kernels && (probed > 0 || (groups.is_empty() && draft.options.budget.copies > 0)) {
         bandwidth::place(&mut draft);
     }
     let (mut probes, mut by_code) = (Vec::<Probe>::new(), FxHashMap::default());

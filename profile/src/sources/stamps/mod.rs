@@ -222,9 +222,7 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock, O
     let totals =
         attribution::fill(&mut groups, map, &probe_steps, calibration, device.device.platform.is_gpu());
     let bandwidth = estimates::bandwidth(map, &probe_steps);
-    if let Some(bandwidth) = bandwidth {
-        groups.iter_mut().flat_map(|it| it.first_mut()).for_each(|kernel| estimates::fill(kernel, bandwidth));
-    }
+    bandwidth.inspect(|&bandwidth| estimates::fill(&mut groups, map, bandwidth));
     if let Probes::Missing(reason) = recorded.probes {
         groups.iter_mut().for_each(|group| attribution::note_not_probed(group, reason));
     }
