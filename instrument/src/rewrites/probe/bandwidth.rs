@@ -1,6 +1,6 @@
 //! Measures the bandwidth that the device reaches, for the kernels that are not probed.
 
-use super::alterations::traffic::fill;
+use super::alterations::traffic::fills;
 use crate::body::{Draft, Kernel};
 use crate::text::{added, control_predecessors};
 use crate::{Timing, Work};
@@ -19,7 +19,7 @@ pub(super) fn place(draft: &mut Draft) -> Option<()> {
     let mut ops = draft.editor.module().entry().instructions();
     let first = ops.find_map(|op| Some(Kernel { op, id: draft.catalog.stamped.get(op)? }))?;
 
-    let array = fill(bytes / 4);
+    let array = fills(1, bytes / 4);
     let (kind, mut last, mut timed) = (&array.nodes[array.root()].kind, None::<String>, None);
     for run in 0..=RUNS {
         let callee = draft.names.fresh_prefix(&added("bandwidth"), format_args!("run{run}.body"), 2);

@@ -56,14 +56,14 @@ impl Alteration {
 
     /// It differs from [`Self::LAUNCH`] however few the bytes, so that a store always has a figure.
     pub fn filling(bytes: u64) -> Self {
-        Self::Fill(bytes.div_ceil(4).max(2))
+        Self::Fill(bytes.div_ceil(4).max(1).next_multiple_of(traffic::VECTOR))
     }
 
     /// A kernel that loads `bytes` of a parameter, and one that only stores as much as that does.
     pub fn reading(flow: &Flow, parameter: NodeId, bytes: u64) -> Option<(Self, Self)> {
         let node = flow.node(parameter);
         let (operand, size) = (node.input.as_ref()?.operand()?, node.origin?.shape()?.byte_size()?);
-        let stored = bytes / 4 / traffic::READ_FOR_ONE;
+        let stored = bytes / 4 / traffic::READ_FOR_ONE / traffic::VECTOR * traffic::VECTOR;
         (size % 4 == 0 && stored > 0)
             .then_some((Self::Reader { operand, all: size / 4, stored }, Self::Fill(stored)))
     }

@@ -19,12 +19,21 @@ pub(super) fn unwritten<'m>(flow: &Flow<'_, 'm>, output: usize) -> Body<'m> {
     })
 }
 
-/// Of floats, as XLA's fill of a narrower type is bound by starting its threads.
-pub(in crate::rewrites::probe) fn fill<'m>(floats: u64) -> Body<'m> {
-    let mut builder = Builder::default();
+/// XLA gives a thread this many words at once, if they divide the array.
+pub(super) const VECTOR: u64 = 4;
+/// From this many floats, starting the threads of one array's fill would take longer than their stores.
+const MANY: u64 = 1 << 20;
+
+pub(super) fn fill<'m>(floats: u64) -> Body<'m> {
+    if floats < MANY { fills(1, floats) } else { fills(2, (floats / 2).next_multiple_of(VECTOR)) }
+}
+
+pub(in crate::rewrites::probe) fn fills<'m>(arrays: usize, floats: u64) -> Body<'m> {
+    let (mut builder, kind) = (Builder::default(), Type::new("f32", &format!("[{floats}]{{0}}")));
     let one = builder.push(Node { literal: "1", ..Node::new(Type::new("f32", "[]"), "constant", &[], "") });
-    let kind = Type::new("f32", &format!("[{floats}]{{0}}"));
-    let root = builder.push(Node::new(kind, "broadcast", &[one], ", dimensions={}"));
+    let filled = vec![Node::new(kind, "broadcast", &[one], ", dimensions={}"); arrays];
+    let filled: Vec<_> = filled.into_iter().map(|node| builder.push(node)).collect();
+    let root = if let [only] = filled[..] { only } else { builder.tuple(&filled) };
     Body { is_apart: true, ..builder.finish(root) }
 }
 
