@@ -89,6 +89,11 @@ TABLES: dict[str, Columns] = {
         "XLA's peak": "{plain_gb:.1f} GB",
         "With probes, over that": "{memory:.3f}",
     },
+    "random_numbers": {
+        "Generator": "`{row}`",
+        "Plain first call": "{plain_s:.2f} s",
+        "The call that builds the probes, over that": "{probes:.1f}",
+    },
     "kernel_times": AGAINST_CUPTI | {"Without fills": "{unfilled_p90:.2%}"},
     "held_out": AGAINST_CUPTI,
     "plain_trace": AGAINST_CUPTI,

@@ -36,4 +36,4 @@ def test_a_probed_fusion_computes_the_same_and_is_divided(seed, stub_of_text):
     assert not any("would not compile" in (row["note"] or "") for row in profile.rows())
     for kernel in (profile["y"], profile["x0"]):
         is_measured = [part["is_measured"] for part in kernel["traffic"] if part["kind"] == "store"]
-        assert (is_measured and all(is_measured)) or "by too much" in kernel["note"]
+        assert (is_measured and all(is_measured)) or "its copies ran" in kernel["note"]

@@ -88,8 +88,8 @@ pub struct Rewriting {
     /// Time only the ops whose names match; a fused op selects its fusion. May be repeated
     #[arg(long = "op", value_name = "GLOB", value_parser = glob)]
     pub ops: Vec<String>,
-    /// How many altered copies of fusions `probe` mode may compile for each module, the most
-    /// expensive fusions first. `--op` lifts the limit
+    /// How many altered copies of fusions `probe` mode may compile for each module, those that
+    /// explain most first. More than the default also allows more time. `--op` lifts the limit
     #[arg(long, value_name = "COPIES", default_value_t = Budget::DEFAULT_COPIES as u32)]
     pub budget: u32,
 }

@@ -89,7 +89,7 @@ pub use listing::{Listed, listing};
 pub use origin::{user_line, with_stand_ins};
 pub use restore::{Restored, restore};
 pub use rewrites::Mode;
-pub use rewrites::probe::{Budget, CompileTime, Observed, probe_apart, trial_module};
+pub use rewrites::probe::{Budget, CompileTime, Observed, Speeds, probe_apart, probe_apart_at, trial_module};
 pub use rewrites::stamp::{STAMP_TARGET, STREAM_STAMP_TARGET};
 pub use select::{Miss, Selection, require_matches};
 pub use target::{Target, made_for};

@@ -2,7 +2,7 @@
 
 use hlo_parser::Module;
 use hloprof_instrument::{
-    Budget, CompileTime, Observed, Options, Selection, SiteMap, probe, trial_module, verify,
+    Budget, CompileTime, Mode, Observed, Options, Selection, SiteMap, Speeds, probe, trial_module, verify,
 };
 
 /// `a`, `b` and `c` are identical. `d` differs from them in its opcode.
@@ -112,13 +112,17 @@ fn a_trial_module_holds_just_its_copies() {
     assert!(fused.eq(["sine", "tanh"]));
 }
 
+fn plan_at(speeds: Speeds, budget: Budget) -> SiteMap {
+    Mode::Probe.rewrite_at(speeds, &module(), &Options { budget, ..Options::default() }).unwrap().map
+}
+
 #[test]
 fn a_kernel_near_the_peak_bandwidth_is_the_last_to_get_copies_for_its_ops() {
-    // Each moves 512 bytes, which takes `d` all of its time.
-    let budget = Budget { peak_bytes_per_us: Some(5.0), copies: 11, ..timed(&[("a", 500.0), ("d", 100.0)]) };
-    let swapped = Budget { observed: timed(&[("a", 100.0), ("d", 500.0)]).observed, ..budget.clone() };
-    for (budget, asked, skipped) in [(budget, "op.a", "op.d"), (swapped, "op.d", "op.a")] {
-        let map = plan(budget, &[]);
+    let mut speeds = Speeds::default();
+    // Each moves 512 bytes, which then takes about 100 µs.
+    speeds.peak_bytes_per_us = Some(5.0);
+    for (a_us, d_us, asked, skipped) in [(130.0, 100.0, "op.a", "op.d"), (100.0, 130.0, "op.d", "op.a")] {
+        let map = plan_at(speeds, Budget { copies: 12, ..timed(&[("a", a_us), ("d", d_us)]) });
         assert!(map.probes.len() == 2 && map.probes.iter().all(|probe| probe.parts.is_some()));
         assert!(note(&map, asked).is_empty() && note(&map, skipped).contains("outside the budget"));
     }
@@ -127,16 +131,30 @@ fn a_kernel_near_the_peak_bandwidth_is_the_last_to_get_copies_for_its_ops() {
 #[test]
 fn the_time_for_compiling_limits_the_copies_unless_the_budget_is_raised() {
     let count = |for_copies, copies| {
-        let compile_time = Some(CompileTime { of_kernels: 10.0, for_copies });
-        plan(Budget { compile_time, copies, ..usual() }, &[])
-            .probes
-            .iter()
-            .map(|it| it.copies.len())
-            .sum::<usize>()
+        let mut speeds = Speeds::default();
+        speeds.compile_time = Some(CompileTime { of_kernels: 10.0, for_copies });
+        plan_at(speeds, Budget { copies, ..usual() }).probes.iter().map(|it| it.copies.len()).sum::<usize>()
     };
     let (all, usual) = (count(1e3, Budget::DEFAULT_COPIES), Budget::DEFAULT_COPIES);
     assert!((1..all).contains(&count(10.0, usual)));
     assert_eq!(count(10.0, 10 * usual), all);
+}
+
+#[test]
+fn a_loop_does_not_copy_a_large_array_in_each_trip_to_update_a_slice_of_it() {
+    let text = "HloModule m, is_scheduled=true
+        f { p = f32[100000000] parameter(0)  u = f32[4] parameter(1)  i = s32[] constant(0)
+            ROOT r = f32[100000000] dynamic-update-slice(p, u, i) }
+        ENTRY e { x = f32[100000000] parameter(0)  y = f32[4] parameter(1)
+                  ROOT k = f32[100000000] fusion(x, y), kind=kLoop, calls=f }";
+    for (runs_in_a_step, probes) in [(1.0, 1), (100.0, 0)] {
+        let observed = [("k".to_owned(), Observed { time_us: 1.0, runs_in_a_step })].into_iter().collect();
+        let options = Options {
+            budget: Budget { observed: Some(observed), ..Budget::default() },
+            ..Options::default()
+        };
+        assert_eq!(probe(&Module::parse(text).unwrap(), &options).unwrap().map.probes.len(), probes);
+    }
 }
 
 #[test]
@@ -145,7 +163,12 @@ fn only_an_op_that_was_singled_out_is_repeated_until_it_shows() {
         |ops: &[&str]| plan(usual(), ops).probes.iter().map(|probe| probe.ladders.len()).collect::<Vec<_>>();
     assert_eq!([ladders(&[]), ladders(&["*"]), ladders(&["*", "op.c"])], [[0, 0], [0, 0], [1, 0]]);
     assert_eq!(ladders(&["d"]), [0]);
-    let map = plan(usual(), &["op.d"]);
-    let repeats = map.probes[0].ladders[0].rungs.iter().map(|rung| rung.repeats);
-    assert!(repeats.eq([4, 8, 16, 32, 64, 128]));
+    let repeats = |us| {
+        plan(timed(&[("d", us)]), &["op.d"]).probes[0].ladders[0]
+            .rungs
+            .iter()
+            .map(|it| it.repeats)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((repeats(20.0), repeats(5e4)), (vec![4, 8, 16, 32, 64, 128], vec![1, 2, 4]));
 }

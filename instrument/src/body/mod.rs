@@ -20,7 +20,7 @@ pub(crate) use self::obstacle::{is_kind, obstacle_in_fusion, obstacle_in_op};
 pub(crate) use self::types::{Family, Type};
 use crate::catalog::{Catalog, working};
 use crate::text::Names;
-use crate::{Error, ModuleGraph, Op, OpId, Options, SiteMap, Timing};
+use crate::{Error, ModuleGraph, Op, OpId, Options, SiteMap, Speeds, Timing};
 
 /// A fusion that is selected, and that stamps can stand beside.
 #[derive(Clone, Copy)]
@@ -54,6 +54,7 @@ impl Kernel<'_> {
 /// A module that is being rewritten.
 pub(crate) struct Draft<'m> {
     pub options: &'m Options,
+    pub speeds: Speeds,
     /// Of the module as it was given.
     pub graph: ModuleGraph<'m>,
     pub editor: Editor<'m>,
@@ -62,9 +63,9 @@ pub(crate) struct Draft<'m> {
 }
 
 impl<'m> Draft<'m> {
-    pub fn new(module: &'m Module, options: &'m Options) -> Result<Self, Error> {
+    pub fn new(module: &'m Module, options: &'m Options, speeds: Speeds) -> Result<Self, Error> {
         let (catalog, graph) = (Catalog::of(module, options)?, ModuleGraph::new(module));
-        Ok(Self { options, graph, editor: Editor::new(module), names: Names::new(module), catalog })
+        Ok(Self { options, speeds, graph, editor: Editor::new(module), names: Names::new(module), catalog })
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = Kernel<'m>> {

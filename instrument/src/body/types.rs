@@ -51,6 +51,10 @@ impl<'m> Type<'m> {
         self.as_array().sizes().unwrap_or_default()
     }
 
+    pub fn elements(&self) -> u64 {
+        self.sizes().into_iter().fold(1, u64::saturating_mul)
+    }
+
     pub fn with_sizes(&self, sizes: &[u64]) -> Self {
         let layout = self.form.split_once(']').unwrap_or_default().1;
         Self::new(self.element, &format!("[{}]{layout}", sizes.iter().format(",")))

@@ -13,7 +13,7 @@ use strum::{Display, IntoStaticStr};
 use crate::body::Draft;
 use crate::catalog::Catalog;
 use crate::spell_out::{Extent, spell_out};
-use crate::{Error, Options, Rewrite};
+use crate::{Error, Options, Rewrite, Speeds};
 
 /// What sets one mode apart. Finding the ops, stamping and verifying are the same for all.
 struct Rewriter {
@@ -76,12 +76,16 @@ impl Mode {
     }
 
     pub fn rewrite(self, module: &Module, options: &Options) -> Result<Rewrite, Error> {
+        self.rewrite_at(Speeds::default(), module, options)
+    }
+
+    pub fn rewrite_at(self, speeds: Speeds, module: &Module, options: &Options) -> Result<Rewrite, Error> {
         let Some(edit) = self.rewriter().edit else {
             let module = &*spell_out(module, Extent::TopLevel)?;
             return stamp::insert(module, Catalog::of(module, options)?, self, options);
         };
         let module = &*spell_out(module, Extent::Everywhere)?;
-        let Draft { editor, catalog, .. } = edit(Draft::new(module, options)?)?;
+        let Draft { editor, catalog, .. } = edit(Draft::new(module, options, speeds)?)?;
         stamp::insert(&editor.finish()?, catalog, self, options)
     }
 

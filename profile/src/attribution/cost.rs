@@ -92,7 +92,7 @@ pub(crate) struct Runs {
 pub(crate) struct Measurement<'a> {
     probe: &'a Probe,
     pub runs: &'a Runs,
-    time: Figure,
+    pub time: Figure,
     /// Where the real kernel lies between the exact copy with a warm cache, 0, and with a cold one, 1.
     coldness: f64,
     coldness_error: f64,
@@ -211,7 +211,10 @@ impl<'a> Measurement<'a> {
         }
         let attributed: f64 = ops.iter().filter_map(|op| Some(op.own?.us)).sum();
         let room_us = self.copy_us - if measured_total.is_some() { total.us } else { attributed };
-        let parts = self.probe.parts.as_ref().and_then(|it| parts::divide(self, it, room_us));
+        // On the CPU, even a far slower copy gets here. Its parts would be more than the whole kernel.
+        let fits = self.copy_us < time.us || self.why_unlike().is_none();
+        let parts =
+            self.probe.parts.as_ref().filter(|_| fits).and_then(|it| parts::divide(self, it, room_us));
         let core = parts.as_ref().and_then(|parts| parts.core);
         let core = core.map(|(op, own)| (op, own.within((time.us - attributed).max(0.0))));
         core.inspect(|&(op, own)| ops[op].own = Some(own));

@@ -27,7 +27,7 @@ pub(crate) struct PartsCost {
 /// that want more than is left are cut in proportion. None is ever raised.
 pub(super) fn divide(measurement: &Measurement, parts: &Parts, room_us: f64) -> Option<PartsCost> {
     let launch =
-        measurement.warm(&parts.launch)?.within(measurement.copy_us).widened(measurement.runs.stamp_error_us);
+        measurement.warm(&parts.launch)?.within(measurement.time.us).widened(measurement.runs.stamp_error_us);
     let mut room_us = (room_us - launch.us).max(0.0);
     let mut grant = |figures: Vec<&mut Figure>| {
         let wanted: f64 = figures.iter().map(|figure| figure.us).sum();

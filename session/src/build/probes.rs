@@ -2,7 +2,7 @@
 
 use hlo_parser::Module;
 use hloprof_instrument::replay::{Array, Dump};
-use hloprof_instrument::{Budget, CompileTime, CopyKey, FusionCopy, Timing, probe_apart, trial_module};
+use hloprof_instrument::{Budget, CompileTime, CopyKey, FusionCopy, Timing, probe_apart_at, trial_module};
 use rustc_hash::FxHashSet;
 
 use super::{FirstBuild, Origin, compile, parse, require_room, spare_bytes, target_of};
@@ -44,16 +44,14 @@ impl<H: Host> Session<H> {
         let Some(seen) = self.with_module(first.id, |module| module.observe()) else { return Ok(None) };
         let id = self.devices.recorder.new_module_id();
         let mut options = self.rewrite_options(origin, id)?;
-        options.budget = Budget {
-            copies: self.options.budget,
-            compile_time: Some(compile_time(first.compile_time.as_secs_f64(), origin)),
-            room: spare_bytes(&self.host, &first.build)?,
-            ..seen?
-        };
+        let (budget, mut speeds) = seen?;
+        options.budget =
+            Budget { copies: self.options.budget, room: spare_bytes(&self.host, &first.build)?, ..budget };
+        speeds.compile_time = Some(compile_time(first.compile_time.as_secs_f64(), origin));
         loop {
             let rewrite = match origin.info.spans_processes {
-                true => probe_apart(&origin.module, &options),
-                false => first.mode.rewrite(&origin.module, &options),
+                true => probe_apart_at(speeds, &origin.module, &options),
+                false => first.mode.rewrite_at(speeds, &origin.module, &options),
             }?;
             let has_copies =
                 !rewrite.text.is_empty() && rewrite.map.ops.iter().any(|op| op.timing == Timing::Copy);

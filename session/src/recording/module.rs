@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hloprof_instrument::{Budget, Observed};
+use hloprof_instrument::{Budget, Observed, Speeds};
 use hloprof_model::{Device, Mark, ModuleId, SiteMap};
 use hloprof_profile::{
     Log, MeasuredModule, Probes, Profile, Recorded, Row, Trace, TracedStep, WarmUp, marks,
@@ -164,7 +164,7 @@ impl LiveModule {
     }
 
     /// A budget with the kernels' times on the first device that ran it, and with what that device is like.
-    pub fn observe(&mut self) -> Result<Budget> {
+    pub fn observe(&mut self) -> Result<(Budget, Speeds)> {
         let mut profile = Profile::new(Vec::new());
         self.add_to(&mut profile, &mut Calibrations::AtOpening, WarmUp::FirstStep)?;
         let observed = |row: &Row, steps: u64| {
@@ -175,12 +175,12 @@ impl LiveModule {
         let kernels = runs.flat_map(|run| run.rows.iter().filter_map(|row| observed(row, run.steps)));
         let device =
             self.stamped.logs.keys().next().map(|&it| self.stamped.devices.opened(it)).transpose()?;
-        Ok(device.map_or_else(Budget::default, |device| Budget {
-            observed: Some(kernels.collect()),
-            cache_bytes: device.info.cache_bytes,
-            peak_bytes_per_us: device.info.peak_bytes_per_us,
-            ..Budget::default()
-        }))
+        let (mut budget, mut speeds) = (Budget::default(), Speeds::default());
+        if let Some(device) = device {
+            (budget.observed, budget.cache_bytes) = (Some(kernels.collect()), device.info.cache_bytes);
+            speeds.peak_bytes_per_us = device.info.peak_bytes_per_us;
+        }
+        Ok((budget, speeds))
     }
 
     pub fn start_probes(&mut self, id: ModuleId, mut map: SiteMap) {

@@ -6,7 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::replay::Dump;
 use crate::text::added;
 use crate::{
-    Budget, Error, Observed, Op, OpId, Options, Probe, Rewrite, Site, SiteMap, Timing, not_probed_notes,
+    Budget, Error, Mode, Observed, Op, OpId, Options, Probe, Rewrite, Site, SiteMap, Speeds, Timing,
+    not_probed_notes,
 };
 
 /// Of operands, which the host has to make and send.
@@ -20,7 +21,11 @@ const NO_ROOM: &str =
 /// The text is that of the fusions alone, and has no collective. In the map, the user's ops have the
 /// same ids as in [`crate::stamp`]'s, and only copies are timed. With no probe in it, the text is empty.
 pub fn probe_apart(module: &Module, options: &Options) -> Result<Rewrite, Error> {
-    let SiteMap { ops, probes: chosen, .. } = crate::probe(module, options)?.map;
+    probe_apart_at(Speeds::default(), module, options)
+}
+
+pub fn probe_apart_at(speeds: Speeds, module: &Module, options: &Options) -> Result<Rewrite, Error> {
+    let SiteMap { ops, probes: chosen, .. } = Mode::Probe.rewrite_at(speeds, module, options)?.map;
     let mut map = SiteMap { ops, ..SiteMap::default() };
     let names = that_fit(module, &map, &chosen, &options.budget);
     let mut text = String::new();

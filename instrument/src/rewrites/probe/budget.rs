@@ -16,6 +16,8 @@ const OPS_IN_A_COPY: usize = 100;
 const FLUSH_US: f64 = 100.0;
 /// Where the device states none.
 const SLOW_BYTES_PER_US: f64 = 1e4;
+/// A loop that updates a slice of a large array would copy all of it in each trip.
+const MOST_SCRATCH_US: f64 = 1e6;
 /// What XLA does for any module beside compiling its kernels, and the longest that this takes.
 const EFFORT_OF_A_MODULE: f64 = 5.0;
 const LONGEST_FOR_A_MODULE_S: f64 = 10.0;
@@ -36,17 +38,24 @@ pub struct CompileTime {
     pub for_copies: f64,
 }
 
+/// What a live program knows beyond its [`Budget`], by which that is spent better.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Speeds {
+    /// A selection of ops lifts this limit.
+    pub compile_time: Option<CompileTime>,
+    /// With it, a kernel that runs near the peak gets fewer copies for its ops.
+    pub peak_bytes_per_us: Option<f64>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Budget {
-    /// How many copies may be compiled. A selection of ops lifts this limit, and the next.
+    /// How many copies may be compiled. A selection of ops lifts this limit.
     pub copies: usize,
-    pub compile_time: Option<CompileTime>,
     /// The bytes that one fusion's copies may take.
     pub room: Option<u64>,
     /// The size of the device's last cache. With it, each copy also runs with that cache cold.
     pub cache_bytes: Option<u64>,
-    /// With it, a kernel that runs near the peak gets fewer copies for its ops.
-    pub peak_bytes_per_us: Option<f64>,
     /// By name; a fusion that is missing never ran. Without it, the bytes moved rank the fusions.
     pub observed: Option<FxHashMap<String, Observed>>,
     /// Copies that XLA would not compile.
@@ -57,13 +66,17 @@ impl Default for Budget {
     fn default() -> Self {
         Self {
             copies: Self::DEFAULT_COPIES,
-            compile_time: None,
             room: None,
             cache_bytes: None,
-            peak_bytes_per_us: None,
             observed: None,
             rejected: FxHashSet::default(),
         }
+    }
+}
+
+impl Speeds {
+    pub(super) fn copying_us(self, bytes: u64) -> f64 {
+        2.0 * bytes as f64 / self.peak_bytes_per_us.unwrap_or(SLOW_BYTES_PER_US)
     }
 }
 
@@ -76,6 +89,8 @@ pub(super) struct Bid<'m> {
     pub size: Size,
     pub key: CopyKey,
     pub scratch: Scratch,
+    /// To make it once.
+    pub scratch_us: f64,
 }
 
 /// What is left of a budget, or what some copies take of it.
@@ -96,7 +111,12 @@ impl Budget {
     }
 
     /// For each bid, the copies that it gets, or why it gets none.
-    pub(super) fn spend(&self, bids: &[Bid], is_lifted: bool) -> Vec<Result<Vec<Alteration>, &'static str>> {
+    pub(super) fn spend(
+        &self,
+        bids: &[Bid],
+        speeds: Speeds,
+        is_lifted: bool,
+    ) -> Vec<Result<Vec<Alteration>, &'static str>> {
         let mut left = Amount {
             copies: usize::MAX,
             effort: f64::INFINITY,
@@ -105,10 +125,10 @@ impl Budget {
             ops: MOST_OPS,
         };
         if !is_lifted {
-            left = Amount { copies: self.copies, effort: self.effort(bids), us: MOST_US, ..left };
+            left = Amount { copies: self.copies, effort: self.effort(bids, speeds), us: MOST_US, ..left };
         }
         let mut granted: Vec<Result<Vec<Alteration>, _>> =
-            bids.iter().map(|bid| self.obstacle(bid).map_or(Ok(Vec::new()), Err)).collect();
+            bids.iter().map(|bid| self.obstacle(bid, is_lifted).map_or(Ok(Vec::new()), Err)).collect();
         for (at, place) in ranked(bids) {
             let Ok(known) = &mut granted[at] else { continue };
             let new =
@@ -122,8 +142,8 @@ impl Budget {
         granted
     }
 
-    fn effort(&self, bids: &[Bid]) -> f64 {
-        let Some(CompileTime { of_kernels, for_copies }) = self.compile_time else { return f64::INFINITY };
+    fn effort(&self, bids: &[Bid], speeds: Speeds) -> f64 {
+        let Some(CompileTime { of_kernels, for_copies }) = speeds.compile_time else { return f64::INFINITY };
         let own = bids.iter().unique_by(|bid| bid.first.code).map(|bid| bid.size.effort(&Alteration::NONE));
         let of_module = EFFORT_OF_A_MODULE * (LONGEST_FOR_A_MODULE_S / of_kernels).min(1.0);
         let effort = for_copies / of_kernels * (own.sum::<f64>() + of_module);
@@ -131,11 +151,19 @@ impl Budget {
         effort.max(least) * (self.copies as f64 / Self::DEFAULT_COPIES as f64).max(1.0)
     }
 
-    fn obstacle(&self, bid: &Bid) -> Option<&'static str> {
+    fn obstacle(&self, bid: &Bid, is_lifted: bool) -> Option<&'static str> {
         let result = bid.first.kernel.op.shape().and_then(|shape| shape.byte_size()).unwrap_or(0);
-        let bytes = [bid.scratch.bytes, result].into_iter().fold(self.flush_bytes(), u64::saturating_add);
+        let fills = bid.offers[0]
+            .alterations
+            .iter()
+            .map(|it| if let Alteration::Fill(floats) = it { 4 * floats } else { 0 });
+        let bytes = [bid.scratch.bytes, fills.fold(result, u64::max)]
+            .into_iter()
+            .fold(self.flush_bytes(), u64::saturating_add);
         if self.rejected.contains(&bid.key) {
             Some("XLA would not compile a copy of it")
+        } else if !is_lifted && bid.scratch_us * bid.first.runs_in_a_step() > MOST_SCRATCH_US {
+            Some("copying the array that it updates would make a step too long (choose it with `--op`)")
         } else {
             self.room
                 .filter(|&room| bytes > room)
@@ -149,12 +177,11 @@ impl Budget {
         let flushes = bursts * burst.iter().filter(|&&cache| cache == Cache::Cold).count() as f64;
         let scratches =
             if bid.scratch.is_renewed { runs } else { f64::from(is_first) * bid.first.runs_in_a_step() };
-        let scratch_us = 2.0 * bid.scratch.bytes as f64 / self.peak_bytes_per_us.unwrap_or(SLOW_BYTES_PER_US);
         let sizes = copies.iter().map(|it| bid.size.instructions(it));
         Amount {
             copies: sizes.clone().map(|size| size.div_ceil(OPS_IN_A_COPY)).sum(),
             effort: copies.iter().map(|it| bid.size.effort(it)).sum(),
-            us: runs * bid.first.time_us() + flushes * FLUSH_US + scratches * scratch_us,
+            us: runs * bid.first.time_us() + flushes * FLUSH_US + scratches * bid.scratch_us,
             runs: runs + flushes + if bid.scratch.is_renewed { runs } else { 0.0 },
             ops: sizes.sum(),
         }

@@ -4,7 +4,7 @@ use hlo_parser::{Instruction, InstructionId};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Budget, obstacle, place};
+use super::{Budget, Speeds, obstacle, place};
 use crate::body::{Body, Draft, Kernel};
 use crate::catalog::working;
 use crate::work::work_of;
@@ -51,8 +51,8 @@ impl Candidate<'_> {
     }
 
     /// The fraction of its time that its launch and its bytes do not explain.
-    pub fn idle(&self, budget: &Budget) -> f64 {
-        let least_us = budget.peak_bytes_per_us.map(|peak| LAUNCH_US + self.bytes() / (REACHABLE * peak));
+    pub fn idle(&self, speeds: Speeds) -> f64 {
+        let least_us = speeds.peak_bytes_per_us.map(|peak| LAUNCH_US + self.bytes() / (REACHABLE * peak));
         least_us.zip(self.observed).map_or(1.0, |(us, seen)| (1.0 - us / seen.time_us).max(LEAST_IDLE))
     }
 

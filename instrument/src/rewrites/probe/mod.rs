@@ -20,9 +20,9 @@ use hlo_parser::Instruction;
 use rustc_hash::FxHashMap;
 
 use self::alterations::Alteration;
-pub use self::apart::probe_apart;
+pub use self::apart::{probe_apart, probe_apart_at};
 use self::budget::Bid;
-pub use self::budget::{Budget, CompileTime};
+pub use self::budget::{Budget, CompileTime, Speeds};
 use self::candidates::Candidate;
 pub use self::candidates::Observed;
 use self::effort::Size;
@@ -48,7 +48,7 @@ fn probe(mut draft: Draft) -> Result<Draft, Error> {
     let (groups, mut ladders) = (candidates::groups(&mut draft)?, 0..MOST_LADDERS);
     let mut asked = |group: &Vec<_>| ask(group, &draft, || ladders.next().is_some());
     let (questions, bids): (Vec<_>, Vec<_>) = groups.iter().map(&mut asked).collect::<Result<_, _>>()?;
-    let granted = draft.options.budget.spend(&bids, !draft.options.ops.is_everything());
+    let granted = draft.options.budget.spend(&bids, draft.speeds, !draft.options.ops.is_everything());
 
     // It is worth no build of its own where the budget affords no probe.
     let kernels = draft.catalog.ops.iter().filter(|op| op.timing.is_in_place() && op.work.is_some()).count();
@@ -80,24 +80,27 @@ fn ask<'m>(
     draft: &Draft<'m>,
     mut take_ladder: impl FnMut() -> bool,
 ) -> Result<(Questions, Bid<'m>), Error> {
-    let (first, budget) = (group[0], &draft.options.budget);
+    let first = group[0];
     let body = Body::of_kernel(first.kernel.op)?;
     let flow = Flow::of(&body, Emitter::of(first.kernel.op));
     let (memory_only, work) =
         (Alteration::MEMORY_ONLY.apply(&flow), divided_work_of(first.kernel.op).unwrap_or_default());
     let chosen = candidates::chosen_ops(group, &draft.options.ops);
     let is_chosen = |op: Instruction| chosen.contains(&op.id()) && take_ladder();
-    let questions = Questions::about(&flow, &memory_only, &work, is_chosen);
-    let mut offers = questions.offers(&flow, first.idle(budget));
+    let questions =
+        Questions::about(&flow, &memory_only, &work, first.time_us() * first.runs_in_a_step(), is_chosen);
+    let mut offers = questions.offers(&flow, first.idle(draft.speeds));
     // A lone copy has no body to alter.
     offers.truncate(if first.kernel.op.fused_computation().is_some() { usize::MAX } else { 1 });
+    let scratch = place::Scratch::of(first.kernel.op, &body);
     let bid = Bid {
         first,
         weight: group.iter().map(Candidate::weight).sum(),
         offers,
         size: Size::of(&flow, &memory_only),
         key: place::key(first.kernel.op, &body),
-        scratch: place::Scratch::of(first.kernel.op, &body),
+        scratch_us: draft.speeds.copying_us(scratch.bytes),
+        scratch,
     };
     Ok((questions, bid))
 }

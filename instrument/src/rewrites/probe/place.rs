@@ -9,9 +9,12 @@ use rustc_hash::FxHashMap;
 use super::alterations::Alteration;
 use super::questions::CopyNumbers;
 use super::trial::TRIAL_ANCHOR;
-use crate::body::{Body, Draft, Flow, Input, Kernel, NodeId, Type, bare_lines, code_attributes};
+use crate::body::{Body, Draft, Flow, Input, Kernel, Node, NodeId, Type, bare_lines, code_attributes};
 use crate::text::{added, control_predecessors, list};
 use crate::{Cache, CopyKey, FusionCopy, STAMP_TARGET, Timing};
+
+/// Renewing a destination of over this many elements for each update would take far longer than the scatter.
+const SPARSE: u64 = 64;
 
 pub(super) fn key(kernel: Instruction, body: &Body) -> CopyKey {
     let mut hasher = DefaultHasher::new();
@@ -67,7 +70,12 @@ impl Scratch {
         let sizes = written(body)
             .into_iter()
             .filter_map(|it| kernel.operands().nth(it.operand)?.shape()?.byte_size());
-        let is_renewed = body.nodes.iter().any(|node| node.opcode == "scatter");
+        let is_dense = |scatter: &Node| {
+            let [destination, updates] =
+                [0, scatter.operands.len() - 1].map(|at| &body.nodes[scatter.operands[at]].kind);
+            destination.elements() <= updates.elements().saturating_mul(SPARSE)
+        };
+        let is_renewed = body.nodes.iter().filter(|node| node.opcode == "scatter").any(is_dense);
         Self { bytes: sizes.fold(0, u64::saturating_add), is_renewed }
     }
 }

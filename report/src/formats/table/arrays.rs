@@ -16,7 +16,7 @@ const NO_TIMES: &str =
 const LEGENDS: [(&str, &str); 2] = [
     (
         "est. µs",
-        "est.: more traffic, in library calls. It is worked out from bytes, and is not in time or share.",
+        "est.: more traffic, in library calls and other kernels with no probe. It is worked out from bytes, and is not in time or share.",
     ),
     ("untimed", "untimed: the part of its bytes that has no time, as those kernels were not probed."),
 ];

@@ -44,7 +44,7 @@ pub(super) enum Alteration {
     /// See [`traffic::reader`].
     Reader {
         operand: usize,
-        all: u64,
+        bytes: u64,
         stored: u64,
     },
 }
@@ -63,9 +63,10 @@ impl Alteration {
     pub fn reading(flow: &Flow, parameter: NodeId, bytes: u64) -> Option<(Self, Self)> {
         let node = flow.node(parameter);
         let (operand, size) = (node.input.as_ref()?.operand()?, node.origin?.shape()?.byte_size()?);
-        let stored = bytes / 4 / traffic::READ_FOR_ONE / traffic::VECTOR * traffic::VECTOR;
-        (size % 4 == 0 && stored > 0)
-            .then_some((Self::Reader { operand, all: size / 4, stored }, Self::Fill(stored)))
+        let word = traffic::word(size).1;
+        let stored = bytes / word / traffic::READ_FOR_ONE / traffic::VECTOR * traffic::VECTOR;
+        let is_read = stored > 0 && !node.kind.element.is_empty();
+        is_read.then(|| (Self::Reader { operand, bytes: size, stored }, Self::filling(stored * word)))
     }
 
     pub fn apply<'m>(&self, flow: &Flow<'_, 'm>) -> Body<'m> {
@@ -83,7 +84,7 @@ impl Alteration {
             Self::Unread(parameter) => traffic::unread(flow, *parameter),
             Self::Unwritten(output) => traffic::unwritten(flow, *output),
             Self::Fill(floats) => traffic::fill(*floats),
-            &Self::Reader { operand, all, stored } => traffic::reader(operand, all, stored),
+            &Self::Reader { operand, bytes, stored } => traffic::reader(operand, bytes, stored),
         }
     }
 }

@@ -17,11 +17,13 @@ pub(crate) fn is_possible(flow: &Flow, id: NodeId) -> bool {
         && !flow.is_write_index[id]
         && match node.opcode {
             "gather" => true,
-            // Were it gone, XLA might give a reduction before it to another emitter.
+            // Were it gone, XLA might give a reduction before it to another emitter. And where many
+            // updates meet in few places, as in a histogram, storing them all would be more work.
             "scatter" => {
                 let is_in_place = flow.node(flow.body.owner(node.operands[0])).input.is_some();
                 let reduces = flow.body.nodes.iter().any(|node| node.opcode == "reduce");
-                id == flow.body.root() && node.operands.len() == 3 && is_in_place && !reduces
+                let is_plain = id == flow.body.root() && node.operands.len() == 3 && is_in_place && !reduces;
+                is_plain && flow.node(node.operands[2]).kind.elements() <= node.kind.elements()
             }
             // Another user may read what it skips.
             "slice" => {

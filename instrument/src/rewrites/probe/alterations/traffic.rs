@@ -40,9 +40,16 @@ pub(in crate::rewrites::probe) fn fills<'m>(arrays: usize, floats: u64) -> Body<
 /// How many words [`reader`] loads for each that it stores.
 pub(super) const READ_FOR_ONE: u64 = 8;
 
-/// Loads the first words of an operand, of which it has `all`, and stores `stored` words.
-pub(super) fn reader<'m>(operand: usize, all: u64, stored: u64) -> Body<'m> {
-    let (mut builder, words) = (Builder::default(), |count| Type::new("u32", &format!("[{count}]{{0}}")));
+/// The widest type that divides so many bytes, and its size.
+pub(super) fn word(bytes: u64) -> (&'static str, u64) {
+    [("u32", 4), ("u16", 2)].into_iter().find(|word| bytes.is_multiple_of(word.1)).unwrap_or(("u8", 1))
+}
+
+/// Loads the first words of an operand of `bytes`, and stores `stored` words.
+pub(super) fn reader<'m>(operand: usize, bytes: u64, stored: u64) -> Body<'m> {
+    let (element, size) = word(bytes);
+    let words = |count| Type::new(element, &format!("[{count}]{{0}}"));
+    let (mut builder, all) = (Builder::default(), bytes / size);
     let input = Some(Input::Reshaped(operand, words(all)));
     let parameter = builder.push(Node { input, ..Node::new(words(all), "parameter", &[], "") });
     let mut mixed = None;

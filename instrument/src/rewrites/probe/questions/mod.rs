@@ -80,6 +80,7 @@ impl Questions {
         flow: &Flow<'_, 'm>,
         memory_only: &Body,
         work: &DividedWork,
+        us_in_a_step: f64,
         mut is_chosen: impl FnMut(Instruction<'m>) -> bool,
     ) -> Self {
         let does_work =
@@ -90,8 +91,11 @@ impl Questions {
             successors(parent, |&at: &NodeId| parents[at]).find_map(|at| working.binary_search(&at).ok())
         };
         let ops = working.iter().zip(op::costs(flow, &working)).map(|(&node, own)| {
-            let ladder =
-                flow.node(node).origin.is_some_and(&mut is_chosen).then(|| unhidden::ladder(flow, node));
+            let ladder = flow
+                .node(node)
+                .origin
+                .is_some_and(&mut is_chosen)
+                .then(|| unhidden::ladder(flow, node, us_in_a_step));
             OfOp { node, own, ladder }
         });
         let (traffic, dominators) =

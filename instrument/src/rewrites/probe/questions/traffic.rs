@@ -8,7 +8,7 @@ use itertools::{Itertools, chain};
 use super::{Weights, sum};
 use crate::Access;
 use crate::body::{Body, Emitter, Flow, Input, NodeId};
-use crate::rewrites::probe::alterations::{Alteration, repeat};
+use crate::rewrites::probe::alterations::{Alteration, remove, repeat};
 use crate::work::DividedWork;
 
 /// Each costs two copies. More arrays than this are measured a few together.
@@ -58,7 +58,7 @@ impl Traffic {
             };
         }
         let reductions = flow.body.nodes.iter().filter(|node| node.class() == OpClass::Reduction);
-        let reduced = reductions.map(|node| flow.node(node.operands[0]).kind.sizes().iter().product()).max();
+        let reduced = reductions.map(|node| flow.node(node.operands[0]).kind.elements()).max();
         // A kernel that loads nothing still starts its threads, and its loads hide that time. So it
         // is theirs, unless they are too few to hide anything.
         let are_few = bytes(&loads).saturating_mul(SMALL) < reduced.unwrap_or(0).max(bytes(&stores));
@@ -95,22 +95,27 @@ fn without(loads: &[Move]) -> Weights {
     once(Alteration::MemoryOnly { keeping: None, unread })
 }
 
-/// The large loads, the largest first, and the rest.
-fn by_size(loads: &[Move]) -> (Vec<Move>, Vec<Move>) {
-    let largest = loads.iter().filter(|it| it.parameter.is_some()).map(|it| it.bytes).max().unwrap_or(0);
-    let is_large = |it: &Move| it.parameter.is_some() && it.bytes.saturating_mul(SMALL) >= largest;
+/// Those of `loads` that can be measured alone and are large, the largest first, and the rest.
+fn by_size(loads: &[Move], is_measurable: impl Fn(&Move) -> bool) -> (Vec<Move>, Vec<Move>) {
+    let largest = loads.iter().filter(|it| is_measurable(it)).map(|it| it.bytes).max().unwrap_or(0);
+    let is_large = |it: &Move| is_measurable(it) && it.bytes.saturating_mul(SMALL) >= largest;
     let (mut large, small): (Vec<_>, Vec<_>) = loads.iter().cloned().partition(is_large);
     large.sort_by_key(|it| std::cmp::Reverse(it.bytes));
     (large, small)
 }
 
 /// Each large load by a kernel that does nothing else. With a scalar for an operand, Triton's matmul
-/// loses its pipeline, and often gets slower.
-fn read_alone(flow: &Flow, loads: Vec<Move>) -> Vec<Group> {
-    let (large, mut small) = by_size(&loads);
+/// loses its pipeline, and often gets slower. Reading a destination is part of the update's cost.
+fn read_alone(flow: &Flow, mut loads: Vec<Move>) -> Vec<Group> {
+    let parameter = |load: &Move| {
+        (0..flow.body.nodes.len()).find(|&id| flow.node(id).input == Some(Input::Operand(load.position)))
+    };
+    loads.retain(|load| parameter(load).is_some_and(|id| !flow.owns_buffer[id]));
+    let reading = |load: &Move| Alteration::reading(flow, parameter(load)?, load.bytes);
+    let (large, mut small) = by_size(&loads, |load| reading(load).is_some());
     let group = |load: Move| {
-        let (reading, its_store) = Alteration::reading(flow, load.parameter?, load.bytes)?;
-        Some(Group { moves: vec![load], cost: beyond(&once(reading), &once(its_store)) })
+        let (reader, its_store) = reading(&load)?;
+        Some(Group { moves: vec![load], cost: beyond(&once(reader), &once(its_store)) })
     };
     let mut groups = large.into_iter().filter_map(group).collect_vec();
     if let Some(last) = groups.last_mut() {
@@ -121,7 +126,7 @@ fn read_alone(flow: &Flow, loads: Vec<Move>) -> Vec<Group> {
 
 /// The small loads go first. A large one saves more the earlier it goes, so it gets the mean of two orders.
 fn in_steps(loads: &[Move], end: &Weights) -> Vec<Group> {
-    let (large, mut small) = by_size(loads);
+    let (large, mut small) = by_size(loads, |load| load.parameter.is_some());
     let mut steps = large.chunks(large.len().div_ceil(MOST_STEPS).max(1)).map(<[_]>::to_vec).collect_vec();
     if small.iter().all(|it| it.parameter.is_none()) {
         match steps.last_mut() {
@@ -173,5 +178,6 @@ fn core(flow: &Flow) -> Option<NodeId> {
     let last = |is_core: &dyn Fn(NodeId) -> bool| (0..flow.body.nodes.len()).rfind(|&id| is_core(id));
     let is_of = |id: NodeId, class| flow.node(id).class() == class;
     last(&|id| is_of(id, OpClass::Matmul))
+        .or_else(|| last(&|id| flow.node(id).opcode == "scatter" && !remove::is_possible(flow, id)))
         .or_else(|| last(&|id| is_of(id, OpClass::Reduction) && !repeat::can_double(flow, id)))
 }

@@ -9,6 +9,8 @@ use crate::rewrites::probe::alterations::{Alteration, chain};
 
 /// Each has twice the repeats of the one before.
 const RUNGS: u32 = 6;
+/// What the last rung may take in a step, if an expensive op is all of its kernel and a cheap one an eighth.
+const LONGEST_US: f64 = 250e3;
 
 pub(super) struct Rung {
     pub repeats: usize,
@@ -16,7 +18,7 @@ pub(super) struct Rung {
     pub growth: Weights,
 }
 
-pub(super) fn ladder(flow: &Flow, id: NodeId) -> Result<Vec<Rung>, &'static str> {
+pub(super) fn ladder(flow: &Flow, id: NodeId, us_in_a_step: f64) -> Result<Vec<Rung>, &'static str> {
     let (node, recipe) = (flow.node(id), Recipe::of(flow, id).map(|(recipe, _)| recipe));
     if recipe.is_none() && !chain::is_possible(flow, id) {
         return Err(match node.class() {
@@ -30,6 +32,9 @@ pub(super) fn ladder(flow: &Flow, id: NodeId) -> Result<Vec<Rung>, &'static str>
         Effort::Routine => 128,
         Effort::Branching => 64,
     } / if flow.emitter == Emitter::Triton { 2 } else { 1 };
+    let (least, in_a_kernel) = if recipe.is_some() { (4, 8.0) } else { (1, 1.0) };
+    let affordable = ((in_a_kernel * LONGEST_US / us_in_a_step) as usize).clamp(2 * least, most);
+    let most = 1 << affordable.ilog2();
     let rung = |repeats: usize| {
         let copy = |is_control| match &recipe {
             Some(Recipe { round: Round::Identity, .. }) if is_control => Alteration::NONE,
@@ -43,5 +48,10 @@ pub(super) fn ladder(flow: &Flow, id: NodeId) -> Result<Vec<Rung>, &'static str>
         let growth = difference(slowest_to_grow, Alteration::NONE, 1);
         Rung { repeats, added: difference(copy(false), copy(true), 1), growth }
     };
-    Ok((0..RUNGS).rev().map(|halvings| rung(most >> halvings)).collect())
+    Ok((0..RUNGS)
+        .rev()
+        .map(|halvings| most >> halvings)
+        .filter(|&repeats| repeats >= least)
+        .map(rung)
+        .collect())
 }
