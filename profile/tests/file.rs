@@ -13,7 +13,7 @@ const V3: &str = include_str!("fixtures/v3.hloprof");
 const V4: &str = include_str!("fixtures/v4.hloprof");
 /// The same, with the stamps' own cost and the SM clock.
 const V5: &str = include_str!("fixtures/v5.hloprof");
-/// With each kernel's traffic.
+/// Two dense layers on the CPU, with their traffic, their launches and an op's unhidden cost.
 const V6: &str = include_str!("fixtures/v6.hloprof");
 
 fn error(text: &str) -> String {
@@ -61,6 +61,8 @@ fn each_version_opens_whole() {
     let bytes = |row: &Row| Some(row.traffic.as_ref()?.iter().map(|it| it.bytes).sum());
     assert!(profiles[5].rows().all(|row| row.bytes.is_none() || bytes(row) == row.bytes));
     assert!(profiles[5].rows().flat_map(|row| row.traffic.iter().flatten()).any(|it| it.is_argument));
+    assert!(profiles[5].rows().any(|row| row.unexplained_us.is_some()));
+    assert!(profiles[5].rows().any(|row| row.unhidden_us.is_some()));
 }
 
 #[test]

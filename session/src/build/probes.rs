@@ -13,7 +13,7 @@ use crate::{Host, Result, Session, Signature};
 const PLAIN_COMPILES: f64 = 1.5;
 /// However quick the plain compile was, the build with probes may take this long.
 const ALWAYS_ON_A_GPU_S: f64 = 4.0;
-const ALWAYS_ON_THE_CPU_S: f64 = 2.0;
+const ALWAYS_ON_THE_CPU_S: f64 = 1.7;
 const LONGEST_S: f64 = 300.0;
 /// For a program that came from a cache, or was compiled before hloprof looked: its plain compile in builds
 /// with stamps, if XLA tuned its matmuls or convolutions, and if not.
