@@ -1,6 +1,7 @@
 """Seeded random fusions give the same values once they are split or probed."""
 
 import random
+import re
 
 import jax
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 import hloprof
 from random_fusions import SIDE, random_fusion
+
+NOISY = "its copies ran|takes a different time"
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -36,4 +39,4 @@ def test_a_probed_fusion_computes_the_same_and_is_divided(seed, stub_of_text):
     assert not any("would not compile" in (row["note"] or "") for row in profile.rows())
     for kernel in (profile["y"], profile["x0"]):
         is_measured = [part["is_measured"] for part in kernel["traffic"] if part["kind"] == "store"]
-        assert (is_measured and all(is_measured)) or "its copies ran" in kernel["note"]
+        assert (is_measured and all(is_measured)) or re.search(NOISY, kernel["note"])

@@ -2,7 +2,8 @@
 
 use hlo_parser::Module;
 use hloprof_instrument::{
-    Budget, CompileTime, Mode, Observed, Options, Selection, SiteMap, Speeds, probe, trial_module, verify,
+    Budget, CompileTime, Mode, Observed, Options, Probe, Selection, SiteMap, Speeds, probe, probe_apart,
+    trial_module, verify,
 };
 
 /// `a`, `b` and `c` are identical. `d` differs from them in its opcode.
@@ -171,4 +172,14 @@ fn only_an_op_that_was_singled_out_is_repeated_until_it_shows() {
             .collect::<Vec<_>>()
     };
     assert_eq!((repeats(20.0), repeats(5e4)), (vec![4, 8, 16, 32, 64, 128], vec![1, 2, 4]));
+}
+
+#[test]
+fn probes_apart_from_their_program_keep_to_the_same_budget() {
+    let options = Options { budget: Budget { copies: 4, ..usual() }, ..Options::default() };
+    let [apart, in_place] =
+        [probe_apart, probe].map(|rewrite| rewrite(&module(), &options).unwrap().map.probes);
+    let keys =
+        |probes: &[Probe]| probes.iter().flat_map(|it| &it.copies).map(|copy| copy.key).collect::<Vec<_>>();
+    assert!(!apart.is_empty() && keys(&apart) == keys(&in_place));
 }

@@ -10,6 +10,7 @@ mod obstacle;
 mod types;
 
 use hlo_parser::{Computation, Editor, Instruction, Module};
+use rustc_hash::FxHashSet;
 
 pub(crate) use self::buffers::{
     destination_count, destinations, gathers, is_parameter, outputs, owner, written_operands,
@@ -20,7 +21,7 @@ pub(crate) use self::obstacle::{is_kind, obstacle_in_fusion, obstacle_in_op};
 pub(crate) use self::types::{Family, Type};
 use crate::catalog::{Catalog, working};
 use crate::text::Names;
-use crate::{Error, ModuleGraph, Op, OpId, Options, SiteMap, Speeds, Timing};
+use crate::{CopyKey, Error, ModuleGraph, Op, OpId, Options, SiteMap, Speeds, Timing};
 
 /// A fusion that is selected, and that stamps can stand beside.
 #[derive(Clone, Copy)]
@@ -55,6 +56,8 @@ impl Kernel<'_> {
 pub(crate) struct Draft<'m> {
     pub options: &'m Options,
     pub speeds: Speeds,
+    /// Where an earlier rewrite has spent the budget: the copies that it made.
+    pub afforded: FxHashSet<CopyKey>,
     /// Of the module as it was given.
     pub graph: ModuleGraph<'m>,
     pub editor: Editor<'m>,
@@ -65,7 +68,15 @@ pub(crate) struct Draft<'m> {
 impl<'m> Draft<'m> {
     pub fn new(module: &'m Module, options: &'m Options, speeds: Speeds) -> Result<Self, Error> {
         let (catalog, graph) = (Catalog::of(module, options)?, ModuleGraph::new(module));
-        Ok(Self { options, speeds, graph, editor: Editor::new(module), names: Names::new(module), catalog })
+        Ok(Self {
+            options,
+            speeds,
+            afforded: FxHashSet::default(),
+            graph,
+            editor: Editor::new(module),
+            names: Names::new(module),
+            catalog,
+        })
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = Kernel<'m>> {

@@ -208,6 +208,7 @@ impl<'a> Measurement<'a> {
                     .widened(of_total)
                     .widened(hidden.min(us))
             });
+            op.marginal = op.marginal.map(|marginal| marginal.within(time.us));
         }
         let attributed: f64 = ops.iter().filter_map(|op| Some(op.own?.us)).sum();
         let room_us = self.copy_us - if measured_total.is_some() { total.us } else { attributed };
@@ -219,14 +220,15 @@ impl<'a> Measurement<'a> {
         let core = core.map(|(op, own)| (op, own.within((time.us - attributed).max(0.0))));
         core.inspect(|&(op, own)| ops[op].own = Some(own));
         let base_us = (time.us - attributed - core.map_or(0.0, |(_, own)| own.us)).max(0.0);
-        self.add_inclusive(&mut ops, measured_total.and_then(|total| total.error), scale, base_us);
+        let of_loads = parts.as_ref().map_or(scale, |parts| parts.of_loads);
+        self.add_inclusive(&mut ops, measured_total.and_then(|total| total.error), of_loads, base_us);
 
         let mut notes = Vec::new();
         if (time.us - self.copy_us).abs()
             > (CLOSE_FRACTION * time.us).max(CLOSE_US).max(time.error.unwrap_or_default())
         {
             notes.push(if self.copy_us < time.us {
-                "its copies ran faster than it does, so its ops may cost less than shown"
+                "its copies ran faster than it does: it waits longer for memory, which may hide more of its ops"
             } else {
                 "its copies ran slower than it does, so its ops' figures are scaled down to it"
             });
@@ -242,7 +244,7 @@ impl<'a> Measurement<'a> {
     }
 
     /// An op's own cost, that of the ops below it, and the loads that only they need.
-    fn add_inclusive(&self, ops: &mut [OpCost], total_error: Option<f64>, scale: f64, base_us: f64) {
+    fn add_inclusive(&self, ops: &mut [OpCost], total_error: Option<f64>, of_loads: f64, base_us: f64) {
         let all = ops.iter().filter_map(|op| op.own).fold(Figure::ZERO, Figure::plus);
         let mut below: Vec<Option<Figure>> = vec![None; ops.len()];
         let mut least_loads = vec![0.0_f64; ops.len()];
@@ -250,7 +252,7 @@ impl<'a> Measurement<'a> {
             let mut work = ops[index].own.into_iter().chain(below[index]).reduce(Figure::plus);
             let loads = probed.loads.as_ref().and_then(|loads| self.of(loads));
             // They include the loads below and are part of the base, whatever the noise says.
-            let loads_us = loads.map_or(0.0, |loads| loads.us * scale).clamp(least_loads[index], base_us);
+            let loads_us = loads.map_or(0.0, |loads| loads.us * of_loads).clamp(least_loads[index], base_us);
             if let Some(above) = probed.dominator {
                 below[above] = below[above].into_iter().chain(work).reduce(Figure::plus);
                 least_loads[above] = least_loads[above].max(loads_us);

@@ -58,9 +58,9 @@ pub(crate) fn fill(
             let group = &mut groups[fusion.index()];
             let time = group[0].time_us.map(|us| Figure { us, error: group[0].error_us });
             match time.and_then(|time| Some((time, Measurement::new(probe, &runs, time)?))) {
-                None => note_not_probed(group, NEVER_RAN),
+                None => note_kernel(group, NEVER_RAN),
                 Some((time, _)) if !leader.time_us.is_some_and(|us| is_like(time, us, leader.error_us)) => {
-                    note_not_probed(group, UNLIKE);
+                    note_kernel(group, UNLIKE);
                 }
                 Some((time, measurement)) => {
                     (group[0].probed_as, group[0].copy_us) =
@@ -91,12 +91,18 @@ fn is_like(time: Figure, other_us: f64, other_error: Option<f64>) -> bool {
 
 /// Says, on a fusion and on its ops, why they have no figures.
 pub(crate) fn note_not_probed(group: &mut [Row], reason: &str) {
-    if let [fusion, ops @ ..] = group
-        && fusion.count.is_some()
-        && !ops.is_empty()
+    if group.len() > 1 {
+        note_kernel(group, reason);
+    }
+}
+
+/// The same for any kernel, a lone copy too.
+fn note_kernel(group: &mut [Row], reason: &str) {
+    if let [kernel, ops @ ..] = group
+        && kernel.count.is_some()
     {
-        let (on_fusion, on_ops) = not_probed_notes(reason);
-        fusion.add_note(&on_fusion);
+        let (on_kernel, on_ops) = not_probed_notes(reason);
+        kernel.add_note(&on_kernel);
         ops.iter_mut().for_each(|op| op.note = Some(on_ops.clone()));
     }
 }

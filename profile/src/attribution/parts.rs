@@ -21,6 +21,8 @@ pub(crate) struct PartsCost {
     pub traffic: Vec<AccessCost>,
     /// See [`Parts::core`].
     pub core: Option<(usize, Figure)>,
+    /// The fraction of the loads' figures that there was room for.
+    pub of_loads: f64,
 }
 
 /// After the launch, the parts claim `room_us` in turn: the stores, the loads and the core op. Those of a kind
@@ -38,6 +40,7 @@ pub(super) fn divide(measurement: &Measurement, parts: &Parts, room_us: f64) -> 
             *figure =
                 Figure { us, ..*figure }.widened((figure.us - us) / 2.0).widened(us * measurement.mismatch());
         }
+        granted
     };
     // A copy that should have been faster, and was slower, shows how far off it may be.
     let of = |contrast: &Contrast| {
@@ -47,7 +50,7 @@ pub(super) fn divide(measurement: &Measurement, parts: &Parts, room_us: f64) -> 
         let all = of(&it.cost)?;
         let unsure = DIVISION_ERROR * all.us * it.fraction.min(1.0 - it.fraction);
         let own = Figure { us: all.us * it.fraction, ..all }.widened(unsure);
-        let marginal = it.saving.as_ref().and_then(of).map(|saving| saving.within(measurement.copy_us));
+        let marginal = it.saving.as_ref().and_then(of).map(|saving| saving.within(measurement.time.us));
         Some(AccessCost { kind: it.kind, position: it.position, own, marginal })
     };
     let mut traffic = parts.traffic.iter().map(access).collect::<Option<Vec<_>>>()?;
@@ -55,7 +58,7 @@ pub(super) fn divide(measurement: &Measurement, parts: &Parts, room_us: f64) -> 
 
     let (stores, loads): (Vec<_>, Vec<_>) = traffic.iter_mut().partition(|it| it.kind == Access::Store);
     grant(stores.into_iter().map(|it| &mut it.own).collect());
-    grant(loads.into_iter().map(|it| &mut it.own).collect());
+    let of_loads = grant(loads.into_iter().map(|it| &mut it.own).collect());
     grant(core.iter_mut().map(|it| &mut it.1).collect());
-    Some(PartsCost { launch, traffic, core })
+    Some(PartsCost { launch, traffic, core, of_loads })
 }

@@ -21,7 +21,8 @@ const MOST_SCRATCH_US: f64 = 1e6;
 /// What XLA does for any module beside compiling its kernels, and the longest that this takes.
 const EFFORT_OF_A_MODULE: f64 = 5.0;
 const LONGEST_FOR_A_MODULE_S: f64 = 10.0;
-/// A short compile tells little, so a program gets this much effort if it took up to a second, and half at two.
+/// A short compile tells more of how busy the machine is, so it earns this much effort in any case.
+const SHORT_S: f64 = 3.0;
 const LEAST_EFFORT: f64 = 50.0;
 
 // What the probes may add to one step. `--op` lifts only the first.
@@ -147,7 +148,7 @@ impl Budget {
         let own = bids.iter().unique_by(|bid| bid.first.code).map(|bid| bid.size.effort(&Alteration::NONE));
         let of_module = EFFORT_OF_A_MODULE * (LONGEST_FOR_A_MODULE_S / of_kernels).min(1.0);
         let effort = for_copies / of_kernels * (own.sum::<f64>() + of_module);
-        let least = LEAST_EFFORT / of_kernels.max(1.0);
+        let least = LEAST_EFFORT / (of_kernels / SHORT_S).max(1.0);
         effort.max(least) * (self.copies as f64 / Self::DEFAULT_COPIES as f64).max(1.0)
     }
 

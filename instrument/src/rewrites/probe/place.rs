@@ -89,6 +89,7 @@ pub(super) fn copies<'m>(
     draft: &mut Draft<'m>,
 ) -> (Vec<FusionCopy>, CopyNumbers) {
     let (rejected, allowed) = (&draft.options.budget.rejected, written(flow.body));
+    let is_limited = draft.afforded.contains(&key(kernel.op, flow.body));
     let mut placer = Placer::new(kernel, Scratch::of(kernel.op, flow.body).is_renewed, draft);
     // A run that is not counted. It takes the first touch of the copies' output buffer.
     placer.make_scratch(flow.body, "warm");
@@ -98,6 +99,9 @@ pub(super) fn copies<'m>(
     for alteration in alterations {
         let altered = alteration.apply(flow);
         let key = key(kernel.op, &altered);
+        if is_limited && !placer.draft.afforded.contains(&key) {
+            continue;
+        }
         let number = copies.iter().position(|copy| copy.key == key).unwrap_or(copies.len());
         let number = if rejected.contains(&key) {
             Err("XLA would not compile the copy that measures it")

@@ -41,7 +41,7 @@ const LEGENDS: [(&str, &str); 5] = [
 /// In place of that of `self µs`, where the base is divided.
 const PARTS_LEGEND: &str = "self: the part of the kernel's time that an op, a load, a store or the launch takes. With \
     (unexplained) they add up to it. incl: with the ops below it, and the loads that only they need.";
-const FOLD_LEGEND: &str = "more ops: each is below its error. small loads, stores: each is that, or under 2% of its kernel. `--all` lists them.";
+const FOLD_LEGEND: &str = "more ops: each is below its error, or has no figure. small loads, stores: each is below its error, or under 2% of its kernel. `--all` lists them.";
 const ESTIMATE_LEGEND: &str =
     "~: not measured, but worked out from the bytes and the device's bandwidth. These add up to no total.";
 
