@@ -46,6 +46,7 @@ def test_each_kind_of_kernel_is_divided_and_keeps_its_result(name):
         )
 
 
+@pytest.mark.gpu
 @pytest.mark.timed
 def test_a_large_operand_costs_more_than_a_small_one_and_has_its_name():
     def step(large, small):

@@ -133,12 +133,12 @@ fn a_kernel_near_the_peak_bandwidth_is_the_last_to_get_copies_for_its_ops() {
 fn the_time_for_compiling_limits_the_copies_unless_the_budget_is_raised() {
     let count = |for_copies, copies| {
         let mut speeds = Speeds::default();
-        speeds.compile_time = Some(CompileTime { of_kernels: 30.0, for_copies });
+        speeds.compile_time = Some(CompileTime { of_kernels: 60.0, for_copies });
         plan_at(speeds, Budget { copies, ..usual() }).probes.iter().map(|it| it.copies.len()).sum::<usize>()
     };
     let (all, usual) = (count(1e3, Budget::DEFAULT_COPIES), Budget::DEFAULT_COPIES);
-    assert!((1..all).contains(&count(30.0, usual)));
-    assert_eq!(count(30.0, 10 * usual), all);
+    assert!((1..all).contains(&count(60.0, usual)));
+    assert_eq!(count(60.0, 10 * usual), all);
 }
 
 #[test]

@@ -23,7 +23,7 @@ const EFFORT_OF_A_MODULE: f64 = 5.0;
 const LONGEST_FOR_A_MODULE_S: f64 = 10.0;
 /// A short compile tells more of how busy the machine is, so it earns this much effort in any case.
 const SHORT_S: f64 = 3.0;
-const LEAST_EFFORT: f64 = 50.0;
+const LEAST_EFFORT: f64 = 120.0;
 
 // What the probes may add to one step. `--op` lifts only the first.
 const MOST_US: f64 = 30e6;

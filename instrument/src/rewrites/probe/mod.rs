@@ -26,7 +26,7 @@ pub use self::budget::{Budget, CompileTime, Speeds};
 use self::candidates::Candidate;
 pub use self::candidates::Observed;
 use self::effort::Size;
-use self::questions::{Answers, Questions};
+use self::questions::{Answers, Questions, Traffic};
 pub use self::trial::trial_module;
 use super::Rewriter;
 use crate::body::{Body, Draft, Emitter, Flow};
@@ -87,8 +87,8 @@ fn ask<'m>(
         (Alteration::MEMORY_ONLY.apply(&flow), divided_work_of(first.kernel.op).unwrap_or_default());
     let chosen = candidates::chosen_ops(group, &draft.options.ops);
     let is_chosen = |op: Instruction| chosen.contains(&op.id()) && take_ladder();
-    let questions =
-        Questions::about(&flow, &memory_only, &work, first.time_us() * first.runs_in_a_step(), is_chosen);
+    let traffic = Traffic::of(&flow, &memory_only, &work, draft.options.target);
+    let questions = Questions::about(&flow, traffic, first.time_us() * first.runs_in_a_step(), is_chosen);
     let mut offers = questions.offers(&flow, first.idle(draft.speeds));
     // A lone copy has no body to alter.
     offers.truncate(if first.kernel.op.fused_computation().is_some() { usize::MAX } else { 1 });

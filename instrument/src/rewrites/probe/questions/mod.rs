@@ -14,10 +14,10 @@ use hlo_parser::{Instruction, OpClass};
 use rustc_hash::FxHashMap;
 
 pub(super) use self::offers::Offer;
-use self::traffic::{Group, Traffic};
+use self::traffic::Group;
+pub(super) use self::traffic::Traffic;
 use super::alterations::Alteration;
-use crate::body::{Body, Flow, NodeId};
-use crate::work::DividedWork;
+use crate::body::{Flow, NodeId};
 use crate::{Contrast, Ladder, Parts, ProbedAccess, ProbedOp, Rung};
 
 const UNAFFORDED: &str = "its copies are outside the budget (choose it with `--op`, or see `--budget`)";
@@ -78,8 +78,7 @@ pub(super) struct Answers {
 impl Questions {
     pub fn about<'m>(
         flow: &Flow<'_, 'm>,
-        memory_only: &Body,
-        work: &DividedWork,
+        traffic: Traffic,
         us_in_a_step: f64,
         mut is_chosen: impl FnMut(Instruction<'m>) -> bool,
     ) -> Self {
@@ -98,8 +97,7 @@ impl Questions {
                 .then(|| unhidden::ladder(flow, node, us_in_a_step));
             OfOp { node, own, ladder }
         });
-        let (traffic, dominators) =
-            (Traffic::of(flow, memory_only, work), parents.iter().map(dominator).collect());
+        let dominators = parents.iter().map(dominator).collect();
         Self { ops: ops.collect(), traffic, dominators }
     }
 

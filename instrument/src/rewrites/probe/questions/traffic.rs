@@ -6,10 +6,10 @@ use hlo_parser::OpClass;
 use itertools::{Itertools, chain};
 
 use super::{Weights, sum};
-use crate::Access;
 use crate::body::{Body, Emitter, Flow, Input, NodeId};
 use crate::rewrites::probe::alterations::{Alteration, remove, repeat};
 use crate::work::DividedWork;
+use crate::{Access, Target};
 
 /// Each costs two copies. More arrays than this are measured a few together.
 const MOST_STEPS: usize = 4;
@@ -35,16 +35,16 @@ pub(super) struct Group {
     pub cost: Weights,
 }
 
-pub(super) struct Traffic {
+pub(in crate::rewrites::probe) struct Traffic {
     /// With the fewest copies: all loads are one group.
-    pub coarse: Vec<Group>,
-    pub fine: Vec<Group>,
+    pub(super) coarse: Vec<Group>,
+    pub(super) fine: Vec<Group>,
     /// An op that no altered copy can do without, and what the kernel takes beyond its traffic.
-    pub core: Option<(NodeId, Weights)>,
+    pub(super) core: Option<(NodeId, Weights)>,
 }
 
 impl Traffic {
-    pub fn of(flow: &Flow, memory_only: &Body, work: &DividedWork) -> Self {
+    pub fn of(flow: &Flow, memory_only: &Body, work: &DividedWork, target: Target) -> Self {
         let (loads, stores) = (loads(flow, memory_only, work), stores(flow, work));
         let (fill, launch) = (once(Alteration::filling(bytes(&stores))), once(Alteration::LAUNCH));
         if let Some(core) = core(flow) {
@@ -62,7 +62,10 @@ impl Traffic {
         // A kernel that loads nothing still starts its threads, and its loads hide that time. So it
         // is theirs, unless they are too few to hide anything.
         let are_few = bytes(&loads).saturating_mul(SMALL) < reduced.unwrap_or(0).max(bytes(&stores));
-        let end = if are_few { without(&loads) } else { fill.clone() };
+        // XLA:CPU divides a fusion among threads, and a fill would run on one.
+        let is_divided =
+            target == Target::Cpu && reduced.is_none() && flow.node(flow.body.root()).origin.is_some();
+        let end = if are_few || is_divided { without(&loads) } else { fill.clone() };
         let (load_cost, store_cost) =
             (beyond(&without(&[]), &end), beyond(if reduced.is_none() { &end } else { &fill }, &launch));
         // Scalars stay in every copy.
