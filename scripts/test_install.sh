@@ -51,6 +51,8 @@ pip install "git+$url"
 profiles venv/bin/hloprof
 
 echo "With cargo, from git"
+# While an earlier run's checkout exists, cargo takes what it built from that for fresh.
+rm -rf "${CARGO_HOME:-$HOME/.cargo}"/git/checkouts/repository-*
 cargo install --quiet --locked "${cargo_options[@]}" --root cargo --git "$url" hloprof-cli
 cargo/bin/hloprof ops "$root/samples/dumps/planted.hlo" --op 'tan*' | grep tan >/dev/null
 PATH=$work/venv/bin:$PATH profiles cargo/bin/hloprof
