@@ -74,7 +74,18 @@ def narrower_in_a_reduction() -> Program:
 
 
 def narrower_in_a_matmul() -> Program:
-    """Weights in 8 bits, for a few rows, as in decoding."""
+    """Weights for a few rows, as in decoding."""
+
+    def g(*arguments: Array, edited: bool) -> Array:
+        weights, rows = arguments[2:] if edited else arguments[:2]
+        return jnp.matmul(weights, rows.T, preferred_element_type=jnp.float32)
+
+    wide = [normal(size, SIDE // 2) for size in (8 * SIDE, 32)]
+    return g, (*wide, *(x.astype(jnp.bfloat16) for x in wide))
+
+
+def converted_in_a_matmul() -> Program:
+    """Weights in 8 bits. Unlike the other edits, it adds work: a slow convert of each weight."""
     weights, rows = (normal(size, SIDE // 2, dtype=jnp.bfloat16) for size in (16 * SIDE, 32))
     return _made_narrower(lambda weights, rows: weights @ rows.T, jnp.int8, weights, rows)
 
@@ -167,7 +178,7 @@ GROUPS = {
     ],
     "narrower": [
         *(narrower_in_a_sum, narrower_behind_a_sine),
-        *(narrower_in_a_reduction, narrower_in_a_matmul),
+        *(narrower_in_a_reduction, narrower_in_a_matmul, converted_in_a_matmul),
     ],
     "dropped": [one_of_two_results, one_result_behind_a_tan, result_beside_a_reduction],
     "accesses": [

@@ -155,6 +155,20 @@ fn a_copy_far_from_its_kernel_leaves_only_the_kernels_time() {
 }
 
 #[test]
+fn a_kernel_that_matched_its_copies_and_then_slowed_keeps_their_figures_and_says_so() {
+    let tans = "t = @ tan(p)  u = @ tan(t)  v = @ tan(u)  w = @ tan(v)  r = @ tan(w)";
+    let (module, options) = (fusion(tans), Options::default());
+    let probed = USUAL.run(&probe(&module, &options).unwrap());
+    let slowed = Machine { in_place: 2.0, ..USUAL };
+    let later = Gpu { hlo: module.to_string(), ..slowed.run(&stamp(&module, &options).unwrap()) };
+    let probes = Probes::Ran { map: &probed.map, log: &probed.log(), own_steps: 0 };
+    let profile = later.profile_with(WarmUp::Done, probes);
+    assert_near([row(&profile, "k").launch_us, row(&profile, "r").marginal_us], &[LAUNCH_US, 50.0]);
+    assert!(row(&profile, "k").unexplained_us > Some(250.0) && note(&profile, "k").contains("changed since"));
+    assert!(note(&slowed.profile(&module), "k").contains("by too much"));
+}
+
+#[test]
 fn a_matmul_has_what_its_kernel_takes_beyond_its_traffic() {
     let product = "d = @ dot(p, q), lhs_contracting_dims={1}, rhs_contracting_dims={0}  e = @ exponential(d)";
     let triton =

@@ -44,10 +44,14 @@ impl<'m> Fusion<'m> {
     }
 }
 
-impl Kernel<'_> {
+impl<'m> Kernel<'m> {
     /// The ops in it that do work.
+    pub fn fused_ops(self) -> impl Iterator<Item = Instruction<'m>> {
+        self.op.fused_computation().into_iter().flat_map(working)
+    }
+
     pub fn fused_ids(self) -> impl ExactSizeIterator<Item = OpId> + use<> {
-        let (id, count) = (self.id, self.op.fused_computation().map_or(0, |body| working(body).count()));
+        let (id, count) = (self.id, self.fused_ops().count());
         (0..count).map(move |position| SiteMap::fused(id, position))
     }
 }

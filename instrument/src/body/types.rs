@@ -52,7 +52,7 @@ impl<'m> Type<'m> {
     }
 
     pub fn elements(&self) -> u64 {
-        self.sizes().into_iter().fold(1, u64::saturating_mul)
+        self.as_array().element_count().unwrap_or(1)
     }
 
     pub fn with_sizes(&self, sizes: &[u64]) -> Self {

@@ -7,13 +7,14 @@ pub(crate) mod stamp;
 use std::str::FromStr;
 
 use hlo_parser::Module;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
 use crate::body::Draft;
 use crate::catalog::Catalog;
 use crate::spell_out::{Extent, spell_out};
-use crate::{Error, Options, Rewrite, Speeds};
+use crate::{CopyKey, Error, Options, Rewrite, Speeds};
 
 /// What sets one mode apart. Finding the ops, stamping and verifying are the same for all.
 struct Rewriter {
@@ -80,12 +81,23 @@ impl Mode {
     }
 
     pub fn rewrite_at(self, speeds: Speeds, module: &Module, options: &Options) -> Result<Rewrite, Error> {
+        self.rewrite_with(FxHashSet::default(), speeds, module, options)
+    }
+
+    /// See [`Draft::afforded`].
+    fn rewrite_with(
+        self,
+        afforded: FxHashSet<CopyKey>,
+        speeds: Speeds,
+        module: &Module,
+        options: &Options,
+    ) -> Result<Rewrite, Error> {
         let Some(edit) = self.rewriter().edit else {
             let module = &*spell_out(module, Extent::TopLevel)?;
             return stamp::insert(module, Catalog::of(module, options)?, self, options);
         };
         let module = &*spell_out(module, Extent::Everywhere)?;
-        let Draft { editor, catalog, .. } = edit(Draft::new(module, options, speeds)?)?;
+        let Draft { editor, catalog, .. } = edit(Draft { afforded, ..Draft::new(module, options, speeds)? })?;
         stamp::insert(&editor.finish()?, catalog, self, options)
     }
 

@@ -17,6 +17,8 @@ const CLOSE_US: f64 = 0.2;
 /// Beyond both of these it is another kernel, and says nothing of the real one.
 const FAR_FRACTION: f64 = 0.3;
 const FAR_US: f64 = 0.7;
+/// What the copies leave in the cache does little for a kernel this long.
+const UNCACHED_US: f64 = 200.0;
 /// Of the kernel's time. Less than this stays unexplained without a note.
 const NOTABLE: f64 = 0.05;
 
@@ -82,6 +84,8 @@ pub(crate) struct Runs {
     pub warm: Vec<Vec<f64>>,
     /// With no run in it where the device's cache cannot be emptied.
     pub cold: Vec<Vec<f64>>,
+    /// The kernel that they stand beside, in the same steps.
+    pub kernel: Vec<f64>,
     pub timer_step_us: f64,
     pub overhead_us: f64,
     /// Of one copy's time. In a difference it cancels.
@@ -135,10 +139,19 @@ impl<'a> Measurement<'a> {
         (self.time.us - self.copy_us).abs() / self.copy_us.max(self.time.us).max(f64::MIN_POSITIVE)
     }
 
+    /// Whether the kernel took as long as its copy while both ran, so that only its data has changed since.
+    fn has_drifted(&self) -> bool {
+        let beside_us = Estimate::of(&self.runs.kernel).map(|it| it.median_us);
+        beside_us.is_some_and(|us| us > UNCACHED_US && (us - self.copy_us).abs() < CLOSE_FRACTION * us)
+    }
+
     /// Why its copies say nothing of the kernel.
     pub fn why_unlike(&self) -> Option<&'static str> {
-        let apart_us = (self.time.us - self.copy_us).abs() - self.time.error.unwrap_or_default();
-        (apart_us > FAR_US && apart_us > FAR_FRACTION * self.time.us).then_some(
+        let apart_us = (self.time.us - self.copy_us).abs();
+        let is_far = apart_us > FAR_US + self.time.error.unwrap_or_default();
+        // The parts of a slower copy would not fit, whatever the cause.
+        let is_excused = self.copy_us < self.time.us && self.has_drifted();
+        (is_far && apart_us > FAR_FRACTION * self.time.us && !is_excused).then_some(
             if self.copy_us < self.time.us {
                 "its copies ran faster than it does, by too much to say anything of it"
             } else {
@@ -227,7 +240,9 @@ impl<'a> Measurement<'a> {
         if (time.us - self.copy_us).abs()
             > (CLOSE_FRACTION * time.us).max(CLOSE_US).max(time.error.unwrap_or_default())
         {
-            notes.push(if self.copy_us < time.us {
+            notes.push(if self.has_drifted() {
+                "its copies ran as fast as it did in the steps with probes, but its time has changed since, as with its data"
+            } else if self.copy_us < time.us {
                 "its copies ran faster than it does: it waits longer for memory, which may hide more of its ops"
             } else {
                 "its copies ran slower than it does, so its ops' figures are scaled down to it"

@@ -37,6 +37,10 @@ pub(crate) fn fill(
         runs[execution.op.index()].push(execution.duration);
         taken_off[execution.op.index()] = execution.overhead;
     }
+    let mut kernels = vec![Vec::new(); map.ops.len()];
+    for &(op, _, nanos) in steps.iter().flat_map(|step| &step.ops) {
+        kernels[op.index()].push(nanos);
+    }
     for probe in &map.probes {
         let with_cache = |wanted: Cache| {
             let of_copy = |copy: &FusionCopy| {
@@ -49,6 +53,7 @@ pub(crate) fn fill(
         let runs = Runs {
             warm: with_cache(Cache::Warm),
             cold: with_cache(Cache::Cold),
+            kernel: std::mem::take(&mut kernels[probe.fusions[0].index()]),
             timer_step_us: calibration.timer_step_us,
             overhead_us: taken_off / 1e3,
             stamp_error_us: calibration.systematic_error_us(taken_off),

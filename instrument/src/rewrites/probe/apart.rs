@@ -3,10 +3,7 @@
 use hlo_parser::{Instruction, Module};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::body::Draft;
 use crate::replay::Dump;
-use crate::rewrites::stamp;
-use crate::spell_out::{Extent, spell_out};
 use crate::text::added;
 use crate::{
     Budget, Error, Mode, Observed, Op, OpId, Options, Probe, Rewrite, Site, SiteMap, Speeds, Timing,
@@ -34,7 +31,9 @@ pub fn probe_apart_at(speeds: Speeds, module: &Module, options: &Options) -> Res
     let mut text = String::new();
     if !names.is_empty() {
         let cut_out = Dump::new(module)?.cut_out(&names)?;
-        let rewrite = with_the_copies_of(&chosen, cut_out.module(), &for_one_run_of_each(options)?)?;
+        let copies = chosen.iter().flat_map(|probe| &probe.copies).map(|copy| copy.key).collect();
+        let options = for_one_run_of_each(options)?;
+        let rewrite = Mode::Probe.rewrite_with(copies, Speeds::default(), cut_out.module(), &options)?;
         adopt(&mut map, &chosen, rewrite.map);
         text = rewrite.text;
     }
@@ -71,14 +70,6 @@ fn that_fit(module: &Module, map: &SiteMap, probes: &[Probe], budget: &Budget) -
         fits
     };
     probes.iter().map(|probe| &map.op(probe.fusions[0]).name).filter(&mut fits).cloned().collect()
-}
-
-fn with_the_copies_of(chosen: &[Probe], module: &Module, options: &Options) -> Result<Rewrite, Error> {
-    let module = &*spell_out(module, Extent::Everywhere)?;
-    let afforded = chosen.iter().flat_map(|probe| &probe.copies).map(|copy| copy.key).collect();
-    let Draft { editor, catalog, .. } =
-        super::probe(Draft { afforded, ..Draft::new(module, options, Speeds::default())? })?;
-    stamp::insert(&editor.finish()?, catalog, Mode::Probe, options)
 }
 
 /// The choice is made, so the budget is lifted.

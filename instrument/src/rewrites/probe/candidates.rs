@@ -6,7 +6,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Budget, Speeds, obstacle, place};
 use crate::body::{Body, Draft, Kernel};
-use crate::catalog::working;
 use crate::work::work_of;
 use crate::{Cache, Error, Selection, Work, are_alike, not_probed_notes};
 
@@ -100,26 +99,21 @@ fn candidates<'m>(draft: &mut Draft<'m>) -> Result<Vec<Candidate<'m>>, Error> {
         }
         let (body, next) = (Body::of_kernel(kernel.op)?, codes.len());
         // Dead ops are not in the code, but they shift the positions of the others.
-        let code = (place::key(kernel.op, &body), positions(kernel.op, &body), kernel.fused_ids().len());
+        let code = (place::key(kernel.op, &body), positions(kernel, &body), kernel.fused_ids().len());
         let code = *codes.entry(code).or_insert(next);
         candidates.push(Candidate { kernel, observed: seen.flatten(), work: work_of(kernel.op), code });
     }
     Ok(candidates)
 }
 
-fn fused_ops(kernel: Instruction<'_>) -> impl Iterator<Item = Instruction<'_>> {
-    kernel.fused_computation().into_iter().flat_map(working)
-}
-
 /// For each node that is a fused op and does work, its position among those of `kernel`.
-pub(super) fn positions(kernel: Instruction, body: &Body) -> Vec<usize> {
-    let all: FxHashMap<_, _> = fused_ops(kernel).map(Instruction::id).zip(0..).collect();
+pub(super) fn positions(kernel: Kernel, body: &Body) -> Vec<usize> {
+    let all: FxHashMap<_, _> = kernel.fused_ops().map(Instruction::id).zip(0..).collect();
     body.nodes.iter().filter_map(|node| all.get(&node.origin?.id()).copied()).collect()
 }
 
 /// The ops of the group's first member that the user chose, there or in another member.
 pub(super) fn chosen_ops(group: &[Candidate], selection: &Selection) -> FxHashSet<InstructionId> {
-    let pairs =
-        group.iter().flat_map(|member| fused_ops(member.kernel.op).zip(fused_ops(group[0].kernel.op)));
+    let pairs = group.iter().flat_map(|member| member.kernel.fused_ops().zip(group[0].kernel.fused_ops()));
     pairs.filter(|(op, _)| selection.singles_out(op.name())).map(|(_, in_first)| in_first.id()).collect()
 }

@@ -113,8 +113,7 @@ fn place_group<'m>(
 ) -> Result<Probe, Error> {
     let (kernel, burst) = (group[0].kernel, group[0].burst(&draft.options.budget));
     let body = Body::of_kernel(kernel.op)?;
-    let (flow, positions) =
-        (Flow::of(&body, Emitter::of(kernel.op)), candidates::positions(kernel.op, &body));
+    let (flow, positions) = (Flow::of(&body, Emitter::of(kernel.op)), candidates::positions(kernel, &body));
     let (copies, numbers) = place::copies(kernel, &flow, alterations, burst, draft);
     let Answers { ops, notes, total, parts, ladders } = questions.answers(&positions, &numbers);
     for Candidate { kernel, .. } in group {
