@@ -169,6 +169,17 @@ fn a_kernel_that_matched_its_copies_and_then_slowed_keeps_their_figures_and_says
 }
 
 #[test]
+fn a_kernel_that_ran_only_in_its_warm_up_keeps_the_figures_of_its_copies() {
+    let (module, options) = (fusion("r = @ tan(p)"), Options::default());
+    let probed = USUAL.run(&probe(&module, &options).unwrap());
+    let mut once = Machine { in_place: 5.0, ..USUAL }.run(&stamp(&module, &options).unwrap());
+    once.samples.truncate(once.samples.len() / 6);
+    let probes = Probes::Ran { map: &probed.map, log: &probed.log(), own_steps: 0 };
+    let profile = once.profile_with(WarmUp::FirstStep, probes);
+    assert!(row(&profile, "r").self_us > Some(30.0) && note(&profile, "k").contains("warm-up"));
+}
+
+#[test]
 fn a_matmul_has_what_its_kernel_takes_beyond_its_traffic() {
     let product = "d = @ dot(p, q), lhs_contracting_dims={1}, rhs_contracting_dims={0}  e = @ exponential(d)";
     let triton =

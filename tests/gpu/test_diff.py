@@ -27,8 +27,10 @@ def compare(cli, run, *stems):
 def test_nothing_is_marked_between_two_processes(run, again, cli):
     again.found()
     program, status = compare(cli, run, run.name, f"{run.name}.again")
-    assert [change["name"] for change in program["changes"]] == []
-    if run.name not in WAITING_FOR_THE_HOST:
+    # The autotuner may give a matmul to Triton in one process and to cuBLAS in the other.
+    retuned = [it for it in program["changes"] if "a custom-call" in (it["note"] or "")]
+    assert [it["name"] for it in program["changes"] if it not in retuned] == []
+    if run.name not in WAITING_FOR_THE_HOST and not retuned:
         assert (program["is_step_marked"], status) == (False, 0)
 
 

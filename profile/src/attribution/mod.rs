@@ -22,13 +22,14 @@ const COPIES_UNLIKE: &str = "its fusion's copies are unlike that fusion, so thei
 const NEVER_RAN: &str = "it did not run in a step with probes";
 
 /// `groups` holds, at each fusion's id, its row and then those of its ops in text order.
+/// With `must_match`, copies that are far from their kernel give no figures.
 /// Gives, at each probed fusion's id, what its ops cost together.
 pub(crate) fn fill(
     groups: &mut [Vec<Row>],
     map: &SiteMap,
     steps: &[KeptStep],
     calibration: &Calibration,
-    is_gpu: bool,
+    must_match: bool,
 ) -> Vec<Option<Figure>> {
     let mut totals = vec![None; groups.len()];
     let steps = if steps.len() > ENOUGH_STEPS { &steps[1..] } else { steps };
@@ -70,8 +71,7 @@ pub(crate) fn fill(
                 Some((time, measurement)) => {
                     (group[0].probed_as, group[0].copy_us) =
                         (Some(leader.name.clone()), Some(rounded(measurement.copy_us)));
-                    // The CPU's cache cannot be emptied, so few copies match there. Their errors cover that.
-                    if let Some(reason) = measurement.why_unlike().filter(|_| is_gpu) {
+                    if let Some(reason) = measurement.why_unlike().filter(|_| must_match) {
                         group[0].base_us = Some(time.us);
                         group[0].add_note(reason);
                         group[1..].iter_mut().for_each(|op| op.note = Some(COPIES_UNLIKE.to_owned()));

@@ -219,8 +219,10 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock, O
     log.traffic
         .get_or_init(|| ModuleTraffic::of(&module.hlo))
         .fill(groups.iter_mut().flat_map(|it| it.first_mut()));
-    let totals =
-        attribution::fill(&mut groups, map, &probe_steps, calibration, device.device.platform.is_gpu());
+    // No copy can match a warm-up, and few match on the CPU, whose cache cannot be emptied. Errors cover that.
+    let is_warm = recorded.warm_up == WarmUp::Done || log.steps.later.steps() > 0;
+    let must_match = is_warm && device.device.platform.is_gpu();
+    let totals = attribution::fill(&mut groups, map, &probe_steps, calibration, must_match);
     let bandwidth = estimates::bandwidth(map, &probe_steps);
     bandwidth.inspect(|&bandwidth| estimates::fill(&mut groups, map, bandwidth));
     if let Probes::Missing(reason) = recorded.probes {
