@@ -32,8 +32,22 @@ impl BackendConfig {
 
     /// Of a call of cuBLAS.
     pub fn lhs_contracting_dimensions(&self) -> Option<Vec<u64>> {
+        self.dot_dimensions("lhs_contracting_dimensions")
+    }
+
+    pub fn lhs_batch_dimensions(&self) -> Option<Vec<u64>> {
+        self.dot_dimensions("lhs_batch_dimensions")
+    }
+
+    fn dot_dimensions(&self, key: &str) -> Option<Vec<u64>> {
         let numbers = self.field("gemm_backend_config", "dot_dimension_numbers")?;
-        numbers["lhs_contracting_dimensions"].as_array()?.iter().map(integer).collect()
+        numbers[key].as_array()?.iter().map(integer).collect()
+    }
+
+    /// Whether a call of cuBLAS multiplies at the highest precision, and so without tensor cores.
+    pub fn has_highest_precision(&self) -> bool {
+        let config = self.field("gemm_backend_config", "precision_config");
+        config.is_some_and(|config| config["operand_precision"][0] == "HIGHEST")
     }
 
     /// Whether a collective's start blocks until it is done. `None` where XLA has not decided.

@@ -40,6 +40,11 @@ impl<'a> Shape<'a> {
         elements.iter().enumerate().flat_map(below).collect()
     }
 
+    /// Of an array.
+    pub fn element_type(&self) -> Option<&'a str> {
+        if let Self::Array { element_type, .. } = self { Some(element_type) } else { None }
+    }
+
     /// The sizes of an array, unless one is dynamic.
     pub fn sizes(&self) -> Option<Vec<u64>> {
         match self {

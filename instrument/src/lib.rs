@@ -62,7 +62,9 @@ mod describe;
 mod error;
 mod graph;
 mod listing;
+mod matmul;
 mod origin;
+mod purpose;
 pub mod replay;
 mod restore;
 mod rewrites;
@@ -72,6 +74,7 @@ mod spell_out;
 mod target;
 mod text;
 mod verify;
+mod widening;
 mod work;
 
 use hlo_parser::Module;
@@ -82,11 +85,13 @@ pub use describe::alias;
 pub use error::Error;
 pub use graph::ModuleGraph;
 pub use hloprof_model::{
-    Access, Cache, Contrast, CopyKey, FusionCopy, Ladder, Method, Op, OpId, Parts, Probe, ProbedAccess,
-    ProbedOp, Rung, Site, SiteMap, Timing, Work, are_alike, not_probed_notes,
+    Access, Cache, Contrast, CopyKey, FusionCopy, Ladder, Matmul, Method, Op, OpId, Parts, Probe,
+    ProbedAccess, ProbedOp, Rung, Site, SiteMap, Timing, Work, are_alike, not_probed_notes,
 };
 pub use listing::{Listed, listing};
+pub use matmul::matmul_in;
 pub use origin::{user_line, with_stand_ins};
+pub use purpose::purpose;
 pub use restore::{Restored, restore};
 pub use rewrites::Mode;
 pub use rewrites::probe::{Budget, CompileTime, Observed, Speeds, probe_apart, probe_apart_at, trial_module};
@@ -94,6 +99,7 @@ pub use rewrites::stamp::{STAMP_TARGET, STREAM_STAMP_TARGET};
 pub use select::{Miss, Selection, require_matches};
 pub use target::{Target, made_for};
 pub use verify::{VerifyError, verify, verify_strictly};
+pub use widening::{Widening, widenings};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

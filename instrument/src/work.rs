@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Work;
 use crate::body::{destinations, gathers, outputs, owner};
+use crate::matmul::matmul_of;
 
 /// A kernel's work, with its bytes divided among its operands and its results.
 #[derive(Default)]
@@ -114,22 +115,10 @@ fn flops(op: Instruction, made: f64) -> Option<f64> {
         (_, "reduce") => needed_of_operand(op, 0, made),
         (_, "reduce-window") => Some(made * window().unwrap_or(1.0)),
         (_, "scatter") => updated(op),
-        (_, "dot") => product_flops(op, made, &op.numbers("lhs_contracting_dims").unwrap_or_default()),
-        (_, "convolution") => convolution_flops(op, made, &op.operands().nth(1)?.shape()?),
+        (OpClass::Matmul, _) => Some(matmul_of(op)?.flops() * made / elements(&op.shape()?)?.max(1.0)),
         (OpClass::Movement | OpClass::InPlace | OpClass::Free, _) => Some(0.0),
         _ => None,
     }
-}
-
-fn product_flops(op: Instruction, made: f64, contracted: &[u64]) -> Option<f64> {
-    let sizes = op.operands().next()?.shape()?.sizes()?;
-    let depth = contracted.iter().map(|&axis| Some(*sizes.get(axis as usize)? as f64));
-    Some(2.0 * made * depth.product::<Option<f64>>()?)
-}
-
-fn convolution_flops(op: Instruction, activations: f64, filter: &Shape) -> Option<f64> {
-    let features = *filter.sizes()?.get(op.filter_output_dimension()?)?;
-    Some(2.0 * activations * elements(filter)? / features.max(1) as f64)
 }
 
 /// Works back from the outputs, as a slice or a gather needs only part of what feeds it.
@@ -176,21 +165,8 @@ fn library_call(op: Instruction) -> Option<DividedWork> {
     }
     let operands = op.operands().map(|operand| operand.shape()).collect::<Option<Vec<_>>>()?;
     let sizes = |shapes: &[Shape]| shapes.iter().map(Shape::byte_size).collect::<Option<Vec<_>>>();
-    let flops = library_flops(op, &target, &operands, results.first()?);
+    let flops = matmul_of(op).map(|matmul| matmul.flops());
     let mut work = counted(sizes(&operands)?, sizes(&results)?, flops, std::iter::empty());
     work.whole.has_matmul = flops.is_some();
     Some(work)
-}
-
-fn library_flops(op: Instruction, target: &str, operands: &[Shape], result: &Shape) -> Option<f64> {
-    let (activations, filter) = match target {
-        "__cudnn$convForward" | "__cudnn$convBiasActivationForward" => (result, operands.get(1)?),
-        "__cudnn$convBackwardInput" => (operands.first()?, operands.get(1)?),
-        "__cudnn$convBackwardFilter" => (operands.get(1)?, result),
-        _ if target.starts_with("__cublas$") => {
-            return product_flops(op, elements(result)?, &op.backend_config().lhs_contracting_dimensions()?);
-        }
-        _ => return None,
-    };
-    convolution_flops(op, elements(activations)?, filter)
 }

@@ -15,4 +15,4 @@ pub use probe::{
 pub use sample::{Mark, ModuleId, RawSample, Reading, Sample, Tag};
 pub use sites::{Op, OpId, Site, SiteMap, Timing};
 pub use units::{Nanos, Ticks};
-pub use work::{Access, Work};
+pub use work::{Access, Matmul, Work};

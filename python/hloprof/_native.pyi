@@ -18,7 +18,7 @@ class Diff:
 
 class _View(TypedDict, total=False):
     all: bool
-    by: Literal["kernel", "opcode", "scope", "source", "array"] | None
+    by: Literal["kernel", "opcode", "scope", "source", "array", "finding"] | None
     depth: int | None
     sort: Literal["share", "time", "self", "count", "bytes", "flops", "name"] | None
     top: int | None

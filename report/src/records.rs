@@ -6,11 +6,15 @@ use serde_json::Value;
 
 use crate::arrays::{self, ArrayTotal};
 use crate::cells::is_active;
+use crate::findings::{self, Finding};
 use crate::rollup::{self, Total};
 use crate::view::{By, View};
 
 /// One object for each op and device, or for each line of the roll-up.
 pub(crate) fn records(profile: &Profile, view: &View) -> Vec<Value> {
+    if view.by == Some(By::Finding) {
+        return findings::in_view(profile, view).iter().map(value).collect();
+    }
     let (mut records, top) = (Vec::new(), view.top.unwrap_or(usize::MAX));
     for (module, run) in view.runs(profile) {
         match view.by {
@@ -49,6 +53,7 @@ pub fn json(value: &impl Serialize) -> String {
 pub fn columns(view: &View) -> Vec<String> {
     let blank = match view.by {
         Some(By::Array) => value(ArrayTotal::default()),
+        Some(By::Finding) => value(Finding::default()),
         Some(_) => value(Total::default()),
         None => value(Row::default()),
     };

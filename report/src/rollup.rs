@@ -45,7 +45,7 @@ pub(crate) struct Total {
 
 fn name_of(row: &Row, kernel: Kernel, by: By, depth: Option<usize>) -> Option<String> {
     match by {
-        By::Array => unreachable!("`arrays` has that roll-up"),
+        By::Array | By::Finding => unreachable!("those roll-ups have modules of their own"),
         By::Kernel => Some(kernel.row.name.clone()),
         By::Opcode => {
             // A matmul sets its fusion's traffic apart, and is most of an undivided one.

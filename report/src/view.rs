@@ -36,6 +36,8 @@ pub enum By {
     Source,
     /// Loads and stores, by the array that they move.
     Array,
+    /// What to change, the largest saving first.
+    Finding,
 }
 
 /// How text meets a terminal. The default suits a pipe: any width, and no colour.
@@ -101,6 +103,21 @@ impl View {
         programs.flat_map(|(module, runs)| runs.into_iter().map(move |run| (module, run))).collect()
     }
 
+    /// Whether one run stands for all its module's, as the slowest of several devices does.
+    pub(crate) fn compares_devices(&self, run: &Run) -> bool {
+        run.rows.iter().any(|row| row.slowest_device.is_some()) && !self.all && self.device.is_none()
+    }
+
+    /// Without set-up programs, and without the devices that the slowest stands for.
+    pub(crate) fn main_runs<'p>(&self, profile: &'p Profile) -> Vec<(&'p ModuleProfile, &'p Run)> {
+        let (set_up, mut runs) = (self.hidden_set_up(profile), self.runs(profile));
+        runs.retain(|&(module, run)| {
+            let is_slowest = || module.slowest_run().is_some_and(|slowest| std::ptr::eq(slowest, run));
+            !set_up.contains(&module.id) && (!self.compares_devices(run) || is_slowest())
+        });
+        runs
+    }
+
     /// The ids of the modules that a table only names, and that a trace leaves out.
     pub(crate) fn hidden_set_up(&self, profile: &Profile) -> HashSet<u32> {
         let is_chosen = self.all || self.filters_ops() || !self.modules.is_everything();
@@ -111,6 +128,9 @@ impl View {
     pub(crate) fn check(&self, profile: &Profile) -> Result<(), Error> {
         if self.depth.is_some() && self.by != Some(By::Scope) {
             return Err(Error::WrongCall("a depth is for the roll-up by scope".to_owned()));
+        }
+        if self.by == Some(By::Finding) && self.sort != Sort::Share {
+            return Err(Error::WrongCall("findings are always sorted by their saving".to_owned()));
         }
         let is_by_array = self.by == Some(By::Array);
         if self.by.is_some() && (self.sort == Sort::Flops || self.sort == Sort::Bytes && !is_by_array) {
@@ -126,7 +146,7 @@ impl View {
             if is_by_array {
                 arrays::totals(module, run, self).is_empty()
             } else {
-                self.kernels(run).is_empty()
+                self.kernels(run).is_empty() && self.by != Some(By::Finding)
             }
         };
         if self.filters_ops() && runs.iter().all(is_empty) {

@@ -7,7 +7,7 @@ use crate::asynchronous::start_of;
 use crate::catalog::runs_op_by_op;
 
 /// An op's result, or the element of it at `path`.
-pub(super) struct Value<'m> {
+pub(crate) struct Value<'m> {
     pub op: Instruction<'m>,
     pub path: Vec<usize>,
 }
@@ -18,7 +18,7 @@ impl<'m> Value<'m> {
     }
 }
 
-pub(super) struct Makers<'m> {
+pub(crate) struct Makers<'m> {
     /// The first of each computation that runs op by op. XLA gives it only one.
     callers: FxHashMap<ComputationId, Instruction<'m>>,
 }

@@ -5,7 +5,8 @@ mod makers;
 use hlo_parser::{Instruction, Module, Shape};
 use rustc_hash::FxHashMap;
 
-use self::makers::{Makers, Value};
+pub(crate) use self::makers::Makers;
+use self::makers::Value;
 use crate::body::{gathers, outputs, owner};
 use crate::catalog::Catalog;
 use crate::spell_out::{Extent, spell_out};

@@ -25,7 +25,7 @@ pub(crate) enum Family {
 
 impl<'m> Type<'m> {
     pub fn of(shape: &Shape<'m>) -> Self {
-        let element = if let Shape::Array { element_type, .. } = shape { *element_type } else { "" };
+        let element = shape.element_type().unwrap_or_default();
         Self { element, form: shape.to_string()[element.len()..].into() }
     }
 

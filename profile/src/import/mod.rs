@@ -137,7 +137,9 @@ impl Profile {
                     profile.warn(mixed_compiles(name));
                 }
                 let peak = profile.device(device).and_then(|device| device.peak_bytes_per_us);
-                runs.push(traced.run(&Row::blank(name, id, device), peak));
+                let mut run = traced.run(&Row::blank(name, id, device), peak);
+                profile.device(device).inspect(|device| device.fill_flops_shares(&mut run.rows));
+                runs.push(run);
             }
             let mut module = ModuleProfile {
                 id,

@@ -2,7 +2,9 @@
 
 pub(crate) mod calibration;
 pub(crate) mod hlo_proto;
+pub(crate) mod kernel_facts;
 pub(crate) mod launch;
+mod peaks;
 pub(crate) mod queries;
 pub(crate) mod source_lines;
 pub(crate) mod timeline;
@@ -11,7 +13,7 @@ pub(crate) mod warning;
 
 use std::cmp::Reverse;
 
-pub use hloprof_instrument::Mode;
+pub use hloprof_instrument::{Matmul, Mode};
 use serde::{Deserialize, Serialize};
 
 use crate::{Calibration, Estimate, HloProto, KernelLaunch, MemoryCopy, Sources, Timeline, Traffic};
@@ -154,6 +156,10 @@ pub struct Row {
     pub alias: Option<String>,
     pub opcode: String,
     pub shape: String,
+    /// What a kernel does, in a few words.
+    pub does: Option<String>,
+    /// A kernel's largest matrix product or convolution.
+    pub matmul: Option<Matmul>,
     pub device: String,
     pub fusion: Option<String>,
     /// The loop, branch, call or async start that runs it.
@@ -206,6 +212,8 @@ pub struct Row {
     pub flops: Option<u64>,
     /// `bytes` over `time_us`, as a fraction of the device's peak. A cache can take it above 1.
     pub bandwidth_share: Option<f64>,
+    /// The FLOPs of `matmul` over `time_us`, as a fraction of the card's peak for its type.
+    pub flops_share: Option<f64>,
     pub bound: Option<Bound>,
     /// `bound` rests on the kernel's opcodes, as no measurement decided it.
     pub bound_is_guess: Option<bool>,

@@ -2,14 +2,10 @@
 
 use std::borrow::Cow;
 
-use hlo_parser::Module;
-use hloprof_instrument::{ArrayUse, array_uses};
-use rustc_hash::FxHashMap;
+use hloprof_instrument::ArrayUse;
 use serde::{Deserialize, Serialize};
 
 pub use hloprof_model::Access;
-
-use crate::{ModuleProfile, Row, Run};
 
 /// One array that a kernel reads or writes. A figure that was not measured is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,38 +65,5 @@ impl From<ArrayUse> for Traffic {
             bytes,
             ..Self::default()
         }
-    }
-}
-
-impl ModuleProfile {
-    /// A run from before format 6 gets its traffic from the HLO, with no times.
-    pub fn with_traffic<'r>(&self, run: &'r Run) -> Cow<'r, Run> {
-        if run.rows.iter().any(|row| row.traffic.is_some()) {
-            return Cow::Borrowed(run);
-        }
-        let mut run = run.clone();
-        ModuleTraffic::of(&self.hlo).fill(run.rows.iter_mut());
-        Cow::Owned(run)
-    }
-}
-
-/// The traffic of a module's kernels by their names, with no times.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ModuleTraffic(FxHashMap<String, Vec<Traffic>>);
-
-impl ModuleTraffic {
-    /// Empty if `hlo` is damaged.
-    pub fn of(hlo: &str) -> Self {
-        let kernels = Module::parse(hlo).ok().and_then(|module| array_uses(&module).ok()).unwrap_or_default();
-        Self(
-            kernels
-                .into_iter()
-                .map(|(name, uses)| (name, uses.into_iter().map(Traffic::from).collect()))
-                .collect(),
-        )
-    }
-
-    pub fn fill<'r>(&self, kernels: impl Iterator<Item = &'r mut Row>) {
-        kernels.for_each(|row| row.traffic = self.0.get(&row.name).cloned());
     }
 }

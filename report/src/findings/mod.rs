@@ -1,60 +1,101 @@
-//! The few things in a run that are worth acting on. Each kind has a module, and a line in [`FINDERS`].
+//! What to change, and what that would save.
+//!
+//! A `step` sets each kernel against the device's `roof`. Each of the `causes` proposes gains in it,
+//! and `ranking` makes findings of them, so that no microsecond is promised twice.
 
-mod compute_bound;
-mod expensive_ops;
-mod launch_bound;
-mod memory_bound;
+mod causes;
+mod gain;
+mod groups;
+mod limit;
+mod ranking;
+mod roof;
+mod step;
 
-use hloprof_profile::{Bound, Row, Run};
+use hlo_parser::Module;
+use hloprof_profile::{DeviceProfile, ModuleProfile, Profile, Run};
+use serde::Serialize;
 
-use crate::cells::{self, at, inert};
+use self::step::Step;
+use crate::cells::{self, inert};
+use crate::view::View;
 
-/// In the order of the report: the costs that probes have named, then verdicts on whole kernels.
-const FINDERS: &[fn(&Run) -> Vec<Finding>] =
-    &[expensive_ops::find, memory_bound::find, compute_bound::find, launch_bound::find];
-
-/// Of the step, for a finding to be shown.
-const LEAST_SHARE: f64 = 0.005;
-
-struct Finding {
-    /// Of the step.
-    share: f64,
-    text: String,
+/// A line of the roll-up by finding. Times are for one step.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Finding {
+    pub module: String,
+    pub module_id: u32,
+    pub device: String,
+    pub kind: &'static str,
+    /// All of `sentences`.
+    pub text: String,
+    /// The most expensive first.
+    pub sources: Vec<String>,
+    pub ops: Vec<String>,
+    /// The JAX code that `text` suggests.
+    pub cure: Option<&'static str>,
+    /// Of the kernels that it is about.
+    pub time_us: f64,
+    /// Once the findings before it have been acted on.
+    pub saving_us: f64,
+    pub saving_low_us: f64,
+    pub saving_high_us: f64,
+    /// `saving_us` as a fraction of the step.
+    pub share: f64,
+    /// What is slow and why, what to try, and what that saves.
+    #[serde(skip)]
+    pub sentences: [String; 3],
+    /// A few words for its kind.
+    #[serde(skip)]
+    pub title: &'static str,
 }
 
+pub(crate) struct Findings {
+    /// The largest saving first.
+    pub all: Vec<Finding>,
+    /// How near the step is to the device's limit.
+    pub limit: String,
+}
+
+pub(crate) fn of(profile: &Profile, module: &ModuleProfile, run: &Run) -> Findings {
+    in_run(&module.with_traffic(run), module.parsed().as_ref(), profile.device(&run.device))
+}
+
+fn in_run(run: &Run, module: Option<&Module>, device: Option<&DeviceProfile>) -> Findings {
+    let step = Step::new(run, module, device);
+    let all = ranking::rank(&step, causes::find(&step));
+    Findings { limit: limit::sentence(&step, &all), all }
+}
+
+/// What is slow, as far as the rows alone tell. The table and `--by finding` also read the HLO, and so find more.
 pub fn findings(run: &Run) -> Vec<String> {
-    let found = FINDERS.iter().flat_map(|find| find(run));
-    found.filter(|finding| finding.share >= LEAST_SHARE).map(|finding| inert(&finding.text)).collect()
+    let Findings { all, limit } = in_run(run, None, None);
+    all.iter().map(|finding| &finding.sentences[0]).chain([&limit]).map(|text| inert(text)).collect()
 }
 
-fn kernels(run: &Run) -> impl Iterator<Item = &Row> {
-    run.kernels().map(|kernel| kernel.row)
+impl Findings {
+    /// Those that the view's filter and its `top` leave.
+    pub fn shown(self, view: &View) -> Vec<Finding> {
+        let is_shown = |finding: &Finding| {
+            let words = finding.sources.iter().chain(&finding.ops).chain([&finding.text]);
+            finding.ops.iter().any(|op| view.ops.contains(op))
+                && view.finds(words.map(String::as_str).chain([finding.kind]))
+        };
+        self.all.into_iter().filter(is_shown).take(view.top.unwrap_or(usize::MAX)).collect()
+    }
 }
 
-/// Those that were measured to have this bound, the most expensive first.
-fn kernels_bound_by(run: &Run, bound: Bound) -> impl Iterator<Item = &Row> {
-    kernels(run).filter(move |row| {
-        row.bound == Some(bound) && row.bound_is_guess == Some(false) && row.time_us > row.error_us
-    })
+/// Those of the programs that a table shows, by what they save over all steps.
+pub(crate) fn in_view(profile: &Profile, view: &View) -> Vec<Finding> {
+    let mut all = Vec::new();
+    for (module, run) in view.main_runs(profile) {
+        let shown = of(profile, module, run).shown(view).into_iter();
+        all.extend(shown.map(|finding| (finding.saving_us * run.steps.max(1) as f64, finding)));
+    }
+    all.sort_by(|a, b| b.0.total_cmp(&a.0));
+    all.into_iter().map(|(_, finding)| finding).collect()
 }
 
-/// How many other kernels were probed as `kernel`, and the share of them all.
-fn with_identical(run: &Run, kernel: &Row) -> (usize, f64) {
-    let is_alike = |row: &&Row| {
-        row.name == kernel.name || (row.probed_as.is_some() && row.probed_as == kernel.probed_as)
-    };
-    let shares: Vec<_> = kernels(run).filter(is_alike).filter_map(|row| row.share).collect();
-    (shares.len().saturating_sub(1), shares.iter().sum())
-}
-
-fn of_the_step(others: usize, share: f64) -> String {
-    let others = if others > 0 { format!(", over {} identical kernels", others + 1) } else { String::new() };
-    format!("{} of the step{others}", cells::percent(share))
-}
-
-/// Says what `kernel` is, such as `memory-bound: it moves 4 MB`.
-fn verdict(run: &Run, kernel: &Row, is: &str) -> Finding {
-    let (others, share) = with_identical(run, kernel);
-    let (name, place) = (&kernel.name, at(kernel.source.as_deref()));
-    Finding { share, text: format!("{name}{place} ({}) is {is}.", of_the_step(others, share)) }
+/// Such as `4.2 ms`.
+fn time(us: f64) -> String {
+    if us < 999.5 { format!("{} µs", cells::rough(us)) } else { format!("{:.1} ms", us / 1e3) }
 }

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::overheads::Baselines;
 use super::pairing::{Pairing, Step};
 use crate::Calibration;
+use crate::schema::kernel_facts::KernelFacts;
 use crate::schema::timeline::LastSteps;
-use crate::schema::traffic::ModuleTraffic;
 use crate::sources::Execution;
 use crate::tally::{OpTally, Tally};
 
@@ -83,7 +83,7 @@ pub struct Log {
     running: FxHashMap<u64, Ticks>,
     busy: (Ticks, u64),
     /// Of its module. It is found at the first save, and clones share it.
-    pub(crate) traffic: Arc<OnceLock<ModuleTraffic>>,
+    pub(crate) facts: Arc<OnceLock<KernelFacts>>,
 }
 
 impl Log {

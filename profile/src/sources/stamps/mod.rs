@@ -13,7 +13,7 @@ pub use self::kernel_details::{Trace, TracedStep};
 pub(crate) use self::log::KeptStep;
 pub use self::log::Log;
 use crate::attribution::estimates;
-use crate::schema::traffic::ModuleTraffic;
+use crate::schema::kernel_facts::KernelFacts;
 use crate::tally::Tally;
 use crate::tally::rows::{self, Figures};
 use crate::{
@@ -87,7 +87,7 @@ impl Profile {
         let Recorded { device, calibration, place, .. } = recorded;
         let (log, name) = (&recorded.log.digested(&module.map, device, calibration), place.name.clone());
         self.warn_of_losses(&module.name, &name, log);
-        let Some((run, core_clock, bandwidth)) = run(module, Recorded { log, ..recorded }) else {
+        let Some((mut run, core_clock, bandwidth)) = run(module, Recorded { log, ..recorded }) else {
             if log.dropped > 0 {
                 self.warn(format!("{} has no figures: if it ran, its samples were dropped", module.name));
             }
@@ -114,6 +114,7 @@ impl Profile {
         }
         for known in self.devices.iter_mut().filter(|known| known.device == name) {
             known.measured_bytes_per_us = known.measured_bytes_per_us.or(bandwidth);
+            known.fill_flops_shares(&mut run.rows);
         }
         match self.modules.iter_mut().find(|known| known.id == module.id) {
             Some(known) => {
@@ -216,8 +217,8 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock, O
     figures.add_iterations(kept.iter().map(|step| &step.ops[..]));
     let rest_us = timed.rest.estimate().map(|rest| rest.median_us.max(0.0) * timed.steps() as f64);
     let mut groups = figures.groups(&blank, rest_us);
-    log.traffic
-        .get_or_init(|| ModuleTraffic::of(&module.hlo))
+    log.facts
+        .get_or_init(|| KernelFacts::of(&module.hlo))
         .fill(groups.iter_mut().flat_map(|it| it.first_mut()));
     // No copy can match a warm-up, and few match on the CPU, whose cache cannot be emptied. Errors cover that.
     let is_warm = recorded.warm_up == WarmUp::Done || log.steps.later.steps() > 0;

@@ -84,7 +84,7 @@ impl<'s> TracedRun<'s> {
         self.owners.annotate(&mut groups);
         self.owners
             .schedule
-            .inspect(|schedule| schedule.traffic.fill(groups.iter_mut().flat_map(|it| it.first_mut())));
+            .inspect(|schedule| schedule.facts.fill(groups.iter_mut().flat_map(|it| it.first_mut())));
         let rows = rows::finished(groups, ops, &[], peak_bytes_per_us);
         let in_a_step = |us: fn(&Row) -> Option<f64>| {
             rounded(rows.iter().filter_map(|row| Some(us(row)? * row.count? as f64 / steps as f64)).sum())

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::Labels;
-use crate::schema::traffic::ModuleTraffic;
+use crate::schema::kernel_facts::KernelFacts;
 
 const MOST_PLACES: usize = 1_000_000;
 const DEEPEST: usize = 100;
@@ -64,7 +64,7 @@ pub struct Schedule {
     pub(crate) hlo: String,
     /// With the fused ones, as in a site map.
     pub(super) ops: Vec<Op>,
-    pub(super) traffic: ModuleTraffic,
+    pub(super) facts: KernelFacts,
     pub(super) shows: Vec<Shows>,
     pub(super) places: Vec<Place>,
     pub(super) order: Order,
@@ -134,7 +134,7 @@ impl Schedule {
         let mut schedule = Self {
             name: module.name().to_owned(),
             hlo: module.short_text(),
-            traffic: ModuleTraffic::of(module.text()),
+            facts: KernelFacts::of(module.text()),
             shows: vec![Shows::Nothing; ops.len()],
             places: Vec::new(),
             order: Order::InTurn(Vec::new()),

@@ -9,7 +9,6 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::peaks;
 use crate::arrays::{self, ArrayTotal};
 use crate::cells::inert;
 use crate::parts::{self, MadeFrom, Part};
@@ -99,17 +98,18 @@ fn of_run(profile: &Profile, module: &ModuleProfile, run: &Run, module_index: us
     };
     let totals =
         |by| rollup::totals(module, run, &View::default(), by).into_iter().map(total).collect::<Vec<_>>();
-    let device = profile.device(&run.device);
+    let (device, found) = (profile.device(&run.device), findings::of(profile, module, run));
     json!({
         "module": module_index,
         "title": summary::title(profile, module, run),
         "about": summary::of_run(module, run),
-        "findings": findings(run),
+        "findings": found.all.iter().map(|finding| &finding.sentences).collect_vec(),
+        "limit": found.limit,
         "kernels": run.kernels().map(kernel).collect::<Vec<_>>(),
         "totals": { "source": totals(By::Source), "scope": totals(By::Scope), "opcode": totals(By::Opcode) },
         "arrays": arrays::totals(module, run, &View::default()).into_iter().map(array).collect_vec(),
         "peak_bytes_per_us": device.and_then(|device| device.peak_bytes_per_us),
-        "peak_flops": device.map(|device| peaks::of(&device.model)).unwrap_or_default(),
+        "peak_flops": device.map(|device| device.peak_flops()).unwrap_or_default(),
     })
 }
 

@@ -25,16 +25,20 @@ function showRun(run) {
   const listMembers = showTable(byId("table"), run, choose);
   const lines = run.totals.source.filter((total) => total.name).slice(0, TOP_LINES);
   const columns = usedColumns(totalColumns("source"), lines).filter((column) => !["ops µs", "undivided µs", "traffic µs", "launch µs", "unexplained µs"].includes(column.title));
+  const finding = ([observed, advice, saving]) => el("li", {}, linked(`${observed} ${advice} `, targets, choose), el("strong", {}, saving));
   show(
     byId("summary"),
     el("h2", {}, run.title),
+    el("h3", {}, "Findings"),
+    el("ul", {}, run.findings.map(finding)),
+    el("p", {}, run.limit),
+    el("h3", {}, "The step"),
     el("p", {}, run.about.join(" ")),
-    run.findings.length > 0 && [el("h3", {}, "Findings"), el("ul", {}, run.findings.map((finding) => el("li", {}, linked(finding, targets, choose))))],
     lines.length > 0 && [el("h3", {}, "The dearest lines, for one step"), el("div", { class: "scroll" }, grid(columns, lines, listMembers))],
   );
   showRoofline(byId("roofline"), run, choose);
   showFlame(byId("flame"), run, choose);
-  const named = run.findings.join(" ").match(/[\w.-]*\w/g)?.find((word) => targets.has(word));
+  const named = run.findings.map(([observed]) => observed).join(" ").match(/[\w.-]*\w/g)?.find((word) => targets.has(word));
   if (run.kernels.length) choose(...(targets.get(named) ?? [run.kernels[0]]));
   else show(byId("kernel"));
   document.title = `${run.title} · hloprof`;

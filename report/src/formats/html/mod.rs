@@ -1,7 +1,6 @@
 //! One page that needs no network. Its scripts draw it from the JSON of [`data`], and only ever as text.
 
 mod data;
-mod peaks;
 
 use hloprof_profile::Profile;
 

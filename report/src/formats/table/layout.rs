@@ -110,7 +110,7 @@ impl Screen {
 
     /// Breaks a sentence into lines.
     fn wrapped(self, text: &str) -> String {
-        let indent = if text.starts_with(['-', '[']) { "  " } else { "" };
+        let indent = if text.starts_with(['-', '[', ' ']) { "  " } else { "" };
         let options = |width| {
             textwrap::Options::new(width)
                 .subsequent_indent(indent)

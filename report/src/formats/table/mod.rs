@@ -1,7 +1,8 @@
-//! The report for a terminal: for each run a heading, its grid of ops or a roll-up, and its findings.
+//! The report for a terminal: for each run a heading, its findings, and its grid of ops or a roll-up.
 
 mod arrays;
 mod diff;
+mod findings;
 mod fold;
 mod grid;
 mod layout;
@@ -18,7 +19,7 @@ use itertools::Itertools;
 pub use self::diff::diff_table;
 use super::Spec;
 use crate::view::{By, Screen, View};
-use crate::{cells, findings, rollup, summary};
+use crate::{cells, rollup, summary};
 
 pub(super) const SPEC: Spec =
     Spec { picks_rows: true, ..Spec::new(&[], |profile, view, _| Ok(table(profile, view).into())) };
@@ -47,22 +48,24 @@ fn joined(mut blocks: Vec<String>) -> String {
 }
 
 pub fn table(profile: &Profile, view: &View) -> String {
-    let set_up = view.hidden_set_up(profile);
-    let (mut blocks, mut only_named) = (Vec::new(), BTreeSet::new());
-    for (module, run) in view.runs(profile) {
-        let is_compared =
-            run.rows.iter().any(|row| row.slowest_device.is_some()) && !view.all && view.device.is_none();
-        if set_up.contains(&module.id) {
-            only_named.insert(module.name.as_str());
-        } else if !is_compared || module.slowest_run().is_some_and(|slowest| std::ptr::eq(slowest, run)) {
-            let about =
-                summary::of_run(module, run).into_iter().chain(is_compared.then(|| steps_by_device(module)));
-            let title = view.screen.heading(&summary::title(profile, module, run));
-            let body = body(module, run, view);
-            blocks.extend((!body.is_empty()).then(|| format!("{title}\n{}", view.screen.paragraph(about))));
-            blocks.extend(body);
-        }
+    let mut blocks = Vec::new();
+    for (module, run) in view.main_runs(profile) {
+        let devices = view.compares_devices(run).then(|| steps_by_device(module));
+        let about = view.screen.paragraph(summary::of_run(module, run).into_iter().chain(devices));
+        let title = view.screen.heading(&summary::title(profile, module, run));
+        let found = || findings::of(profile, module, run, view);
+        let body = match view.by {
+            Some(By::Finding) => vec![found()],
+            None if !view.filters_ops() && !run.rows.is_empty() => {
+                [vec![found()], body(module, run, view)].concat()
+            }
+            _ => body(module, run, view),
+        };
+        blocks.extend((!body.is_empty()).then(|| format!("{title}\n{about}")));
+        blocks.extend(body);
     }
+    let (set_up, runs) = (view.hidden_set_up(profile), view.runs(profile).into_iter());
+    let only_named: BTreeSet<_> = runs.filter(|it| set_up.contains(&it.0.id)).map(|it| &it.0.name).collect();
     let mut footer: Vec<_> = profile.devices.iter().map(summary::of_device).collect();
     if !only_named.is_empty() {
         let names = only_named.iter().join(", ");
@@ -117,8 +120,6 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
         let title = screen.heading("The dearest lines, for one step (`--by source` lists all):");
         blocks.push(format!("{title}\n{}", totals::grid(&lines, By::Source, true, screen)));
     }
-    let found = screen.paragraph(findings(run).iter().map(|finding| format!("- {finding}")));
-    blocks.extend((!found.is_empty()).then(|| format!("{}\n{found}", screen.heading("Findings:"))));
     blocks
 }
 

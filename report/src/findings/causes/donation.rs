@@ -1,0 +1,66 @@
+//! An argument that is copied, so that an update does not write over it.
+
+use hloprof_profile::Traffic;
+use itertools::Itertools;
+
+use super::{Cure, Gain, Group, Node, Step, at, elements, size, spent, whole};
+use crate::cells;
+
+const CURE: Cure = Cure {
+    code: Some(r#"jax.jit(step, donate_argnames="state")"#),
+    advice: "Donate each, as in {}, and use only what the call returns.",
+};
+const MOST_NAMED: usize = 4;
+
+/// The argument that it copies whole.
+fn copied<'a>(step: &Step<'a>, node: Node<'a>) -> Option<&'a Traffic> {
+    let is_whole = |load: &&Traffic| load.is_argument && elements(load) == size(&load.shape);
+    let load = node.loads().filter(is_whole).max_by_key(|load| load.bytes)?;
+    let store = node.stores().find(|store| store.shape == load.shape && store.bytes == load.bytes)?;
+    // XLA may fuse a small update with the copy.
+    let is_copy = node.work().all(|op| op.opcode == "copy") || node.has("dynamic-update-slice");
+    let is_updated = |(reader, _): (Node, _)| reader.has("dynamic-update-slice") || reader.has("scatter");
+    let array = step.array(store);
+    let is_handed_on = array.is_result || array.readers.is_empty() || step.readers(node).any(is_updated);
+    (is_copy && is_handed_on && node.row.parent.is_none() && !is_donated(step, load)).then_some(load)
+}
+
+fn is_donated(step: &Step, argument: &Traffic) -> bool {
+    let Some(module) = step.module else { return false };
+    let parameters = module.entry().parameters();
+    let mut donated = module.aliases().into_iter().flatten().filter_map(|alias| parameters.get(alias.input));
+    donated.any(|it| it.op_name().as_ref() == Some(&argument.array) || it.name() == argument.array)
+}
+
+pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
+    let (copies, loads): (Vec<_>, Vec<_>) =
+        step.select(|_| true).filter_map(|node| Some((node, copied(step, node)?))).unzip();
+    let updates = copies.iter().filter_map(|copy| update_of(step, *copy)).collect_vec();
+    // JAX donates an argument with all its leaves.
+    let names =
+        loads.iter().filter_map(|load| load.array.split(['[', '.']).next()).unique().sorted().collect_vec();
+    let observed = format!(
+        "{}{} not donated, so each call copies {} for the update{}. That takes {}.",
+        names.iter().take(MOST_NAMED).map(|name| format!("`{name}`")).join(" and "),
+        if names.len() == 1 { " is" } else { " are" },
+        cells::count(loads.iter().map(|load| load.bytes).sum(), "B"),
+        at(&updates),
+        spent(&copies)
+    );
+    let lines = updates.iter().filter_map(|update| update.row.source.as_deref());
+    vec![Gain::new(observed, CURE, whole(&copies), [0.85, 1.0, 1.15]).at(lines)]
+}
+
+/// The first kernel or loop that takes the copy.
+fn update_of<'a>(step: &Step<'a>, copy: Node<'a>) -> Option<Node<'a>> {
+    let (mut names, ops) = (vec![copy.hlo?.id()], copy.hlo?.computation().instructions());
+    for op in ops.filter(|op| op.operands().len() > 0) {
+        if op.operands().any(|operand| names.contains(&operand.instruction.id())) {
+            match step.nodes.iter().find(|node| node.row.name == op.name()) {
+                Some(&user) => return Some(user),
+                None => names.push(op.id()),
+            }
+        }
+    }
+    Some(copy)
+}

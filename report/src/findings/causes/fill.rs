@@ -1,0 +1,61 @@
+//! A large array of zeros that takes a few updates, and is then read whole: the gradient of a gather.
+
+use super::{Cure, Gain, Group, Node, Step, at, elements, grouped, size, time};
+
+const OF_ELEMENTS: Cure = Cure {
+    code: Some("jnp.sum(jnp.where(jnp.arange(x.shape[-1]) == labels[..., None], x, 0), -1)"),
+    advice: "Pick the elements by a mask, as in {}, whose gradient XLA fuses.",
+};
+const OF_ROWS: Cure = Cure {
+    code: Some("table.at[ids].add(-rate * row_gradients)"),
+    advice: "Differentiate by the gathered rows, and update only those, as in {}. With momentum or weight decay, that changes the results.",
+};
+/// The array has this many elements for each that is updated.
+const SPARSE: f64 = 16.0;
+
+pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
+    let fill_of = |scatter: Node<'a>| {
+        let store = scatter.stores().next()?;
+        let is_it =
+            |maker: &Node| maker.does("fill") && maker.stores().any(|it| elements(it) == size(&store.shape));
+        let fill = step.makers(scatter).find(is_it)?;
+        (elements(store) * SPARSE <= size(&store.shape)).then_some((scatter, fill, store))
+    };
+    let gain = |found: Vec<(Node<'a>, Node<'a>, &'a hloprof_profile::Traffic)>| {
+        let (scatter, _, store) = found[0];
+        let is_of_rows = has_window(scatter);
+        let (mut stakes, mut filling_us) = (Vec::new(), 0.0);
+        for &(scatter, fill, _) in &found {
+            filling_us += fill.us;
+            stakes.push((fill, fill.us));
+            // A plain step of descent has no other work. An optimizer with state must go on.
+            let us = |reader: Node, load| {
+                if is_of_rows && reader.traffic().filter(|it| elements(it) > 1.0).count() == 3 {
+                    reader.us
+                } else {
+                    step.traffic_us(reader, load)
+                }
+            };
+            stakes.extend(step.readers(scatter).map(|(reader, load)| (reader, us(reader, load))));
+        }
+        let observed = format!(
+            "The gradient of a gather{} fills {} with zeros, for {}, and updates one in {:.0}. Reading it takes {} more.",
+            at(&[scatter]),
+            store.shape,
+            time(filling_us),
+            size(&store.shape) / elements(store),
+            time(stakes.iter().map(|stake| stake.1).sum::<f64>() - filling_us)
+        );
+        let cure = if is_of_rows { OF_ROWS } else { OF_ELEMENTS };
+        Gain::new(observed, cure, stakes, [0.6, 1.0, 1.3]).at(scatter.row.source.as_deref())
+    };
+    let found = step.select(|node| node.has("scatter")).filter_map(fill_of);
+    grouped(found, |it| it.0.row.source.as_deref()).into_iter().map(gain).collect()
+}
+
+/// Each index updates more than one element.
+fn has_window(scatter: Node) -> bool {
+    let mut ops = scatter.hlo.into_iter().flat_map(hloprof_instrument::with_stand_ins);
+    let count = |op: hlo_parser::Instruction, at| op.operands().nth(at)?.shape()?.element_count();
+    ops.any(|op| op.opcode() == "scatter" && count(op, 2) > count(op, 1))
+}

@@ -1,0 +1,28 @@
+//! Many kernels that are too short to fill the device, as a loop in Python makes.
+
+use super::{Cure, Gain, Group, Node, SHORTEST_US, Step, at, spent, time, total_us};
+
+const CURE: Cure = Cure {
+    code: Some("jax.vmap(f)(jnp.stack(items))"),
+    advice: "If they are the independent trips of a loop in Python, do them at once, as in {}.",
+};
+const TINY_US: f64 = 6.0;
+/// Of one line.
+const MANY: usize = 16;
+
+pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
+    let is_tiny = |node: Node| node.row.parent.is_none() && node.us < TINY_US * node.runs;
+    let lines = step.by_line(is_tiny).into_iter().filter(|nodes| nodes.len() >= MANY);
+    let nodes: Vec<Node> = lines.flatten().collect();
+    let work_us: f64 = nodes.iter().map(|node| (node.least_us - SHORTEST_US * node.runs).max(0.0)).sum();
+    let launches = nodes.iter().filter_map(|node| Some(node.row.launch_us? * node.runs)).reduce(|a, b| a + b);
+    let observed = format!(
+        "Tiny kernels{} take {}{}. Their bytes and FLOPs need {}.",
+        at(&nodes),
+        spent(&nodes),
+        launches.map(|us| format!(", and their measured launches {}", time(us))).unwrap_or_default(),
+        time(work_us)
+    );
+    let all_us = total_us(&nodes);
+    vec![Gain::replacing(observed, CURE, &nodes, [all_us, work_us + (all_us - work_us) / 4.0, work_us])]
+}

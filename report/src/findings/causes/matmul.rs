@@ -1,0 +1,71 @@
+//! A matmul far below its roof, for its shape or its precision.
+
+use hloprof_instrument::matmul_in;
+use hloprof_profile::Matmul;
+use itertools::Itertools;
+
+use super::{Cure, Gain, Group, Node, Step, at, spent, time};
+
+const UNALIGNED: Cure = Cure {
+    code: Some("jnp.pad(w, ((0, 0), (0, -w.shape[1] % 128)))"),
+    advice: "Make that size a multiple of 128 once, outside the step, as {} does, and mask what that adds.",
+};
+const PRECISE: Cure = Cure {
+    code: Some("jnp.matmul(a, b, precision=jax.lax.Precision.DEFAULT)"),
+    advice: "Use the default, as in {}, which keeps only 10 bits of each float32 operand.",
+};
+/// Tensor cores load rows in pieces of this many bits.
+const ROW_BITS: u64 = 128;
+/// A smaller size is cheap to pad, or no tensor core's work anyway.
+const LARGE: u64 = 64;
+/// A good matmul takes this many times its roof: at most, most likely, at least.
+const TIMES_ROOF: [f64; 3] = [1.6, 1.1, 0.85];
+
+fn unaligned(matmul: &Matmul) -> Option<u64> {
+    let bits = u64::from(hlo_parser::bits(&matmul.input)?);
+    [matmul.n, matmul.k, matmul.m]
+        .into_iter()
+        .find(|size| *size > LARGE && size.saturating_mul(bits) % ROW_BITS != 0)
+}
+
+fn is_precise(node: Node) -> bool {
+    let Some((op, matmul)) = node.hlo.and_then(matmul_in) else { return false };
+    let is_stated = op.attribute("operand_precision").is_some_and(|it| it.contains("highest"));
+    matmul.input == "f32" && (is_stated || op.backend_config().has_highest_precision())
+}
+
+pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
+    let mut gains = Vec::new();
+    let mut add = |matmuls: Vec<Node<'a>>, cause: String, cure| {
+        // XLA may pad the operands itself, and slice the result.
+        let beside =
+            matmuls.iter().flat_map(|&node| step.makers(node).chain(step.readers(node).map(|it| it.0)));
+        let pads = beside.filter(|node| node.only_moves() && (node.has("pad") || node.has("slice")));
+        let nodes = matmuls.iter().copied().chain(pads).unique_by(|node| node.index).collect_vec();
+        let least_us: f64 = matmuls.iter().map(|node| node.least_us).sum();
+        let observed = format!(
+            "A matmul{} of {} {cause}. It takes {}, where its FLOPs and bytes need {}.",
+            at(&matmuls),
+            matmuls[0].row.matmul.clone().unwrap_or_default(),
+            spent(&nodes),
+            time(least_us)
+        );
+        gains.push(Gain::replacing(observed, cure, &nodes, TIMES_ROOF.map(|times| times * least_us)));
+    };
+    if !step.run.is_on_cpu() {
+        let odd_size = |node: &Node| unaligned(node.row.matmul.as_ref()?);
+        for matmuls in super::grouped(step.select(|node| odd_size(&node).is_some()), odd_size) {
+            let size = odd_size(&matmuls[0]).unwrap_or_default();
+            add(
+                matmuls,
+                format!("has the size {size}, which tensor cores cannot load in whole pieces"),
+                UNALIGNED,
+            );
+        }
+        let precise = step.select(is_precise).collect_vec();
+        if !precise.is_empty() {
+            add(precise, "has the highest precision, and so no tensor cores".to_owned(), PRECISE);
+        }
+    }
+    gains
+}

@@ -1,0 +1,53 @@
+//! A loop whose trips are a few tiny kernels.
+
+use itertools::Itertools;
+
+use super::{Cure, Gain, Group, Node, Step, at, elements, time, total_us};
+use crate::cells;
+
+const CURE: Cure = Cure {
+    code: Some("jax.lax.scan(body, carry, xs, unroll=8)"),
+    advice: "Unroll it, as in {}, which compiles for longer. If its trips do not depend on each other, `jax.vmap` saves nearly all of it.",
+};
+const LEAST_TRIPS: f64 = 8.0;
+const TINY_US: f64 = 6.0;
+/// Of its time, what unrolling by eight saves of the loop's own control, of a kernel that fuses with
+/// the next trip's, and of any other.
+const OF_CONTROL: f64 = 0.875;
+const OF_FUSED: f64 = 0.6;
+const OF_OTHERS: f64 = 0.15;
+
+pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
+    step.nodes.iter().filter(|node| node.row.opcode == "while").filter_map(|&node| gain(step, node)).collect()
+}
+
+fn gain<'a>(step: &Step<'a>, looping: Node<'a>) -> Option<Gain<'a>> {
+    let body = step.select(|node| node.row.parent.as_ref() == Some(&looping.row.name)).collect_vec();
+    let trips = body.iter().map(|node| node.runs).reduce(f64::min)?;
+    let is_tiny = |node: &Node| node.us < TINY_US * node.runs;
+    let tiny = body.iter().copied().filter(is_tiny).collect_vec();
+    if trips < LEAST_TRIPS * looping.runs || total_us(&tiny) + looping.us < total_us(&body) / 2.0 {
+        return None;
+    }
+    let is_control = |node: &Node| node.only_moves() || node.traffic().all(|it| elements(it) <= 1.0);
+    let (control, work): (Vec<_>, Vec<_>) = tiny.into_iter().chain([looping]).partition(is_control);
+    // A reduction or a matmul ends a kernel.
+    let fuses =
+        body.iter().all(|node| node.row.matmul.is_none() && !node.has("reduce") && !node.has("scatter"));
+    let of_work = if fuses { OF_FUSED } else { OF_OTHERS };
+    let (control_us, work_us) = (total_us(&control), total_us(&work));
+    let all_us = looping.us + total_us(&body);
+    let observed = format!(
+        "The loop{} ({}) makes {} trips of {} in {}. Each takes {}, of which {} is the loop's own control and slicing.",
+        at(&[looping]),
+        looping.row.name,
+        cells::per_step(trips),
+        cells::counted(body.len(), "kernel"),
+        time(all_us),
+        time(all_us / trips),
+        time(control_us / trips)
+    );
+    let likely = (OF_CONTROL * control_us + of_work * work_us) / (control_us + work_us);
+    let stakes = super::whole(&[control, work].concat());
+    Some(Gain::new(observed, CURE, stakes, [likely / 2.0, likely, 1.0]).at(looping.row.source.as_deref()))
+}

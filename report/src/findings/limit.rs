@@ -1,0 +1,35 @@
+//! How near a step is to the device's limit.
+
+use super::step::{Node, Step};
+use super::{Finding, time};
+use crate::cells::whole_percent;
+
+/// Of the step: a healthy one has no more to save, and needs at least so much of its time.
+const LITTLE: f64 = 0.15;
+const NEAR: f64 = 0.6;
+
+pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
+    let saved: f64 = findings.iter().map(|finding| finding.share).sum();
+    let nothing =
+        if findings.is_empty() { "No change that would save 1% of the step was found. " } else { "" };
+    let is_known = |node: Node| node.row.bytes.is_some() && node.row.flops.is_some();
+    let (us, least_us) =
+        step.select(is_known).fold((0.0, 0.0), |sums, it| (sums.0 + it.us, sums.1 + it.least_us));
+    if step.run.is_on_cpu() || step.roof.bytes_per_us.is_none() || us <= 0.0 {
+        return format!("{nothing}The limit of this device is not known, so savings are rough.");
+    }
+    let (reached, rest) = (least_us / us, 1.0 - us / step.us);
+    let opening = match saved < LITTLE && reached >= NEAR && rest < NEAR {
+        true => "The program is near the device's limit: its kernels run",
+        false => "As written, the kernels run",
+    };
+    let rest = (rest >= 0.05)
+        .then(|| format!(" That leaves out {} of the step, whose work is not known.", whole_percent(rest)));
+    format!(
+        "{nothing}{opening} at {} of the speed that their bytes and FLOPs allow ({} against {}).{}",
+        whole_percent(reached),
+        time(us),
+        time(least_us),
+        rest.unwrap_or_default()
+    )
+}
