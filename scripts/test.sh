@@ -6,10 +6,19 @@ cd "$(dirname "$0")/.."
 # Hundreds of processes import JAX. The first keeps its bytecode, so pip need compile none.
 unset PYTHONDONTWRITEBYTECODE
 export PIP_COMPILE=false
+# OpenBLAS's idle threads spin in each of them.
+export OPENBLAS_NUM_THREADS=1
 CARGO_PROFILE=dev scripts/install.sh 'pytest>=8.4' pytest-xdist flax optax pandas playwright xprof \
     'ruff>=0.17,<0.18' 'mypy>=2.5,<2.6' &
 installing=$!
-trap 'kill $installing 2>/dev/null || true' EXIT
+trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
+
+# Tests over outside HLO files show as ignored unless HLOPROF_SHARED names their folder.
+cargo_test() { INSTA_UPDATE=no cargo test --locked --workspace "$@" -- ${HLOPROF_SHARED:+--include-ignored}; }
+cargo_test --no-run
+# The longest use one core, so the linters run beside them.
+cargo_test --tests >target/cargo_test.log 2>&1 &
+testing=$!
 
 cargo fmt --all --check
 cargo fmt --manifest-path fuzz/Cargo.toml --check
@@ -17,14 +26,18 @@ cargo clippy --locked --workspace --all-targets -- -D warnings
 # Nothing is linked, so libFuzzer need not be built.
 CUSTOM_LIBFUZZER_PATH=/libunused.a \
     cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --locked -- -D warnings
-# Tests over outside HLO files show as ignored unless HLOPROF_SHARED names their folder.
-INSTA_UPDATE=no cargo test --locked --workspace -- ${HLOPROF_SHARED:+--include-ignored}
 
 wait $installing
-trap - EXIT
 export PATH="$PWD/.venv/bin:$PATH"
 ruff format --check
 ruff check
 mypy
+
+status=0
+wait $testing || status=$?
+cat target/cargo_test.log
+[ $status = 0 ] || exit $status
+cargo_test --doc
+
 # Many tests wait for a process, so there is a worker more than cores.
 JAX_PLATFORMS=cpu pytest -n "$(($(nproc) < 8 ? $(nproc) + 1 : 8))" --dist worksteal
