@@ -15,8 +15,13 @@ git -C "$work/repository" init --quiet
 git -C "$work/repository" add --all
 git -C "$work/repository" -c user.name=test -c user.email=test@example.com commit --quiet -m test
 url=file://$work/repository
-cp samples/{planted,workloads}.py "$work"
 cd "$work"
+cat >job.py <<'END'
+import jax, jax.numpy as jnp
+step, x = jax.jit(lambda x: jnp.tan(x * 1e9) + x), jnp.linspace(1, 2, 1 << 18)
+for _ in range(8):
+    step(x).block_until_ready()
+END
 
 unset PYTHONDONTWRITEBYTECODE PYTHONPATH HLOPROF_PYTHON
 export JAX_PLATFORMS=cpu CARGO_TARGET_DIR=$root/target
@@ -33,7 +38,7 @@ pip() { venv/bin/python -m pip --disable-pip-version-check --quiet "$@"; }
 profiles() {
     rm -f job.hloprof
     "$1" --version
-    "$1" run -o job.hloprof planted.py >/dev/null
+    "$1" run -o job.hloprof job.py >/dev/null
     "$1" report job.hloprof --format json |
         python3 -c 'import json, sys; assert any(row["self_us"] for row in json.load(sys.stdin))'
 }
@@ -41,7 +46,7 @@ profiles() {
 echo "From the wheel"
 pip install --no-compile jax "$root"/target/wheels/*.whl
 profiles venv/bin/hloprof
-HLOPROF=stamp HLOPROF_OPTIONS='-o switched.hloprof' venv/bin/python planted.py 2>/dev/null
+HLOPROF=stamp HLOPROF_OPTIONS='-o switched.hloprof' venv/bin/python job.py 2>/dev/null
 test -s switched.hloprof
 ls venv/lib/*/site-packages/hloprof{/py.typed,/_native.pyi,-*.dist-info/licenses/LICENSE} >/dev/null
 

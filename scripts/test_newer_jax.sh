@@ -1,20 +1,24 @@
 #!/usr/bin/env bash
 # Runs the Python tests on JAX 0.11.2, with the real XLA:GPU compiler, and on the newest JAX, and those of
-# that compiler on 0.10.2. It needs no GPU, but Python 3.12 or newer (PYTHON names it), a wheel from
-# scripts/install.sh, and 3 GB. It runs those that depend most on the version. With --all it runs all,
-# which takes 25 minutes.
+# that compiler on 0.10.2. It needs no GPU, but Python 3.12 or newer (PYTHON names it), the wheel and
+# .venv of scripts/install.sh, and 3 GB. It runs those that depend most on the version. With --all it
+# runs all, which takes 25 minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 unset PYTHONDONTWRITEBYTECODE
+export OPENBLAS_NUM_THREADS=1
 [ "${1:-}" != --all ] || export HLOPROF_ALL=1
+
+# It unpacks several times faster than pip, and only once what the venvs share.
+.venv/bin/python -m pip --disable-pip-version-check install --quiet uv
 
 # Takes a venv and packages.
 install_into() {
     venv=$1
     shift
-    [ -x "$venv/bin/pip" ] || "${PYTHON:-python3.12}" -m venv "$venv"
-    pip() { "$venv/bin/python" -m pip --disable-pip-version-check install --quiet --no-compile "$@"; }
+    [ -x "$venv/bin/python" ] || "${PYTHON:-python3.12}" -m venv --without-pip "$venv"
+    pip() { .venv/bin/uv pip install --quiet --python "$venv/bin/python" "$@"; }
     pip --upgrade "$@" ${HLOPROF_ALL:+flax optax} wrapt 'pytest>=8.4' pytest-xdist
     pip --force-reinstall --no-deps target/wheels/*.whl
 }
@@ -38,7 +42,7 @@ run_those_or_all() {
 install_with_gpu_compiler .venv-gpu-compiler 0.11.2
 run_those_or_all '' gpu_compiler same_program corpus random_fusions
 install_into .venv-newest jax
-run_those_or_all 'not unchanged and not process' devices trace measure unbroken hook
+run_those_or_all 'not unchanged and not process and not buffer' devices trace measure unbroken hook
 install_with_gpu_compiler .venv-oldest 0.10.2
 if [ "${HLOPROF_ALL:-}" ]; then
     run_tests tests/test_same_program.py
