@@ -49,7 +49,8 @@ def test_the_script_runs_as_it_would_under_python(cli, tmp_path):
         sys.exit(3)
     """
     for target in (["job.py"], ["-m", "job"]):
-        ran = cli("run", "-o", "p", *target, "--mode", "-o", "x", "--help", script=script)
+        theirs = ["--mode", "-o", "x", "--help"]
+        ran = cli("run", "--mode=stamp", "-o", "p", *target, *theirs, script=script)
         assert ran.stdout.startswith("__main__ ['--mode', '-o', 'x', '--help'] float64\n"), ran
         assert ran.returncode == 3
         assert "sin" in cli("report", "p", "--all").stdout
@@ -87,7 +88,7 @@ def test_a_full_disk_under_either_stream_loses_no_profile(cli, tmp_path):
         "    import hloprof._hook as hook; hook.text_to_proto = None; jax.jit(lambda x: -x)(y)"
     )
     (tmp_path / "job.py").write_text(textwrap.dedent(JOB + warning))
-    command = [sys.executable, "-m", "hloprof", "run", "-o", "p", "job.py"]
+    command = [sys.executable, "-m", "hloprof", "run", "--mode=stamp", "-o", "p", "job.py"]
     run = partial(subprocess.run, command, cwd=tmp_path, text=True)
     with open("/dev/full", "w") as full:
         no_errors = run(stdout=subprocess.PIPE, stderr=full)
@@ -140,7 +141,8 @@ def test_a_long_compile_shows_progress(cli):
         xla.register_hlo_module_transformation(lambda _: time.sleep(3), name="slow", stage=stage)
         jax.jit(lambda x: x * 2)(1.0)
     """
-    assert "hloprof: compiling jit__lambda" in cli("run", "job.py", script=slow).stderr
+    ran = cli("run", "--mode=stamp", "job.py", script=slow)
+    assert "hloprof: compiling jit__lambda" in ran.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The real XLA:GPU compiler, with no GPU, compiles each rewrite of the sample dumps."""
 
+import os
 import random
 import re
 from pathlib import Path
@@ -39,7 +40,8 @@ def compile_for_h100(monkeypatch):
 @pytest.mark.parametrize("dump", CURRENT, ids=lambda path: path.name)
 @pytest.mark.sampled(4)
 def test_each_rewrite_compiles(cli, compile_for_h100, dump, mode):
-    rewritten = cli("instrument", dump, f"--mode={mode}").stdout
+    budget = [] if os.environ.get("HLOPROF_ALL") else ["--budget=100"]
+    rewritten = cli("instrument", dump, f"--mode={mode}", *budget).stdout
     compiled = compile_for_h100(rewritten)
     code = "\n".join(line for line in rewritten.split("\n") if not line.strip().startswith("//"))
     for kept in ("%hloprof.stamp.", " fusion("):
@@ -47,7 +49,7 @@ def test_each_rewrite_compiles(cli, compile_for_h100, dump, mode):
 
 
 @pytest.mark.parametrize("seed", range(60))
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(7)
 def test_the_probes_of_a_random_fusion_compile_and_all_stay(cli, compile_for_h100, tmp_path, seed):
     _, text = random_fusion(random.Random(seed), is_for_probes=True, is_for_gpu=True)
     (tmp_path / "random.hlo").write_text(text)

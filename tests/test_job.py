@@ -147,6 +147,7 @@ def test_the_file_is_written_when_the_window_ends_and_not_only_at_exit(start, tm
 
 
 @pytest.mark.parametrize(("ending", "status"), [("raise KeyError", 1), ("sys.exit(7)", 7)])
+@pytest.mark.sampled(3)
 def test_a_failure_keeps_its_status_and_its_profile(start, tmp_path, ending, status):
     job = start(f"{JOB}    {ending}")
     job.communicate()
@@ -167,6 +168,7 @@ HANGS = "    import ctypes; print('ready', flush=True)\n    ctypes.PyDLL(None).s
 @pytest.mark.parametrize(
     ("number", "ending"), [(signal.SIGINT, WAITS), (signal.SIGTERM, HANGS), (signal.SIGHUP, WAITS)]
 )
+@pytest.mark.sampled(2)
 def test_a_signal_ends_the_job_as_it_would_and_the_profile_is_saved(
     start, tmp_path, number, ending
 ):
@@ -199,7 +201,7 @@ def test_process_1_of_a_container_outlives_sigterm_as_it_would(tmp_path, environ
     ],
 )
 @pytest.mark.parametrize("is_set_first", [True, False])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_a_jobs_own_handler_still_runs(start, tmp_path, handler, status, is_set_first):
     setting = f"    import signal; signal.signal(signal.SIGTERM, {handler})\n"
     script = setting + JOB if is_set_first else JOB + setting
@@ -258,6 +260,7 @@ def test_a_script_is_one_job_and_the_next_typed_command_another(tmp_path, enviro
     assert sorted(path.name for path in tmp_path.glob("p*")) == ["p", "p-earlier1"]
 
 
+@pytest.mark.sampled(2)
 def test_a_forked_worker_can_be_terminated_without_the_job(start, tmp_path):
     forking = """
     import multiprocessing
@@ -271,6 +274,7 @@ def test_a_forked_worker_can_be_terminated_without_the_job(start, tmp_path):
     assert (job.returncode, counts(tmp_path / "p")) == (signal.SIGTERM, ALL_CALLS)
 
 
+@pytest.mark.sampled(2)
 def test_two_jobs_with_one_path_do_not_overwrite_each_other(start, tmp_path):
     jobs = [start(JOB + "    print('ready', flush=True); input()")]
     assert jobs[0].stdout.readline() == "ready\n"

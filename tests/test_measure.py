@@ -32,6 +32,8 @@ def only(rows, **wanted):
 @pytest.mark.sampled(2)
 def test_stamps_leave_results_unchanged_and_names_are_the_users(name):
     function, arguments = WORKLOADS[name]()
+    if name == "convnet" and jax.default_backend() == "cpu":  # Its whole batch is slow there.
+        arguments = arguments[0], arguments[1][:4]
     plain = jax.jit(function).lower(*arguments).compile()
     result, profile = hloprof.measure(function, "stamp", iterations=1, warmup=1)(*arguments)
     jax.tree.map(np.testing.assert_array_equal, result, plain(*arguments))

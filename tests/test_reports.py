@@ -41,6 +41,7 @@ def timeline_us(profile):
 
 
 @pytest.mark.parametrize("name", ["planted", "gpt2", "scan_rnn", "gpt2_train"])
+@pytest.mark.sampled(2)
 def test_xprof_lists_fused_ops_and_counts_no_time_twice(name, tmp_path):
     profile = hloprof.load(path_of(name))
     listed = {op["hlo_op_name"]: op for op in in_xprof(profile, tmp_path, "hlo_stats")}

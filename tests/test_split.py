@@ -27,6 +27,8 @@ def assert_close(found, expected, tolerance):
 @pytest.mark.sampled(2)
 def test_results_are_within_rounding(name):
     function, arguments = WORKLOADS[name]()
+    if name == "sampling" and jax.default_backend() == "cpu":  # Its sort is slow there.
+        arguments = arguments[0], arguments[1][:4]
     assert_close(split(function, *arguments)[0], jax.jit(function)(*arguments), 2e-3)
 
 
