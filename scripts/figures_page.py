@@ -24,6 +24,14 @@ KNOWN_ANSWERS = PROGRAM | {
     "Off by": "{off:.1%}",
     "Equal shares": "{equal_share_us:.1f}",
 }
+MISTAKES = PROGRAM | {
+    "Step µs": "{written_us:,.0f}",
+    "True gain": "{gain_us:,.0f}",
+    "First finding": "`{kind}`",
+    "Its saving": "{saving_us:,.0f}",
+    "Its range": "{low_us:,.0f} to {high_us:,.0f}",
+    "Names a line of the mistake": "{names_line}",
+}
 AGAINST_CUPTI = PROGRAM | {
     "Ops": "{ops}",
     "Median µs": "{median_us:.3f}",
@@ -52,6 +60,15 @@ TABLES: dict[str, Columns] = {
         "Predicted": "{predicted_us:.1f} ± {error_us:.1f}",
         "Off by": "{off:.1%}",
     },
+    "mistakes": MISTAKES,
+    "held_out_mistakes": MISTAKES,
+    "healthy": PROGRAM
+    | {
+        "Step µs": "{written_us:,.0f}",
+        "First finding": "`{kind}`",
+        "Largest promise": "{share:.1%}",
+    },
+    "mistake_targets": {"Target": "{row}", "Met": "{met} of {of}", "Needed": "{needed}"},
     "owners": PROGRAM
     | {
         "Ops": "{ops:.1%}",

@@ -95,8 +95,10 @@ class Recording:
 
 
 def needed_by(item):
+    """The recordings among a test's parameters, also those in a tuple."""
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    return [value for value in parameters if isinstance(value, Recording)]
+    groups = (value if isinstance(value, tuple) else (value,) for value in parameters)
+    return [value for group in groups for value in group if isinstance(value, Recording)]
 
 
 def make(recordings, side_by_side):
