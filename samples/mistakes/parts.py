@@ -46,7 +46,8 @@ def finish(layer: Tree, x: Array, mixed: Array) -> Array:
     """What follows attention in a layer."""
     x = x + mixed.reshape(x.shape) @ layer["out"].astype(BF16)
     hidden = jax.nn.gelu(norm(x) @ layer["up"].astype(BF16))
-    return x + jnp.matmul(hidden, layer["down"].astype(BF16))
+    update: Array = hidden @ layer["down"].astype(BF16)
+    return x + update
 
 
 def fused_attention(q: Array, k: Array, v: Array) -> Array:
