@@ -46,8 +46,8 @@ def finish(layer: Tree, x: Array, mixed: Array) -> Array:
     """What follows attention in a layer."""
     x = x + mixed.reshape(x.shape) @ layer["out"].astype(BF16)
     hidden = jax.nn.gelu(norm(x) @ layer["up"].astype(BF16))
-    update: Array = hidden @ layer["down"].astype(BF16)
-    return x + update
+    result: Array = x + hidden @ layer["down"].astype(BF16)
+    return result
 
 
 def fused_attention(q: Array, k: Array, v: Array) -> Array:
