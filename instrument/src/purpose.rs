@@ -50,6 +50,7 @@ fn word<'m>(op: Instruction<'m>) -> Option<(u8, &'m str)> {
         (_, opcode @ ("transpose" | "concatenate" | "pad" | "reverse")) => (2, opcode),
         (_, opcode) if Effort::is_routine(opcode) => (2, opcode),
         (_, "convert") => (4, "convert"),
+        (OpClass::Elementwise, _) if is_from_scalar() => (6, "scalar arithmetic"),
         (OpClass::Elementwise, _) => (3, "arithmetic"),
         (_, "slice" | "dynamic-slice") => (4, "slice"),
         (_, "broadcast") if is_from_scalar() => (5, "fill"),

@@ -39,7 +39,7 @@ impl<'a> Gain<'a> {
         Self::new(observed, cure, whole(nodes), after_us.map(|us| (1.0 - us / before_us).max(0.0)))
     }
 
-    pub fn at(self, sources: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn at<'s>(self, sources: impl IntoIterator<Item = &'s str>) -> Self {
         Self { sources: sources.into_iter().map(str::to_owned).collect(), ..self }
     }
 }

@@ -47,21 +47,19 @@ impl<'a> Group<'a> {
 }
 
 /// The store of an array that only passes between kernels. A loop hands on what it stacks for the backward pass.
-fn passing<'a>(array: &Array<'a>) -> Option<&'a Traffic> {
+fn passing<'a>(array: &Array<'a>, taken: &FxHashSet<usize>) -> Option<&'a Traffic> {
     let (_, store) = array.maker?;
     let is_stacked = elements(store) < size(&store.shape);
-    (!array.readers.is_empty() && (!array.is_result || is_stacked)).then_some(store)
+    let is_free = array.maker.iter().chain(&array.readers).all(|(node, _)| !taken.contains(&node.index));
+    (is_free && !array.readers.is_empty() && (!array.is_result || is_stacked)).then_some(store)
 }
 
 /// Those that grow at all. Like layers are one group.
 pub(super) fn of<'a>(step: &Step<'a>) -> Vec<Group<'a>> {
-    let seeds =
-        step.arrays.values().filter_map(passing).sorted_by(|a, b| elements(b).total_cmp(&elements(a)));
     let (mut taken, mut groups) = (FxHashSet::default(), Vec::new());
-    for seed in seeds {
-        let is_free =
-            |it: &'a Traffic| step.array(it).maker.is_some_and(|(node, _)| !taken.contains(&node.index));
-        if is_free(seed) {
+    let seeds = step.arrays.values().filter_map(|array| passing(array, &taken));
+    for seed in seeds.sorted_by(|a, b| elements(b).total_cmp(&elements(a))) {
+        if passing(step.array(seed), &taken).is_some() {
             let group = around(step, seed, &taken);
             taken.extend(group.nodes.iter().map(|node| node.index));
             groups.extend((group.growth > 1.0 / ALIKE).then_some(group));
@@ -73,14 +71,16 @@ pub(super) fn of<'a>(step: &Step<'a>) -> Vec<Group<'a>> {
 }
 
 fn around<'a>(step: &Step<'a>, seed: &'a Traffic, taken: &FxHashSet<usize>) -> Group<'a> {
-    let inside =
-        |it: &'a Traffic| passing(step.array(it)).filter(|store| elements(store) >= ALIKE * elements(seed));
+    let inside = |it: &'a Traffic| {
+        let is_large = |store: &&Traffic| elements(store) >= ALIKE * elements(seed);
+        passing(step.array(it), taken).filter(is_large)
+    };
     let (mut nodes, mut passed, mut pending) = (IndexMap::new(), IndexMap::new(), vec![seed]);
     while let Some(store) = pending.pop() {
         if passed.insert((&store.array, store.result), store).is_none() {
             let array = step.array(store);
             for &(node, _) in array.maker.iter().chain(&array.readers) {
-                if !taken.contains(&node.index) && nodes.insert(node.index, node).is_none() {
+                if nodes.insert(node.index, node).is_none() {
                     pending.extend(node.traffic().filter_map(inside));
                 }
             }

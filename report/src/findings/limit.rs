@@ -13,8 +13,9 @@ pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
     let nothing =
         if findings.is_empty() { "No change that would save 1% of the step was found. " } else { "" };
     let is_known = |node: Node| node.row.bytes.is_some() && node.row.flops.is_some();
-    let (us, least_us) =
-        step.select(is_known).fold((0.0, 0.0), |sums, it| (sums.0 + it.us, sums.1 + it.least_us));
+    let (us, least_us) = step.select(is_known).fold((0.0, 0.0), |sums, it| {
+        (sums.0 + it.us, sums.1 + it.us.min(it.runs * step.roof.working_us(it.row)))
+    });
     if step.run.is_on_cpu() || step.roof.bytes_per_us.is_none() || us <= 0.0 {
         return format!("{nothing}The limit of this device is not known, so savings are rough.");
     }

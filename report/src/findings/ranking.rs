@@ -56,20 +56,20 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
     let was_probed = step.nodes.iter().any(|node| node.row.base_us.is_some());
     let error = sum(|(node, us)| node.row.error_us.unwrap_or(0.0) * node.runs * us / node.us) * gain.saved[1];
     let unsure = error + if was_probed { 0.0 } else { WITHOUT_PROBES * likely };
-    let (low, high) =
-        ((low.min(likely) - unsure).max(0.0), (high.max(likely) + unsure).min(step.us.max(likely)));
+    let (low, high) = (
+        (low.min(likely) - unsure).max(0.0),
+        (high.max(likely) + unsure).min((step.us - step.us / 20.0).max(likely)),
+    );
 
+    let range = match low > 0.0 {
+        true => format!("between {} and {}", time(low), time(high)),
+        false => format!("perhaps nothing, and at most {}", time(high)),
+    };
     let code = gain.cure.code.map(|code| format!("`{code}`")).unwrap_or_default();
     let sentences = [
         gain.observed.clone(),
         gain.cure.advice.replace("{}", &code),
-        format!(
-            "That should save {} a step ({}), and between {} and {}.",
-            time(likely),
-            whole_percent(likely / step.us),
-            time(low),
-            time(high)
-        ),
+        format!("It should save {} a step ({}): {range}.", time(likely), whole_percent(likely / step.us)),
     ];
     let of_line = |line: &str| {
         stakes.iter().filter(|it| it.0.row.source.as_deref() == Some(line)).map(|it| it.1).sum::<f64>()

@@ -60,8 +60,8 @@ impl<'a> Roof<'a> {
         }
     }
 
-    /// For one execution.
-    pub fn least_us(&self, kernel: &Row) -> f64 {
-        SHORTEST_US + self.moving_us(kernel.bytes.unwrap_or(0) as f64).max(self.computing_us(kernel))
+    /// For one execution, without its launch.
+    pub fn working_us(&self, kernel: &Row) -> f64 {
+        self.moving_us(kernel.bytes.unwrap_or(0) as f64).max(self.computing_us(kernel))
     }
 }

@@ -1,12 +1,13 @@
 //! One step as a graph: its kernels with their times, and the arrays between them.
 
 use hlo_parser::{Instruction, Module, OpClass, Shape, bits};
+use hloprof_instrument::{ModuleGraph, Widening, widenings};
 use hloprof_profile::{Access, DeviceProfile, Row, Run, Traffic};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::roof::Roof;
+use super::roof::{Roof, SHORTEST_US};
 
 /// A top-level op, with all its executions in one step.
 #[derive(Clone, Copy)]
@@ -40,6 +41,9 @@ pub(super) struct Step<'a> {
     /// The most expensive first.
     pub nodes: Vec<Node<'a>>,
     pub arrays: IndexMap<(&'a str, Option<u32>), Array<'a>>,
+    pub widenings: Vec<Widening>,
+    graph: Option<ModuleGraph<'a>>,
+    places: FxHashMap<&'a str, usize>,
 }
 
 impl<'a> Step<'a> {
@@ -51,8 +55,10 @@ impl<'a> Step<'a> {
             let (row, ops, runs) = (kernel.row, kernel.ops, run.per_step(kernel.row));
             let us =
                 row.share.zip(step_us).map_or(row.time_us.unwrap_or(0.0) * runs, |(share, us)| share * us);
-            let (hlo, least_us) =
-                (by_name.get(row.name.as_str()).copied(), us.min(runs * roof.least_us(row)));
+            let (hlo, least_us) = (
+                by_name.get(row.name.as_str()).copied(),
+                us.min(runs * (SHORTEST_US + roof.working_us(row))),
+            );
             Node { index, row, ops, hlo, runs, us, least_us }
         });
         let nodes = nodes.collect_vec();
@@ -69,7 +75,33 @@ impl<'a> Step<'a> {
             }
         }
         let us = step_us.unwrap_or_else(|| nodes.iter().map(|node| node.us).sum());
-        Self { run, module, roof, us, nodes, arrays }
+        let places = nodes.iter().map(|node| (node.row.name.as_str(), node.index)).collect();
+        // XLA:CPU widens every matmul of 16 bits itself.
+        let widenings = module.filter(|_| !run.is_on_cpu()).map(widenings).unwrap_or_default();
+        Self { run, module, roof, us, nodes, arrays, widenings, graph: module.map(ModuleGraph::new), places }
+    }
+
+    pub fn node(&self, name: &str) -> Option<Node<'a>> {
+        Some(self.nodes[*self.places.get(name)?])
+    }
+
+    /// The kernels and loops that take its results, also those that only write into them.
+    pub fn users(&self, node: Node<'a>) -> Vec<Node<'a>> {
+        let (mut pending, mut seen, mut found) = (Vec::from_iter(node.hlo), FxHashSet::default(), Vec::new());
+        while let Some((op, graph)) = pending.pop().zip(self.graph.as_ref()) {
+            for user in graph.users(op).filter(|user| seen.insert(user.id())) {
+                match self.node(user.name()) {
+                    Some(node) => found.push(node),
+                    None => pending.push(user),
+                }
+            }
+        }
+        found
+    }
+
+    /// Those that store what `node` loads, and those that load what it stores.
+    pub fn neighbours(&self, node: Node<'a>) -> impl Iterator<Item = Node<'a>> {
+        self.makers(node).chain(self.readers(node).map(|(reader, _)| reader))
     }
 
     pub fn array(&self, traffic: &'a Traffic) -> &Array<'a> {
@@ -172,6 +204,11 @@ impl<'a> Node<'a> {
             _ => false,
         };
         self.work().all(moves) && self.loads().next().is_some()
+    }
+
+    /// It writes into an operand, or is a loop, which may.
+    pub fn updates(self) -> bool {
+        ["dynamic-update-slice", "scatter", "while"].iter().any(|opcode| self.has(opcode))
     }
 
     /// Its time above its roof.

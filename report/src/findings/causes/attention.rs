@@ -10,7 +10,9 @@ const CURE: Cure = Cure {
     advice: "Try {}, which never stores them. It needs bf16 or f16 and an NVIDIA card from Ampere on, and rounds differently.",
 };
 /// Of the card's peak for 16 bits, counting the scores that a causal mask skips: at least, most likely, at most.
-const FUSED_SPEED: [f64; 3] = [0.22, 0.42, 0.8];
+const FUSED_SPEED: [f64; 3] = [0.25, 0.45, 0.8];
+/// What the fused kernels take however small they are, for each matmul that they replace.
+const LEAST_US: f64 = 2.5;
 /// The backward pass works out the scores again.
 const RECOMPUTED: f64 = 7.0 / 6.0;
 /// Where the card's peak is not known: the fractions of the time that remain.
@@ -33,23 +35,32 @@ fn is_attention(group: &Group) -> bool {
 
 fn gain<'a>(step: &Step<'a>, group: &Group<'a>) -> Gain<'a> {
     // The fused kernel reads the heads where they lie.
-    let around = group.matmuls().flat_map(|node| step.makers(node).chain(step.readers(node).map(|it| it.0)));
+    let around = group.matmuls().flat_map(|node| step.neighbours(node));
     let transposes = around.filter(|node| node.only_moves() && node.has("transpose"));
     let nodes: Vec<Node> =
         group.nodes.iter().copied().chain(transposes).unique_by(|node| node.index).collect();
     let flops: f64 = group.matmuls().filter_map(|it| Some(it.runs * it.row.matmul.as_ref()?.flops())).sum();
+    let least_us: f64 = group.matmuls().map(|node| node.runs * LEAST_US).sum();
+    let moving_us = step.roof.moving_us(group.outer_bytes);
     let after_us = match step.roof.peak(Some("bf16")) {
-        Some(peak) => FUSED_SPEED.map(|speed| {
-            (RECOMPUTED * flops / peak).max(step.roof.moving_us(group.outer_bytes) / 2.0) / speed
-        }),
+        Some(peak) => {
+            FUSED_SPEED.map(|speed| least_us + (RECOMPUTED * flops / peak).max(moving_us / 2.0) / speed)
+        }
         None => REMAINING.map(|fraction| fraction * super::total_us(&nodes)),
     };
+    let widening =
+        step.widenings.iter().find(|it| group.matmuls().any(|node| it.kernels.contains(&node.row.name)));
+    let widened = widening
+        .map(|it| format!(" Its operands are widened to {}{}.", it.wide, cells::at(it.source.as_deref())));
     let observed = format!(
-        "Attention{} stores its scores, {}, only to load them again: it moves {} of them, and takes {}.",
+        "Attention{} stores its scores, {}, only to load them again: it moves {} of them, and takes {}.{}",
         at(&group.nodes),
         group.passed[0].shape,
         cells::count(group.passed_bytes as u64, "B"),
-        spent(&nodes)
+        spent(&nodes),
+        widened.unwrap_or_default()
     );
+    let start = widening.and_then(|it| it.source.as_deref());
     Gain::replacing(observed, CURE, &nodes, after_us)
+        .at(super::lines(super::whole(&group.nodes)).into_iter().chain(start))
 }

@@ -11,11 +11,9 @@ const CURE: Cure = Cure {
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_collective = |node: Node| {
-        let wrapped = step.nodes.iter().filter(|_| node.row.opcode == "async-done");
-        let start = wrapped.filter_map(|it| it.hlo).find(|it| {
-            node.hlo.is_some_and(|done| done.operands().any(|operand| operand.instruction.id() == it.id()))
-        });
-        let inside = start.and_then(|start| start.callees().next()).map(|body| body.root().opcode());
+        let start = node.hlo.filter(|op| op.opcode() == "async-done").and_then(|done| done.operands().next());
+        let inside =
+            start.and_then(|start| start.instruction.callees().next()).map(|body| body.root().opcode());
         OpClass::is_collective(inside.unwrap_or(&node.row.opcode))
     };
     let nodes: Vec<_> = step.select(is_collective).collect();

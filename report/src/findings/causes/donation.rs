@@ -19,9 +19,7 @@ fn copied<'a>(step: &Step<'a>, node: Node<'a>) -> Option<&'a Traffic> {
     let store = node.stores().find(|store| store.shape == load.shape && store.bytes == load.bytes)?;
     // XLA may fuse a small update with the copy.
     let is_copy = node.work().all(|op| op.opcode == "copy") || node.has("dynamic-update-slice");
-    let is_updated = |(reader, _): (Node, _)| reader.has("dynamic-update-slice") || reader.has("scatter");
-    let array = step.array(store);
-    let is_handed_on = array.is_result || array.readers.is_empty() || step.readers(node).any(is_updated);
+    let is_handed_on = step.array(store).is_result || step.users(node).into_iter().any(Node::updates);
     (is_copy && is_handed_on && node.row.parent.is_none() && !is_donated(step, load)).then_some(load)
 }
 
@@ -35,7 +33,8 @@ fn is_donated(step: &Step, argument: &Traffic) -> bool {
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let (copies, loads): (Vec<_>, Vec<_>) =
         step.select(|_| true).filter_map(|node| Some((node, copied(step, node)?))).unzip();
-    let updates = copies.iter().filter_map(|copy| update_of(step, *copy)).collect_vec();
+    let updates = copies.iter().flat_map(|&copy| step.users(copy).into_iter().chain([copy]));
+    let updates = updates.filter(|node| node.updates()).collect_vec();
     // JAX donates an argument with all its leaves.
     let names =
         loads.iter().filter_map(|load| load.array.split(['[', '.']).next()).unique().sorted().collect_vec();
@@ -49,18 +48,4 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     );
     let lines = updates.iter().filter_map(|update| update.row.source.as_deref());
     vec![Gain::new(observed, CURE, whole(&copies), [0.85, 1.0, 1.15]).at(lines)]
-}
-
-/// The first kernel or loop that takes the copy.
-fn update_of<'a>(step: &Step<'a>, copy: Node<'a>) -> Option<Node<'a>> {
-    let (mut names, ops) = (vec![copy.hlo?.id()], copy.hlo?.computation().instructions());
-    for op in ops.filter(|op| op.operands().len() > 0) {
-        if op.operands().any(|operand| names.contains(&operand.instruction.id())) {
-            match step.nodes.iter().find(|node| node.row.name == op.name()) {
-                Some(&user) => return Some(user),
-                None => names.push(op.id()),
-            }
-        }
-    }
-    Some(copy)
 }

@@ -1,6 +1,6 @@
 //! Many kernels that are too short to fill the device, as a loop in Python makes.
 
-use super::{Cure, Gain, Group, Node, SHORTEST_US, Step, at, spent, time, total_us};
+use super::{Cure, Gain, Group, Node, Step, at, spent, time, total_us};
 
 const CURE: Cure = Cure {
     code: Some("jax.vmap(f)(jnp.stack(items))"),
@@ -9,12 +9,17 @@ const CURE: Cure = Cure {
 const TINY_US: f64 = 6.0;
 /// Of one line.
 const MANY: usize = 16;
+/// Of the step. Each layer of any model has a few tiny kernels.
+const MUCH: f64 = 0.2;
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_tiny = |node: Node| node.row.parent.is_none() && node.us < TINY_US * node.runs;
     let lines = step.by_line(is_tiny).into_iter().filter(|nodes| nodes.len() >= MANY);
     let nodes: Vec<Node> = lines.flatten().collect();
-    let work_us: f64 = nodes.iter().map(|node| (node.least_us - SHORTEST_US * node.runs).max(0.0)).sum();
+    if total_us(&nodes) < MUCH * step.us {
+        return Vec::new();
+    }
+    let work_us: f64 = nodes.iter().map(|node| node.us.min(node.runs * step.roof.working_us(node.row))).sum();
     let launches = nodes.iter().filter_map(|node| Some(node.row.launch_us? * node.runs)).reduce(|a, b| a + b);
     let observed = format!(
         "Tiny kernels{} take {}{}. Their bytes and FLOPs need {}.",

@@ -10,7 +10,12 @@ const CURE: Cure = Cure {
 };
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
-    let is_move = |node: Node| node.only_moves() && node.us > 2.0 * super::SHORTEST_US * node.runs;
+    let is_move = |node: Node| {
+        node.only_moves()
+            && !node.updates()
+            && !node.has("dynamic-slice")
+            && node.us > 2.0 * super::SHORTEST_US * node.runs
+    };
     // XLA's own copies have no line.
     let line = |node: &Node<'a>| {
         let readers = step.readers(*node).map(|it| it.0);

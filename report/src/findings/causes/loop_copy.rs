@@ -12,13 +12,15 @@ const LEAST_US: f64 = 8.0;
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_copy = |node: Node| {
-        let is_plain =
-            node.only_moves() && !["convert", "transpose", "broadcast"].iter().any(|it| node.has(it));
+        // Training must stack its residuals, and slice them again.
+        let is_trained = node.row.scope.as_deref().is_some_and(|scope| scope.contains("jvp("));
+        let is_plain = ["copy", "dynamic-slice", "dynamic-update-slice"].iter().any(|it| node.has(it))
+            && !["convert", "transpose", "broadcast"].iter().any(|it| node.has(it));
+        let is_plain = is_plain && node.only_moves() && !is_trained;
         node.row.parent.is_some() && node.runs > 1.0 && node.us > LEAST_US * node.runs && is_plain
     };
     let gain = |copies: Vec<Node<'a>>| {
-        let looping =
-            step.nodes.iter().find(|node| Some(&node.row.name) == copies[0].row.parent.as_ref()).copied();
+        let looping = copies[0].row.parent.as_ref().and_then(|name| step.node(name));
         let observed = format!(
             "Each of {} trips of the loop{} copies {}, such as {}. That takes {}.",
             cells::per_step(copies[0].runs),

@@ -38,8 +38,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let mut gains = Vec::new();
     let mut add = |matmuls: Vec<Node<'a>>, cause: String, cure| {
         // XLA may pad the operands itself, and slice the result.
-        let beside =
-            matmuls.iter().flat_map(|&node| step.makers(node).chain(step.readers(node).map(|it| it.0)));
+        let beside = matmuls.iter().flat_map(|&node| step.neighbours(node));
         let pads = beside.filter(|node| node.only_moves() && (node.has("pad") || node.has("slice")));
         let nodes = matmuls.iter().copied().chain(pads).unique_by(|node| node.index).collect_vec();
         let least_us: f64 = matmuls.iter().map(|node| node.least_us).sum();

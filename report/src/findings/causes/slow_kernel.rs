@@ -4,8 +4,10 @@ use itertools::Itertools;
 
 use super::{Cure, Gain, Group, Node, SHORTEST_US, Step, above_the_roof, at, spent, time};
 
-const OF_A_MATMUL: Cure =
-    Cure { code: None, advice: "Merge small matmuls into larger ones, with sizes that are multiples of 64." };
+const OF_A_MATMUL: Cure = Cure {
+    code: None,
+    advice: "Merge small matmuls into larger ones, with sizes or channels that are multiples of 64.",
+};
 const OTHER: Cure = Cure {
     code: None,
     advice: "Look for a cheaper way to its result. `--filter` with its name shows what its ops cost.",
@@ -14,6 +16,8 @@ const LEAST_TIMES_ROOF: f64 = 3.0;
 /// The share of the gap that is likely to be had grows with the kernel's distance from its roof, up to this.
 const MOST_LIKELY: f64 = 0.8;
 const TIMES_ROOF_FOR_ALL: f64 = 16.0;
+/// The libraries have been tuned already.
+const TIMES_ROOF_FOR_A_MATMUL: f64 = 40.0;
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_slow = |node: Node| {
@@ -31,8 +35,12 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
             if row.flops.is_some() { " and FLOPs" } else { "" },
             time(least_us)
         );
-        let likely = (super::total_us(&nodes) / least_us / TIMES_ROOF_FOR_ALL).min(MOST_LIKELY);
-        let cure = if row.matmul.is_some() { OF_A_MATMUL } else { OTHER };
+        let (cure, for_all) = if row.matmul.is_some() {
+            (OF_A_MATMUL, TIMES_ROOF_FOR_A_MATMUL)
+        } else {
+            (OTHER, TIMES_ROOF_FOR_ALL)
+        };
+        let likely = (super::total_us(&nodes) / least_us / for_all).min(MOST_LIKELY);
         // The line of a fusion is only that of its last op.
         let costliest = nodes[0]
             .ops

@@ -15,8 +15,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let gain = |sorts: Vec<Node<'a>>| {
         let length = sorts[0].stores().map(elements).fold(0.0, f64::max);
         // Those that prepare its keys, and unpack them, come from its line.
-        let beside =
-            sorts.iter().flat_map(|&sort| step.makers(sort).chain(step.readers(sort).map(|it| it.0)));
+        let beside = sorts.iter().flat_map(|&sort| step.neighbours(sort));
         let helpers = beside.filter(|node| {
             node.row.matmul.is_none()
                 && node.row.source.as_ref().is_none_or(|it| Some(it) == sorts[0].row.source.as_ref())

@@ -17,9 +17,9 @@ fn read<'a>(step: &Step<'a>, node: Node<'a>) -> Option<f64> {
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_wasted = |node: Node<'a>| {
         // An update in place hands on what it does not read, and a sort needs all to find a few.
-        let is_updated =
-            step.readers(node).any(|(it, _)| it.has("scatter") || it.has("dynamic-update-slice"));
-        !is_updated && !node.does("sort") && read(step, node).is_some_and(|read| read <= MOST_READ)
+        !step.users(node).into_iter().any(Node::updates)
+            && !node.does("sort")
+            && read(step, node).is_some_and(|read| read <= MOST_READ)
     };
     let gain = |nodes: Vec<Node<'a>>| {
         let shape = nodes[0].stores().next().map_or("", |store| &store.shape);

@@ -1,7 +1,7 @@
 //! A type that is wider than the program's own, and spreads from one line.
 
 use hlo_parser::bits;
-use hloprof_instrument::{Widening, widenings};
+use hloprof_instrument::Widening;
 use itertools::Itertools;
 
 use super::{Cure, Gain, Group, Node, Step, element_type, spent};
@@ -16,8 +16,7 @@ const TIMES_ROOF: f64 = 1.1;
 const MOST_REMAINING: f64 = 0.6;
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
-    let all = step.module.filter(|_| !step.run.is_on_cpu()).map(widenings).unwrap_or_default();
-    all.iter().filter_map(|widening| gain(step, widening)).collect()
+    step.widenings.iter().filter_map(|widening| gain(step, widening)).collect()
 }
 
 fn gain<'a>(step: &Step<'a>, Widening { source, narrow, wide, kernels, .. }: &Widening) -> Option<Gain<'a>> {
@@ -67,8 +66,5 @@ fn gain<'a>(step: &Step<'a>, Widening { source, narrow, wide, kernels, .. }: &Wi
     let observed =
         format!("{narrow} is widened to {wide}{}, and stays so. {reaches}.", cells::at(source.as_deref()));
     let stakes = nodes.iter().map(stake).collect();
-    Some(Gain {
-        sources: Vec::from_iter(source.clone()),
-        ..Gain::new(observed, CURE, stakes, [0.65, 1.0, 1.35])
-    })
+    Some(Gain::new(observed, CURE, stakes, [0.65, 1.0, 1.35]).at(source.as_deref()))
 }
