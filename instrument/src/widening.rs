@@ -1,6 +1,8 @@
 //! Where a value gets a wider float type, and which kernels then work in it.
 
-use hlo_parser::{Instruction, InstructionId, Module, OpClass, bits};
+use std::cmp::Reverse;
+
+use hlo_parser::{ComputationId, Instruction, InstructionId, Module, OpClass, Operand, bits};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -8,130 +10,160 @@ use crate::arrays::Makers;
 use crate::matmul::matmul_of;
 use crate::user_line;
 
-/// A widening that reaches a matmul, or that is to `f64`. One that is narrowed again before, as for a norm, is none.
+/// One that reaches a matmul, or that is to `f64`. A value that is narrowed again before, as in a norm, is none.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Widening {
     /// The line where it starts.
-    pub source: Option<String>,
+    pub source: String,
     pub narrow: String,
     pub wide: String,
     /// The names of the kernels that the wider values pass through.
     pub kernels: FxHashSet<String>,
 }
 
-/// The module's ops as one graph, in which fusions and loops hand their values on.
+/// A module's ops as one graph, in which fusions and loops hand their values on.
 struct Flow<'m> {
+    module: &'m Module,
     makers: Makers<'m>,
-    fusions: FxHashMap<hlo_parser::ComputationId, Instruction<'m>>,
+    fusions: FxHashMap<ComputationId, Instruction<'m>>,
 }
 
-impl<'m> Flow<'m> {
-    /// The ops that make the operands of `op`.
-    fn inputs(&self, op: Instruction<'m>) -> Vec<Instruction<'m>> {
-        op.operands().map(|operand| self.maker(operand)).collect()
-    }
-
-    fn maker(&self, operand: hlo_parser::Operand<'m>) -> Instruction<'m> {
-        let value = self.makers.of(operand);
-        if let Some(body) = value.op.fused_computation() {
-            let output = value.path.first().filter(|_| body.root().opcode() == "tuple");
-            return output
-                .and_then(|&at| body.root().operands().nth(at))
-                .map_or(body.root(), |it| self.maker(it));
-        }
-        let outside = value.op.parameter_number().zip(self.fusions.get(&value.op.computation().id()));
-        outside
-            .and_then(|(number, fusion)| fusion.operands().nth(number))
-            .map_or(value.op, |it| self.maker(it))
-    }
-
-    fn kernel(&self, op: Instruction<'m>) -> Instruction<'m> {
-        self.fusions.get(&op.computation().id()).map_or(op, |&fusion| self.kernel(fusion))
-    }
+/// The ops of one wide type from which its costly ops, the seeds, are made.
+#[derive(Default)]
+struct Region<'m> {
+    seeds: Vec<Instruction<'m>>,
+    /// Of every op in it, those in it that use its result.
+    users: FxHashMap<InstructionId, Vec<Instruction<'m>>>,
+    /// Those of the forward pass that take a narrower float, with its type.
+    entries: Vec<(Instruction<'m>, &'m str)>,
 }
 
 fn type_of(op: Instruction<'_>) -> &str {
     op.shape().and_then(|shape| shape.leaves().first()?.1.element_type()).unwrap_or_default()
 }
 
-fn is_backward(op: Instruction) -> bool {
-    op.op_name().is_some_and(|name| name.contains("transpose("))
+fn line(op: Instruction) -> Option<String> {
+    user_line(op).map(|line| line.to_string())
+}
+
+fn is_forward(op: &Instruction) -> bool {
+    op.op_name().is_none_or(|name| !name.contains("transpose("))
 }
 
 pub fn widenings(module: &Module) -> Vec<Widening> {
     let fusions = module.instructions().filter_map(|op| Some((op.fused_computation()?.id(), op))).collect();
-    let flow = Flow { makers: Makers::new(module), fusions };
-    ["f32", "f64"].into_iter().flat_map(|wide| to(wide, module, &flow)).collect()
+    let flow = Flow { module, makers: Makers::new(module), fusions };
+    ["f32", "f64"].into_iter().flat_map(|wide| flow.widenings(wide)).collect()
 }
 
-fn to<'m>(wide: &str, module: &'m Module, flow: &Flow<'m>) -> Vec<Widening> {
-    let is_seed = |op: Instruction| match wide {
-        "f64" => type_of(op) == wide && op.class() != OpClass::Free,
-        _ => matmul_of(op).is_some_and(|matmul| matmul.input == wide),
-    };
-    let seeds =
-        module.instructions().filter(|&op| op.class() != OpClass::Fusion && is_seed(op)).collect_vec();
-    // All that the seeds are made from without a narrower type in between, each with its wide users.
-    let (mut users, mut converts) = (FxHashMap::<InstructionId, Vec<Instruction>>::default(), Vec::new());
-    let (mut pending, mut region) = (seeds.clone(), FxHashSet::default());
-    while let Some(op) = pending.pop() {
-        if !region.insert(op.id()) {
-            continue;
-        }
-        for input in flow.inputs(op) {
-            if type_of(input) == wide {
-                users.entry(input.id()).or_default().push(op);
-                pending.push(input);
-            } else if type_of(input).contains('f')
-                && bits(type_of(input)).is_some_and(|it| it >= 16 && Some(it) < bits(wide))
-                && type_of(op) == wide
-            {
-                converts.push((op, type_of(input)));
+impl<'m> Flow<'m> {
+    fn maker(&self, mut operand: Operand<'m>) -> Instruction<'m> {
+        // A loop that only hands a value round would never end.
+        for _ in 0..self.fusions.len().saturating_mul(2) {
+            let value = self.makers.of(operand);
+            let earlier = match value.op.fused_computation().map(|body| body.root()) {
+                Some(root) if root.opcode() == "tuple" => {
+                    value.path.first().and_then(|&at| root.operands().nth(at))
+                }
+                Some(root) => return root,
+                None => {
+                    let outside =
+                        value.op.parameter_number().zip(self.fusions.get(&value.op.computation().id()));
+                    outside.and_then(|(number, fusion)| fusion.operands().nth(number))
+                }
+            };
+            match earlier {
+                Some(earlier) => operand = earlier,
+                None => break,
             }
         }
+        self.makers.of(operand).op
     }
-    // XLA's own converts have no line, and those of the backward pass only mirror others.
-    converts.retain(|&(op, _)| !is_backward(op));
-    let reach = |from: Instruction<'m>| {
-        let (mut pending, mut reached) = (vec![from], FxHashSet::default());
+
+    fn kernel(&self, op: Instruction<'m>) -> Instruction<'m> {
+        let outer = std::iter::successors(Some(op), |op| self.fusions.get(&op.computation().id()).copied());
+        outer.last().unwrap_or(op)
+    }
+
+    fn region(&self, wide: &str) -> Region<'m> {
+        let is_seed = |&op: &Instruction| match wide {
+            "f64" => type_of(op) == wide && !matches!(op.class(), OpClass::Free | OpClass::Fusion),
+            _ => matmul_of(op).is_some_and(|matmul| matmul.input == wide),
+        };
+        let seeds = self.module.instructions().filter(is_seed).collect_vec();
+        let users = seeds.iter().map(|seed| (seed.id(), Vec::new())).collect();
+        let (mut pending, mut region) = (seeds.clone(), Region { seeds, users, ..Region::default() });
         while let Some(op) = pending.pop() {
-            if reached.insert(op.id()) {
-                pending.extend(users.get(&op.id()).into_iter().flatten());
+            for input in op.operands().map(|operand| self.maker(operand)) {
+                let kind = type_of(input);
+                if kind == wide {
+                    pending.extend((!region.users.contains_key(&input.id())).then_some(input));
+                    region.users.entry(input.id()).or_default().push(op);
+                } else if matches!(kind, "bf16" | "f16" | "f32") && bits(kind) < bits(wide) && is_forward(&op)
+                {
+                    region.entries.push((op, kind));
+                }
+            }
+        }
+        region
+    }
+
+    fn widenings(&self, wide: &str) -> Vec<Widening> {
+        let region = self.region(wide);
+        // XLA moves converts about, so a start is where the wide value is first computed with.
+        let uses = region.entries.iter().flat_map(|&(entry, narrow)| {
+            let is_work = |op: Instruction| {
+                matches!(op.class(), OpClass::Elementwise | OpClass::Matmul | OpClass::Other)
+            };
+            let is_use = |op: Instruction| op.id() != entry.id() && is_work(op) && op.opcode() != "convert";
+            let is_itself = matmul_of(entry).is_some_and(|matmul| matmul.input == wide);
+            let reached = region.forward_from([entry], |op| !is_use(op));
+            let uses = reached.into_iter().filter(|&op| is_use(op) || is_itself).collect_vec();
+            uses.into_iter().filter_map(move |op| Some((line(op)?, (op, narrow))))
+        });
+        let starts = uses.into_group_map().into_iter().map(|(source, uses)| {
+            (region.forward_from(uses.iter().map(|it| it.0), |_| true), source, uses[0].1)
+        });
+        // Later lines only meet the wide value, so they reach less than its start does.
+        let starts = starts.sorted_by_key(|(reached, source, _)| (Reverse(reached.len()), source.clone()));
+
+        let seeds: FxHashSet<_> = region.seeds.iter().map(|seed| seed.id()).collect();
+        let (mut taken, mut found) = (FxHashSet::default(), Vec::new());
+        let all = region.users.keys().map(|&id| self.module.instruction(id));
+        let by_line = all.filter_map(|op| Some((line(op)?, self.kernel(op).name()))).into_group_map();
+        for (reached, source, narrow) in starts {
+            let own = reached
+                .into_iter()
+                .filter_map(|op| Some((line(op)?, op)))
+                .filter(|it| !taken.contains(&it.0));
+            let (lines, ops): (FxHashSet<_>, Vec<_>) = own.unzip();
+            if ops.iter().any(|op| seeds.contains(&op.id())) {
+                // The backward pass has the lines of the forward one.
+                let kernels =
+                    lines.iter().flat_map(|line| &by_line[line]).map(|&name| name.to_owned()).collect();
+                taken.extend(lines);
+                found.push(Widening { source, narrow: narrow.to_owned(), wide: wide.to_owned(), kernels });
+            }
+        }
+        found
+    }
+}
+
+impl<'m> Region<'m> {
+    /// `starts`, and what the forward pass makes of them through the ops that `passes` accepts.
+    fn forward_from(
+        &self,
+        starts: impl IntoIterator<Item = Instruction<'m>>,
+        passes: impl Fn(Instruction) -> bool,
+    ) -> Vec<Instruction<'m>> {
+        let (mut pending, mut seen, mut reached) = (Vec::from_iter(starts), FxHashSet::default(), Vec::new());
+        while let Some(op) = pending.pop() {
+            if seen.insert(op.id()) && is_forward(&op) {
+                reached.push(op);
+                pending.extend(self.users[&op.id()].iter().filter(|_| passes(op)));
             }
         }
         reached
-    };
-    let by_line = converts.iter().into_group_map_by(|it| user_line(it.0).map(|line| line.to_string()));
-    let mut starts = by_line
-        .into_iter()
-        .map(|(source, converts)| {
-            let reached: FxHashSet<_> = converts.iter().flat_map(|it| reach(it.0)).collect();
-            let forward = reached.iter().filter(|&&id| !is_backward(module.instruction(id))).count();
-            (source, converts[0].1, reached, forward)
-        })
-        .collect_vec();
-    // Later converts only meet the wide value, so they reach less of the forward pass than its start does.
-    starts.sort_by_key(|(source, _, _, forward)| {
-        (source.is_none(), std::cmp::Reverse(*forward), source.clone())
-    });
-
-    // A matmul of the backward pass goes with that of its line in the forward pass.
-    let (mut owners, mut found) = (FxHashMap::default(), Vec::new());
-    let line = |op: Instruction| user_line(op).map(|line| line.to_string());
-    for (source, narrow, reached, _) in starts {
-        let forward = reached.iter().map(|&id| module.instruction(id)).filter(|&op| !is_backward(op));
-        let lines: FxHashSet<_> = forward.filter_map(line).filter(|it| !owners.contains_key(it)).collect();
-        let has_own_seed = seeds
-            .iter()
-            .any(|&seed| reached.contains(&seed.id()) && line(seed).is_some_and(|it| lines.contains(&it)));
-        if has_own_seed {
-            let ops = region.iter().map(|&id| module.instruction(id));
-            let own = ops.filter(|&op| line(op).is_some_and(|it| lines.contains(&it)));
-            let kernels = own.map(|op| flow.kernel(op).name().to_owned()).collect();
-            owners.extend(lines.into_iter().map(|line| (line, ())));
-            found.push(Widening { source, narrow: narrow.to_owned(), wide: wide.to_owned(), kernels });
-        }
     }
-    found
 }

@@ -12,6 +12,7 @@ const ALIKE: f64 = 0.6;
 
 /// One layer's, or those of several like layers together.
 pub(super) struct Group<'a> {
+    pub layers: usize,
     pub nodes: Vec<Node<'a>>,
     /// The stores of the arrays that stay inside, the largest first.
     pub passed: Vec<&'a Traffic>,
@@ -38,6 +39,7 @@ impl<'a> Group<'a> {
     }
 
     fn absorb(mut self, other: Self) -> Self {
+        self.layers += other.layers;
         self.nodes.extend(other.nodes);
         self.passed.extend(other.passed);
         self.passed_bytes += other.passed_bytes;
@@ -98,5 +100,5 @@ fn around<'a>(step: &Step<'a>, seed: &'a Traffic, taken: &FxHashSet<usize>) -> G
     }
     let nodes = nodes.into_values().sorted_by_key(|node| node.index).collect();
     let passed = passed.into_values().collect();
-    Group { nodes, passed, passed_bytes, outer_bytes, growth: elements(seed) / largest_outer }
+    Group { layers: 1, nodes, passed, passed_bytes, outer_bytes, growth: elements(seed) / largest_outer }
 }

@@ -51,7 +51,7 @@ fn gain<'a>(step: &Step<'a>, group: &Group<'a>) -> Gain<'a> {
     let widening =
         step.widenings.iter().find(|it| group.matmuls().any(|node| it.kernels.contains(&node.row.name)));
     let widened = widening
-        .map(|it| format!(" Its operands are widened to {}{}.", it.wide, cells::at(it.source.as_deref())));
+        .map(|it| format!(" Its operands are widened to {}{}.", it.wide, cells::at(Some(&it.source))));
     let observed = format!(
         "Attention{} stores its scores, {}, only to load them again: it moves {} of them, and takes {}.{}",
         at(&group.nodes),
@@ -60,7 +60,7 @@ fn gain<'a>(step: &Step<'a>, group: &Group<'a>) -> Gain<'a> {
         spent(&nodes),
         widened.unwrap_or_default()
     );
-    let start = widening.and_then(|it| it.source.as_deref());
+    let start = widening.map(|it| it.source.as_str());
     Gain::replacing(observed, CURE, &nodes, after_us)
         .at(super::lines(super::whole(&group.nodes)).into_iter().chain(start))
 }

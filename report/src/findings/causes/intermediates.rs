@@ -1,6 +1,6 @@
 //! Any group of kernels whose time goes to arrays that they only pass between them.
 
-use super::{Cure, Gain, Group, Node, Step, at, elements, spent, time, total_us, whole};
+use super::{Cure, Gain, Group, Step, at, elements, spent, time, total_us, whole};
 use crate::cells;
 
 const OF_LOGITS: Cure = Cure {
@@ -27,7 +27,7 @@ pub(super) fn find<'a>(step: &Step<'a>, groups: &[Group<'a>]) -> Vec<Gain<'a>> {
         let gap_us = (us - least_us).max(0.0);
         let likely_us = match group.matmuls().next() {
             None => IF_FUSED * gap_us,
-            Some(_) if is_softmax => beyond_a_softmax(step, group),
+            Some(_) if is_softmax => beyond_a_softmax(group),
             Some(_) => BESIDE_MATMULS * gap_us,
         };
         let observed = format!(
@@ -48,13 +48,13 @@ pub(super) fn find<'a>(step: &Step<'a>, groups: &[Group<'a>]) -> Vec<Gain<'a>> {
     groups.iter().filter_map(gain).collect()
 }
 
-/// Between its matmuls, a loss loads the logits once, and its gradient loads and stores them once more.
-fn beyond_a_softmax(step: &Step, group: &Group) -> f64 {
-    let between = group.nodes.iter().filter(|node| node.row.matmul.is_none());
-    let makers =
-        group.matmuls().filter(|node| node.stores().any(|it| elements(it) >= elements(group.passed[0])));
-    let passes = if group.matmuls().count() > makers.count() { 3.0 } else { 1.0 };
-    let first: Option<Node> = group.matmuls().next();
-    let bytes = first.map_or(0.0, |node| node.runs) * 2.0 * elements(group.passed[0]);
-    total_us(between) - passes * step.roof.moving_us(bytes)
+/// In 16 bits, a loss loads the logits twice between its matmuls, and its gradient loads and stores them once more.
+fn beyond_a_softmax(group: &Group) -> f64 {
+    let size = elements(group.passed[0]);
+    let between = || group.nodes.iter().filter(|node| node.row.matmul.is_none());
+    let has_gradient = group.matmuls().any(|node| node.loads().any(|load| elements(load) >= size));
+    let runs = between().map(|node| node.runs).fold(0.0, f64::max);
+    let needed_bytes = if has_gradient { 4.0 } else { 2.0 } * 2.0 * size * runs * group.layers as f64;
+    let bytes: f64 = between().map(|node| node.runs * node.row.bytes.unwrap_or(0) as f64).sum();
+    total_us(between()) * (1.0 - needed_bytes / bytes.max(1.0))
 }

@@ -15,14 +15,17 @@ const OTHER: Cure = Cure {
 const LEAST_TIMES_ROOF: f64 = 3.0;
 /// The share of the gap that is likely to be had grows with the kernel's distance from its roof, up to this.
 const MOST_LIKELY: f64 = 0.8;
+/// The roof of a library call with unknown FLOPs may be far too low.
+const WITHOUT_FLOPS: f64 = 0.3;
 const TIMES_ROOF_FOR_ALL: f64 = 16.0;
 /// The libraries have been tuned already.
 const TIMES_ROOF_FOR_A_MATMUL: f64 = 40.0;
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_slow = |node: Node| {
-        // cuDNN's graphs hide their FLOPs, and are as good as XLA can do.
-        let is_judged = node.row.bytes.is_some() && !node.hlo.is_some_and(|op| op.is_cudnn_graph());
+        // These hide their FLOPs, and are the cures of other findings.
+        let is_best = node.does("top-k") || node.hlo.is_some_and(|op| op.is_cudnn_graph());
+        let is_judged = node.row.bytes.is_some() && !is_best;
         is_judged && node.us > LEAST_TIMES_ROOF * node.least_us.max(2.0 * SHORTEST_US * node.runs)
     };
     let gain = |nodes: Vec<Node<'a>>| {
@@ -40,7 +43,11 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         } else {
             (OTHER, TIMES_ROOF_FOR_ALL)
         };
-        let likely = (super::total_us(&nodes) / least_us / for_all).min(MOST_LIKELY);
+        let likely = (super::total_us(&nodes) / least_us / for_all).min(if row.flops.is_some() {
+            MOST_LIKELY
+        } else {
+            WITHOUT_FLOPS
+        });
         // The line of a fusion is only that of its last op.
         let costliest = nodes[0]
             .ops

@@ -1,39 +1,41 @@
 //! A whole sort, where the largest few elements may do.
 
+use hlo_parser::Shape;
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, at, elements, spent, total_us};
+use super::{Cure, Gain, Group, Node, Step, at, elements, spent, whole};
 
-const CURE: Cure = Cure {
+const TOP_K: Cure = Cure {
     code: Some("jax.lax.top_k(x, k)"),
-    advice: "If only the largest few matter, try {}, or `argmax` for one. Ties may come in another order.",
+    advice: "If only the largest few matter, try {}, which is fastest up to 16. Ties may come in another order.",
 };
-/// `top_k` takes as long as this many reads of its input: at most, most likely, at least.
-const READS: [f64; 3] = [40.0, 10.0, 1.0];
+const ARGMAX: Cure =
+    Cure { code: Some("jnp.argmax(x, -1)"), advice: "One of each row is read, so use {} or `max`." };
+/// Of the sort's time: at least, most likely, at most.
+const BY_TOP_K: [f64; 3] = [0.3, 0.75, 0.97];
+const BY_ARGMAX: [f64; 3] = [0.8, 0.97, 1.05];
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
-    let gain = |sorts: Vec<Node<'a>>| {
-        let length = sorts[0].stores().map(elements).fold(0.0, f64::max);
-        // Those that prepare its keys, and unpack them, come from its line.
-        let beside = sorts.iter().flat_map(|&sort| step.neighbours(sort));
-        let helpers = beside.filter(|node| {
-            node.row.matmul.is_none()
-                && node.row.source.as_ref().is_none_or(|it| Some(it) == sorts[0].row.source.as_ref())
-        });
-        let nodes = sorts.iter().copied().chain(helpers).unique_by(|node| node.index).collect_vec();
-        let reading_us = step.roof.moving_us(sorts.iter().map(|sort| sort.runs * length * 4.0).sum());
-        let observed = format!(
-            "A sort{} orders all of {}, which takes {}.",
-            at(&sorts),
-            crate::cells::shape(&sorts[0].row.shape),
-            spent(&nodes)
-        );
-        let mut after_us = READS.map(|reads| (reads * reading_us).max(total_us(&nodes) * reads / 100.0));
-        // Where all of it is read again, the program may need all of it.
-        if step.readers(sorts[0]).all(|(_, load)| elements(load) > length / 2.0) {
-            after_us[0] = f64::INFINITY;
-        }
-        Gain::replacing(observed, CURE, &nodes, after_us)
+    step.by_line(|node| node.does("sort")).iter().filter_map(|sorts| gain(step, sorts)).collect()
+}
+
+fn gain<'a>(step: &Step<'a>, sorts: &[Node<'a>]) -> Option<Gain<'a>> {
+    let (first, sorted) = (sorts[0], sorts[0].stores().next()?);
+    // Those that prepare its keys, and unpack them, come from its line.
+    let is_its_own = |node: &Node| {
+        node.row.matmul.is_none() && (node.row.source.is_none() || node.row.source == first.row.source)
     };
-    step.by_line(|node| node.does("sort")).into_iter().map(gain).collect()
+    let helpers = sorts.iter().flat_map(|&sort| step.neighbours(sort)).filter(is_its_own);
+    let nodes = sorts.iter().copied().chain(helpers).unique_by(|node| node.index).collect_vec();
+    let length = *Shape::parse_leading(&sorted.shape)?.0.sizes()?.last()? as f64;
+    let read = step.readers(first).map(|(_, load)| elements(load) / elements(sorted)).reduce(f64::max);
+    let (cure, saved) = match read.map_or(length, |fraction| fraction * length) {
+        of_a_row if of_a_row < 1.5 => (ARGMAX, BY_ARGMAX),
+        of_a_row if of_a_row < length / 2.0 => (TOP_K, BY_TOP_K),
+        // The program may need all of it.
+        _ => (TOP_K, [0.0, BY_TOP_K[1], BY_TOP_K[2]]),
+    };
+    let observed =
+        format!("A sort{} orders all of {}, which takes {}.", at(sorts), sorted.shape, spent(&nodes));
+    Some(Gain::new(observed, cure, whole(&nodes), saved))
 }

@@ -11,11 +11,10 @@ const CURE: Cure = Cure {
 };
 const LEAST_TRIPS: f64 = 8.0;
 const TINY_US: f64 = 6.0;
-/// Of its time, what unrolling by eight saves of the loop's own control, of a kernel that fuses with
-/// the next trip's, and of any other.
+/// Unrolling by eight saves this much of the loop's own control, and of the kernel at which one trip meets the next.
 const OF_CONTROL: f64 = 0.875;
+/// Of the work, where whole trips fuse with each other.
 const OF_FUSED: f64 = 0.6;
-const OF_OTHERS: f64 = 0.15;
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     step.nodes.iter().filter(|node| node.row.opcode == "while").filter_map(|&node| gain(step, node)).collect()
@@ -29,12 +28,13 @@ fn gain<'a>(step: &Step<'a>, looping: Node<'a>) -> Option<Gain<'a>> {
     if trips < LEAST_TRIPS * looping.runs || total_us(&tiny) + looping.us < total_us(&body) / 2.0 {
         return None;
     }
-    let is_control = |node: &Node| node.only_moves() || node.traffic().all(|it| elements(it) <= 1.0);
+    let is_control =
+        |node: &Node| node.only_moves() || node.updates() || node.traffic().all(|it| elements(it) <= 1.0);
     let (control, work): (Vec<_>, Vec<_>) = tiny.into_iter().chain([looping]).partition(is_control);
     // A reduction or a matmul ends a kernel.
     let fuses =
         body.iter().all(|node| node.row.matmul.is_none() && !node.has("reduce") && !node.has("scatter"));
-    let of_work = if fuses { OF_FUSED } else { OF_OTHERS };
+    let of_work = if fuses { OF_FUSED } else { OF_CONTROL / work.len().max(2) as f64 };
     let (control_us, work_us) = (total_us(&control), total_us(&work));
     let all_us = looping.us + total_us(&body);
     let observed = format!(
@@ -49,5 +49,8 @@ fn gain<'a>(step: &Step<'a>, looping: Node<'a>) -> Option<Gain<'a>> {
     );
     let likely = (OF_CONTROL * control_us + of_work * work_us) / (control_us + work_us);
     let stakes = super::whole(&[control, work].concat());
-    Some(Gain::new(observed, CURE, stakes, [likely / 2.0, likely, 1.0]).at(looping.row.source.as_deref()))
+    Some(
+        Gain::new(observed, CURE, stakes, [likely / 2.0, likely, 0.9_f64.max(likely)])
+            .at(looping.row.source.as_deref()),
+    )
 }

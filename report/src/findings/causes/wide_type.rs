@@ -64,7 +64,7 @@ fn gain<'a>(step: &Step<'a>, Widening { source, narrow, wide, kernels, .. }: &Wi
         None => format!("The work in that type takes {}", spent(&nodes)),
     };
     let observed =
-        format!("{narrow} is widened to {wide}{}, and stays so. {reaches}.", cells::at(source.as_deref()));
+        format!("{narrow} is widened to {wide}{}, and stays so. {reaches}.", cells::at(Some(source)));
     let stakes = nodes.iter().map(stake).collect();
-    Some(Gain::new(observed, CURE, stakes, [0.65, 1.0, 1.35]).at(source.as_deref()))
+    Some(Gain::new(observed, CURE, stakes, [0.65, 1.0, 1.35]).at([source.as_str()]))
 }
