@@ -17,8 +17,17 @@ MISTAKES = [
     "colliding_gradient",
     "odd_vocabulary",
 ]
-HEALTHY = ["healthy_transformer", "healthy_stencil"]
-HELD_OUT: list[str] = []
+HEALTHY = ["healthy_transformer", "healthy_stencil", "healthy_vit"]
+HELD_OUT = [
+    "multiplied_adapters",
+    "repeated_keys",
+    "shifted_window",
+    "float_pixels",
+    "mapped_augmentation",
+    "float_exponent",
+    "dense_update",
+    "items_in_columns",
+]
 """More mistakes, written only after the findings worked."""
 
 

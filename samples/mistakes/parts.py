@@ -114,3 +114,35 @@ def carrying(jitted: Callable[..., tuple[Tree, Any]], state: Tree, *constants: A
         return result
 
     return run
+
+
+def tiled(block: Any, copies: int, axis: int = 0) -> Any:
+    """A large table from a small one, as drawing all of it would take seconds."""
+    return np.concatenate([block] * copies, axis)
+
+
+def patches(images: Array, side: int) -> Array:
+    """A grid of square patches, each as one vector."""
+    batch, height, width, _ = images.shape
+    grid = images.reshape(batch, height // side, side, width // side, -1)
+    return grid.swapaxes(2, 3).reshape(batch, height // side, width // side, -1)
+
+
+def new_vit(rng: Rng, side: int, patch: int, width: int, layers: int, classes: int) -> Tree:
+    return {
+        "stem": normal(rng, 3 * patch**2, width),
+        "positions": normal(rng, (side // patch) ** 2, width),
+        "layers": [new_layer(rng, width) for _ in range(layers)],
+        "head": normal(rng, width, classes),
+    }
+
+
+def vit(params: Tree, grid: Array) -> Array:
+    """A vision transformer's logits for a grid of patches."""
+    x = grid.reshape(len(grid), -1, grid.shape[-1]) @ params["stem"].astype(BF16)
+    x = x + params["positions"].astype(BF16)
+    for layer in params["layers"]:
+        q, k, v = project(layer, x)
+        mixed = jax.nn.dot_product_attention(q, k, v, implementation=None if SMALL else "cudnn")
+        x = finish(layer, x, mixed)
+    return jnp.matmul(norm(x).mean(1), params["head"].astype(BF16))
