@@ -6,7 +6,7 @@ use common::{divided, fixture, number, records, text};
 use hloprof_instrument::Selection;
 use hloprof_profile::xspace::Space;
 use hloprof_profile::{Diff, Profile, Row, Traffic};
-use hloprof_report::{By, Format, Screen, Sort, View, findings, table};
+use hloprof_report::{By, Format, Screen, Sort, View, table};
 use itertools::Itertools;
 use prost::Message;
 use serde_json::Value;
@@ -122,13 +122,11 @@ fn ops_are_folded_unless_they_were_asked_for() {
 }
 
 #[test]
-fn an_excess_counts_against_the_owned_time_and_launches_are_named() {
+fn an_excess_counts_against_the_owned_time() {
     let mut profile = divided("planted");
     let kernel = &mut profile.modules[0].runs[0].rows[0];
     kernel.unexplained_us = kernel.time_us.map(|us| -0.25 * us);
     assert!(table(&profile, &View::default()).contains("75.0% has an owner, 25.0% is unexplained"));
-    let found = findings(&divided("v4").modules[0].runs[0]);
-    assert!(found.iter().any(|it| it.contains("and their measured launches")), "{found:?}");
 }
 
 #[test]

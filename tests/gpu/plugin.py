@@ -20,7 +20,7 @@ ORDER = [
     *("gpu/test_jobs.py", "gpu/test_import.py", "gpu/test_pgle.py", "test_special_programs.py"),
     *("gpu/test_replay.py", "test_unbroken.py", "test_trace.py", "test_probe.py", "test_replay.py"),
     *("test_command.py::test_steps_that_nothing_waits_for", "test_measure.py", "test_split.py"),
-    *("test_random_fusions.py", "test_parts.py"),
+    *("test_random_fusions.py", "test_parts.py", "test_cures.py"),
 ]
 
 
