@@ -90,7 +90,7 @@ pub use hloprof_model::{
 };
 pub use listing::{Listed, listing};
 pub use matmul::matmul_in;
-pub use origin::{user_line, with_stand_ins};
+pub use origin::{user_calls, user_line, with_stand_ins};
 pub use purpose::purpose;
 pub use restore::{Restored, restore};
 pub use rewrites::Mode;

@@ -34,9 +34,14 @@ fn is_library(file: &str) -> bool {
     in_packages.split_once('/').is_some_and(|(package, _)| LIBRARIES.contains(&package))
 }
 
+/// The calls outside the libraries that made it, the innermost first.
+pub fn user_calls(op: Instruction<'_>) -> impl Iterator<Item = SourceLine> {
+    op.stack().filter(|call| !is_library(&call.file))
+}
+
 /// The innermost call outside the libraries, or else the innermost of all.
 pub fn user_line(op: Instruction) -> Option<SourceLine> {
-    op.stack().find(|call| !is_library(&call.file)).or_else(|| op.source_line())
+    user_calls(op).next().or_else(|| op.source_line())
 }
 
 /// `op`, then the ops fused into it, the last first: where to look for its metadata, as XLA leaves

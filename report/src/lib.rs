@@ -1,6 +1,7 @@
 //! A [`Profile`](hloprof_profile::Profile) in each output [`Format`], a diff, and the listing of a dump.
 
 mod arrays;
+mod callers;
 mod cells;
 mod findings;
 mod formats;

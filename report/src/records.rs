@@ -21,7 +21,7 @@ pub(crate) fn records(profile: &Profile, view: &View) -> Vec<Value> {
             Some(By::Array) => records.extend(arrays::totals(module, run, view).iter().take(top).map(value)),
             Some(by) => records.extend(rollup::totals(module, run, view, by).iter().take(top).map(value)),
             None => {
-                for shown in view.kernels(run).into_iter().take(top) {
+                for shown in view.kernels(module, run).into_iter().take(top) {
                     records.extend([shown.kernel.row].into_iter().chain(shown.ops).map(value));
                 }
             }

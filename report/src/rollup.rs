@@ -10,7 +10,7 @@ use hloprof_profile::{Kernel, ModuleProfile, Row, Run, rounded};
 use serde::Serialize;
 
 use crate::parts::traffic_us;
-use crate::scope;
+use crate::scope::Scopes;
 use crate::view::{By, Shown, Sort, View, descending};
 
 /// Times are for one step. `time_us` is the sum of the three that follow it.
@@ -43,7 +43,7 @@ pub(crate) struct Total {
     pub code: Option<String>,
 }
 
-fn name_of(row: &Row, kernel: Kernel, by: By, depth: Option<usize>) -> Option<String> {
+fn name_of(row: &Row, kernel: Kernel, by: By, depth: Option<usize>, scopes: &Scopes) -> Option<String> {
     match by {
         By::Array | By::Finding => unreachable!("those roll-ups have modules of their own"),
         By::Kernel => Some(kernel.row.name.clone()),
@@ -54,7 +54,7 @@ fn name_of(row: &Row, kernel: Kernel, by: By, depth: Option<usize>) -> Option<St
             Some(matmul.map_or(row.opcode.clone(), |op| format!("{} with {}", row.opcode, op.opcode)))
         }
         By::Scope => {
-            let mut path = scope::path(row.scope.as_deref().or(kernel.row.scope.as_deref()));
+            let mut path = scopes.path(if row.scope.is_some() { row } else { kernel.row });
             path.truncate(depth.unwrap_or(usize::MAX));
             (!path.is_empty()).then(|| path.join("/"))
         }
@@ -100,10 +100,21 @@ fn parts_of(shown: &Shown, name_of: impl Fn(&Row) -> Option<String>) -> BTreeMap
 
 /// Sorted, but not cut to `top`.
 pub(crate) fn totals(module: &ModuleProfile, run: &Run, view: &View, by: By) -> Vec<Total> {
+    let scopes = if by == By::Scope { Scopes::of(module) } else { Scopes::default() };
+    totals_in(module, run, view, by, &scopes)
+}
+
+pub(crate) fn totals_in(
+    module: &ModuleProfile,
+    run: &Run,
+    view: &View,
+    by: By,
+    scopes: &Scopes,
+) -> Vec<Total> {
     let mut totals = BTreeMap::<Option<String>, Total>::new();
-    for shown in view.kernels(run) {
+    for shown in view.kernels(module, run) {
         let (kernel, runs) = (shown.kernel.row, run.per_step(shown.kernel.row));
-        for (name, part) in parts_of(&shown, |row| name_of(row, shown.kernel, by, view.depth)) {
+        for (name, part) in parts_of(&shown, |row| name_of(row, shown.kernel, by, view.depth, scopes)) {
             let total = totals.entry(name).or_insert(Total { error_us: Some(0.0), ..Total::default() });
             let us: f64 = [part.ops_us, part.base_us, part.undivided_us].iter().flatten().sum();
             total.time_us += us * runs;

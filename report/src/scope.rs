@@ -1,5 +1,9 @@
 //! Reads the `named_scope`s out of an op's name in JAX, such as `jit(f)/transpose(jvp(h3/mlp))/mul`.
 
+use hloprof_profile::{ModuleProfile, Row};
+
+use crate::callers::Callers;
+
 /// They wrap a scope, and are no scope themselves.
 const TRANSFORMS: [&str; 3] = ["jvp(", "transpose(", "vmap("];
 /// JAX's own levels.
@@ -14,6 +18,46 @@ const PLUMBING: [&str; 7] = [
 ];
 /// Transforms nest no deeper than this in any real program.
 const DEEPEST: usize = 32;
+
+/// The scopes of a program's ops: its own, or if it sets none, the functions that made them.
+#[derive(Default)]
+pub(crate) struct Scopes(Callers);
+
+impl Scopes {
+    pub fn of(module: &ModuleProfile) -> Self {
+        let mut names = module.runs.iter().flat_map(|run| &run.rows).filter_map(|row| row.scope.as_deref());
+        // A copy of an argument has the argument's name, which may hold a `/`.
+        let sets_scopes =
+            names.any(|name| is_jit(name) && !parsed(Some(name)).scopes.into_iter().all(is_jaxs));
+        if sets_scopes { Self::default() } else { Self(Callers::of(module)) }
+    }
+
+    /// Of two versions of a program, so that their scopes can be compared.
+    pub fn of_both(one: &ModuleProfile, other: &ModuleProfile) -> [Self; 2] {
+        let [mut one, mut other] = [one, other].map(Self::of);
+        one.0.start_alike(&mut other.0);
+        [one, other]
+    }
+
+    pub fn path<'a>(&'a self, row: &'a Row) -> Vec<&'a str> {
+        let (mut path, callers) = (parsed(row.scope.as_deref()), self.0.of_op(&row.name));
+        if !callers.is_empty() {
+            path.scopes = callers.iter().map(String::as_str).collect();
+        }
+        path.with_pass()
+    }
+}
+
+fn is_jit(level: &str) -> bool {
+    level.starts_with("jit(") || level.starts_with("pjit(")
+}
+
+/// A level that a program has without asking: an inner `jit`, an einsum's subscripts, or what is left of a loop's name.
+fn is_jaxs(level: &str) -> bool {
+    let is_subscripts = level.contains("->")
+        || (level.contains(',') && level.chars().all(|c| c.is_alphabetic() || ",. ".contains(c)));
+    is_jit(level) || is_subscripts || ["while", "cond", "body_pred"].contains(&level)
+}
 
 #[derive(Default)]
 struct Path<'n> {
@@ -45,21 +89,28 @@ impl<'n> Path<'n> {
             _ => self.scopes.push(part),
         }
     }
+
+    fn with_pass(self) -> Vec<&'n str> {
+        let pass =
+            if self.is_recomputed { Some("(recomputed)") } else { self.backward_from.map(|_| "(backward)") };
+        self.scopes.into_iter().chain(pass).collect()
+    }
 }
 
 /// Without the program and the primitive. The pass comes last, so that a scope holds all passes.
 pub(crate) fn path(op_name: Option<&str>) -> Vec<&str> {
+    parsed(op_name).with_pass()
+}
+
+fn parsed(op_name: Option<&str>) -> Path<'_> {
     // XLA joins the names of ops that it has merged.
     let mut parts = levels(op_name.unwrap_or_default().split(";jit(").next().unwrap_or_default());
     // A fusion may carry only the part that its ops' names share.
     parts.pop_if(|last| !last.ends_with(')'));
-    let has_program =
-        parts.first().is_some_and(|first| first.starts_with("jit(") || first.starts_with("pjit("));
+    let has_program = parts.first().is_some_and(|first| is_jit(first));
     let mut path = Path::default();
     parts[usize::from(has_program)..].iter().for_each(|part| path.add(part, 0));
-    let pass =
-        if path.is_recomputed { Some("(recomputed)") } else { path.backward_from.map(|_| "(backward)") };
-    path.scopes.into_iter().chain(pass).collect()
+    path
 }
 
 /// At each `/` outside parentheses, unless a scope's own name has unbalanced them.

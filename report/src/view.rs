@@ -8,7 +8,8 @@ use hloprof_profile::{Kernel, ModuleProfile, Profile, Row, Run};
 use itertools::{Itertools, chain};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::{Error, arrays, scope};
+use crate::scope::Scopes;
+use crate::{Error, arrays};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -72,6 +73,8 @@ pub struct View {
 pub(crate) struct Shown<'p> {
     pub kernel: Kernel<'p>,
     pub ops: Vec<&'p Row>,
+    /// Those that a filter found themselves.
+    pub chosen: Vec<&'p Row>,
     /// The kernel itself was asked for, not just some of its ops.
     pub is_whole: bool,
 }
@@ -146,7 +149,7 @@ impl View {
             if is_by_array {
                 arrays::totals(module, run, self).is_empty()
             } else {
-                self.kernels(run).is_empty() && self.by != Some(By::Finding)
+                self.kernels(module, run).is_empty() && self.by != Some(By::Finding)
             }
         };
         if self.filters_ops() && runs.iter().all(is_empty) {
@@ -159,12 +162,12 @@ impl View {
         Ok(())
     }
 
-    pub(crate) fn matches(&self, row: &Row) -> bool {
+    fn matches(&self, row: &Row, scopes: &Scopes) -> bool {
         let is_named = [&row.name].into_iter().chain(&row.alias).any(|name| self.ops.contains(name));
         let has_words = || {
             let fields = chain!([&row.name, &row.opcode, &row.shape], &row.alias, &row.scope, &row.source);
             let arguments = row.traffic.iter().flatten().filter(|it| it.is_argument).map(|it| &it.array);
-            let path = scope::path(row.scope.as_deref()).join("/");
+            let path = scopes.path(row).join("/");
             self.finds(chain!(fields, arguments, [&path]))
         };
         is_named && (self.filter.is_none() || has_words())
@@ -183,11 +186,14 @@ impl View {
     }
 
     /// Filtered and sorted, but not cut to `top`.
-    pub(crate) fn kernels<'p>(&self, run: &'p Run) -> Vec<Shown<'p>> {
+    pub(crate) fn kernels<'p>(&self, module: &ModuleProfile, run: &'p Run) -> Vec<Shown<'p>> {
+        let scopes = if self.filter.is_some() { Scopes::of(module) } else { Scopes::default() };
         let shown = |kernel: Kernel<'p>| {
-            let is_whole = self.matches(kernel.row);
-            let ops: Vec<_> = kernel.ops.iter().filter(|op| is_whole || self.matches(op)).collect();
-            (is_whole || !ops.is_empty()).then_some(Shown { kernel, ops, is_whole })
+            let is_whole = self.matches(kernel.row, &scopes);
+            let chosen =
+                kernel.ops.iter().filter(|op| self.filters_ops() && self.matches(op, &scopes)).collect_vec();
+            let ops = if is_whole { kernel.ops.iter().collect() } else { chosen.clone() };
+            (is_whole || !ops.is_empty()).then_some(Shown { kernel, ops, chosen, is_whole })
         };
         let figure = |Shown { kernel: Kernel { row, .. }, ops, .. }: &Shown| match self.sort {
             Sort::Share | Sort::Name => None,

@@ -76,13 +76,14 @@ fn of_run(profile: &Profile, module: &ModuleProfile, run: &Run, module_index: us
         fields["per_step"] = run.per_step(row).into();
         fields
     };
+    let scopes = scope::Scopes::of(module);
     let kernel = |kernel: Kernel| {
         let mut fields = row(kernel.row);
         fields["ops"] = kernel.ops.iter().map(row).collect();
         fields["parts"] = parts::of(kernel.row).into_iter().map(part).collect();
         fields["made_from"] =
             MadeFrom::of(kernel).map(|from| MadeFrom::label(from.is_copy, &from.load.name())).into();
-        fields["path"] = scope::path(kernel.row.scope.as_deref()).into();
+        fields["path"] = scopes.path(kernel.row).into();
         let launch = |launch: &KernelLaunch| json!({ "name": launch.name, "details": launch.details() });
         fields["launches"] = kernel.row.kernel_details.iter().flatten().map(launch).collect();
         fields["kernel_details"] = json!(kernel.row.main_launch());

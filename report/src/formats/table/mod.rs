@@ -93,7 +93,7 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
         let totals = crate::arrays::totals(module, run, view);
         return if totals.is_empty() { Vec::new() } else { arrays::of(&totals, view) };
     }
-    let (screen, kernels) = (view.screen, view.kernels(run));
+    let (screen, kernels) = (view.screen, view.kernels(module, run));
     if kernels.is_empty() {
         return Vec::new();
     }

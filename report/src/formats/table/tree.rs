@@ -58,7 +58,7 @@ pub(super) fn lines<'p>(kernels: &[Shown<'p>], view: &View) -> Vec<Line<'p>> {
     let all = view.all || view.filters_ops();
     let deepest = if view.screen.width.is_some() { DEEPEST_ON_A_SCREEN } else { DEEPEST };
     let (mut lines, mut drawn) = (Vec::new(), HashMap::<&str, &str>::new());
-    for &Shown { kernel, ref ops, is_whole } in kernels {
+    for &Shown { kernel, ref ops, ref chosen, is_whole } in kernels {
         let (row, is_probed) = (kernel.row, kernel.row.base_us.is_some());
         let first =
             row.probed_as.as_deref().filter(|_| is_probed).map(|it| *drawn.entry(it).or_insert(&row.name));
@@ -74,8 +74,8 @@ pub(super) fn lines<'p>(kernels: &[Shown<'p>], view: &View) -> Vec<Line<'p>> {
         }
         let has_figure =
             |op: &&&Row| op.alone_us.or(op.inclusive_us).or(op.self_us).or(op.unhidden_us).is_some();
-        let line = |&op| {
-            let is_chosen = view.filters_ops() && view.matches(op);
+        let line = |&op: &&'p Row| {
+            let is_chosen = chosen.iter().any(|&it| std::ptr::eq(it, op));
             Line { row: Cow::Borrowed(op), is_chosen, ..Line::default() }
         };
         let ops: Vec<_> = ops.iter().filter(|op| all || has_figure(op)).map(line).collect();
