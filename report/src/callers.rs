@@ -32,7 +32,7 @@ impl Callers {
                 entry.or_insert_with(|| functions(origin));
             }
         }
-        let stacks = completed(&stacks.into_values().collect_vec());
+        let stacks = completed(&within_program(stacks.into_values().collect(), &module.name));
         let mut known = stacks.iter().filter(|stack| !stack.is_empty());
         let shared = known.next().map_or(0, |first| {
             let in_common = |stack: &Vec<String>| first.iter().zip(stack).take_while(|(a, b)| a == b).count();
@@ -65,19 +65,35 @@ fn functions(op: Instruction) -> Vec<Function> {
     let named = |call: SourceLine| Some((call.file, call.function.filter(|name| !name.ends_with('>'))?));
     let calls = user_calls(op).filter_map(named).collect_vec();
     // In a loop or an inner `jit`, an op's own stack follows that of the call, and repeats it.
-    calls.into_iter().rev().unique().collect()
+    let (mut stack, mut is_repeat) = (Vec::new(), false);
+    for (index, function) in calls.iter().enumerate().rev() {
+        // A trace that JAX has cached comes by the way that it first took, which need not be this op's.
+        let is_detour = is_repeat && stack.last().is_some_and(|last| calls[..index].contains(last));
+        is_repeat = is_detour || stack.contains(function);
+        stack.extend((!is_repeat).then(|| function.clone()));
+    }
+    stack
+}
+
+/// Without the callers of the jitted function: XLA may put them straight before an inner function's stack.
+fn within_program(mut stacks: Vec<Vec<Function>>, module: &str) -> Vec<Vec<Function>> {
+    let is_program = |(_, name): &Function| name.rsplit('.').next() == module.strip_prefix("jit_");
+    let outer = stacks.iter().filter_map(|stack| Some(&stack[..stack.iter().position(is_program)?]));
+    let outer: HashSet<_> = outer.flatten().cloned().collect();
+    for stack in &mut stacks {
+        stack.drain(..stack.iter().take_while(|function| outer.contains(function)).count());
+    }
+    stacks
 }
 
 /// JAX may cut off a stack's outer calls. Other stacks tell who called its first function.
 fn completed(stacks: &[Vec<Function>]) -> Vec<Vec<String>> {
-    let mut caller_of = HashMap::new();
-    for (caller, called) in stacks.iter().flat_map(|stack| stack.iter().tuple_windows()) {
-        caller_of.entry(called).or_insert(caller);
-    }
+    let calls = stacks.iter().flat_map(|stack| stack.iter().tuple_windows());
+    let callers_of = calls.map(|(caller, called)| (called, caller)).unique().into_group_map();
     let complete = |stack: &Vec<Function>| {
         let mut all = stack.iter().collect_vec();
-        while let Some(&caller) =
-            all.first().and_then(|first| caller_of.get(first)).filter(|it| !all.contains(it))
+        while let Some(callers) = all.first().and_then(|first| callers_of.get(first))
+            && let Some(&caller) = callers.iter().find(|caller| !all.contains(caller))
         {
             all.insert(0, caller);
         }

@@ -1,6 +1,10 @@
 //! Reads the `named_scope`s out of an op's name in JAX, such as `jit(f)/transpose(jvp(h3/mlp))/mul`.
 
+use std::collections::{HashMap, HashSet};
+
+use hloprof_instrument::with_stand_ins;
 use hloprof_profile::{ModuleProfile, Row};
+use itertools::Itertools;
 
 use crate::callers::Callers;
 
@@ -25,11 +29,7 @@ pub(crate) struct Scopes(Callers);
 
 impl Scopes {
     pub fn of(module: &ModuleProfile) -> Self {
-        let mut names = module.runs.iter().flat_map(|run| &run.rows).filter_map(|row| row.scope.as_deref());
-        // A copy of an argument has the argument's name, which may hold a `/`.
-        let sets_scopes =
-            names.any(|name| is_jit(name) && !parsed(Some(name)).scopes.into_iter().all(is_jaxs));
-        if sets_scopes { Self::default() } else { Self(Callers::of(module)) }
+        if sets_scopes(module) { Self::default() } else { Self(Callers::of(module)) }
     }
 
     /// Of two versions of a program, so that their scopes can be compared.
@@ -46,6 +46,33 @@ impl Scopes {
         }
         path.with_pass()
     }
+}
+
+fn sets_scopes(module: &ModuleProfile) -> bool {
+    let (mut scoped, mut bare_lines) = (HashMap::new(), HashSet::new());
+    for row in module.runs.iter().flat_map(|run| &run.rows) {
+        // A copy of an argument has the argument's name, which may hold a `/`.
+        let Some(name) = row.scope.as_deref().filter(|name| is_jit(name)) else { continue };
+        match parsed(Some(name)).scopes.into_iter().filter(|level| !is_jaxs(level)).at_most_one() {
+            Ok(None) => _ = bare_lines.insert(&row.source),
+            Ok(Some(level)) => _ = scoped.insert(row.name.as_str(), (level, name, &row.source)),
+            Err(_) => return true,
+        }
+    }
+    // JAX 0.10 puts the calling function's name before the ops that `argmax`, `cumsum` or a random draw become.
+    let may_be_so = |(_, name, source): &(&str, &str, _)| {
+        bare_lines.contains(source) || name.ends_with("/reduce") || name.contains("/reduce_window")
+    };
+    if scoped.is_empty() || !scoped.values().all(may_be_so) {
+        return !scoped.is_empty();
+    }
+    let Some(hlo) = module.parsed() else { return true };
+    hlo.instructions().any(|op| {
+        let mut calls = with_stand_ins(op).flat_map(|op| op.stack());
+        scoped
+            .get(op.name())
+            .is_some_and(|(level, ..)| calls.all(|call| call.function.as_deref() != Some(level)))
+    })
 }
 
 fn is_jit(level: &str) -> bool {
