@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hloprof_profile::{Diff as Changes, rounded};
+use hloprof_profile::rounded;
+use hloprof_report::{Comparison, ProgramComparison};
 use itertools::{Itertools, chain};
 
 use crate::arguments::{Format, at_least_one};
@@ -21,7 +22,7 @@ pub struct Diff {
     /// Exit with status 1 if a program's step is slower by more than this, such as 5%, and by more than the error
     #[arg(long, value_name = "PERCENT", value_parser = fraction)]
     fail_above: Option<f64>,
-    /// List only the N largest changes of each program. On a terminal it is 20
+    /// List only the N largest lines, scopes and ops of each program. On a terminal it is 20
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     top: Option<usize>,
     /// Also compare set-up programs, and list every change
@@ -51,7 +52,7 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
         return Err(Error::WrongCall("only one profile can come from standard input".to_owned()));
     }
     inputs.iter().try_for_each(|path| files::refuse_to_overwrite(path, "profile", &call.output))?;
-    let mut changes = Changes::of(&files::load(&call.before)?, &files::load(&call.after)?, call.all);
+    let mut changes = Comparison::of(&files::load(&call.before)?, &files::load(&call.after)?, call.all);
     if changes.programs.is_empty() {
         let cause = "the profiles have no program in common".to_owned();
         return Err(Error::Failed(chain([cause], changes.warnings).join("; ")));
@@ -61,12 +62,15 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
     let text = match call.format.unwrap_or(if is_json { Format::Json } else { Format::Table }) {
         Format::Table => {
             let screen = call.look.screen(&call.output);
-            hloprof_report::diff_table(&changes, call.top.or(screen.usual_top.filter(|_| !call.all)), screen)
+            hloprof_report::comparison_table(
+                &changes,
+                call.top.or(screen.usual_top.filter(|_| !call.all)),
+                screen,
+            )
         }
         Format::Json => {
             changes.warnings.iter().for_each(|warning| say("warning", warning));
-            let top = call.top.unwrap_or(usize::MAX);
-            changes.programs.iter_mut().for_each(|program| program.changes.truncate(top));
+            changes.truncate(call.top.unwrap_or(usize::MAX));
             hloprof_report::json(&changes)
         }
     };
@@ -74,24 +78,38 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
     verdict
 }
 
-fn fail_above(changes: &Changes, limit: f64) -> Result<(), Error> {
-    let judged = changes.programs.iter().filter_map(|program| Some((&program.module, program.slowdown()?)));
-    let Some((module, slowdown)) = judged.max_by(|a, b| a.1.total_cmp(&b.1)) else {
-        let cause = "no program has two timed steps in both profiles";
-        return Err(Error::Failed(format!("--fail-above has nothing to judge: {cause}")));
+fn cannot_judge(ProgramComparison { diff, different_work, .. }: &ProgramComparison) -> String {
+    let cause = match different_work {
+        Some(cause) => format!("whose two steps may not do the same work: {cause}"),
+        None => "which needs two timed steps in both profiles".to_owned(),
     };
-    for program in changes.programs.iter().filter(|program| program.slowdown().is_none()) {
-        let cause = "which needs two timed steps in both profiles";
-        say("warning", &format!("--fail-above cannot judge {}, {cause}", program.module));
+    format!("--fail-above cannot judge {}, {cause}", diff.module)
+}
+
+fn fail_above(Comparison { programs, .. }: &Comparison, limit: f64) -> Result<(), Error> {
+    // That lesser programs pass must not open the gate for the main one.
+    let main = programs.first().filter(|program| program.different_work.is_some());
+    let unjudged = main.map(|program| Error::Failed(cannot_judge(program)));
+    let judged =
+        programs.iter().filter_map(|program| Some((&program.diff, program.diff.slowdown()?))).collect_vec();
+    let Some(&(slowest, slowdown)) = judged.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else {
+        let other_work = programs.iter().find(|program| program.different_work.is_some());
+        let cause = "--fail-above has nothing to judge: no program has two timed steps in both profiles";
+        return Err(Error::Failed(other_work.map_or(cause.to_owned(), cannot_judge)));
+    };
+    let is_slower = slowdown > limit;
+    let others = programs.iter().skip(usize::from(main.is_some() && !is_slower));
+    for program in others.filter(|program| program.diff.slowdown().is_none()) {
+        say("warning", &cannot_judge(program));
     }
-    for program in changes.programs.iter().filter(|program| limit < program.step_drift) {
+    for (program, _) in judged.iter().filter(|(program, _)| limit < program.step_drift) {
         let step = format!("the step of {} on {}", program.module, program.device);
         let percent = program.step_drift * 100.0;
         say("warning", &format!("{step} must change by {percent}% to be told from another process's"));
     }
-    if slowdown > limit {
-        let (slowdown, limit) = (slowdown * 100.0, rounded(limit * 100.0));
+    if is_slower {
+        let (module, slowdown, limit) = (&slowest.module, slowdown * 100.0, rounded(limit * 100.0));
         return Err(Error::Failed(format!("{module} is {slowdown:.1}% slower, which is above {limit}%")));
     }
-    Ok(())
+    unjudged.map_or(Ok(()), Err)
 }

@@ -13,7 +13,7 @@ mod sources;
 mod tally;
 pub mod xspace;
 
-pub use diff::{Change, Diff, ProgramDiff};
+pub use diff::{Change, Compared, Diff, Pair, ProgramDiff};
 pub use file::{FORMAT_VERSION, FileError, LARGEST_UNPACKED, gzip, unpacked};
 pub use import::Content;
 pub use names::some_of;

@@ -3,7 +3,7 @@
 use std::io::stdout;
 use std::str::FromStr;
 
-use hloprof_report::{Screen, View};
+use hloprof_report::{Comparison, Screen, View};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -54,11 +54,11 @@ pub fn view(options: Option<&Bound<'_, PyDict>>) -> PyResult<View> {
 
 /// What has changed between two profiles. Printing it gives the table.
 #[pyclass(frozen, module = "hloprof")]
-pub struct Diff(hloprof_profile::Diff);
+pub struct Diff(Comparison);
 
 #[pymethods]
 impl Diff {
-    /// One dict for each program that both have, with its steps and its "changes", the largest first.
+    /// One dict for each program that both have, with its steps, "lines", "scopes" and "changes", the largest first.
     #[getter]
     fn programs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         to_python(py, &self.0.programs)
@@ -70,7 +70,7 @@ impl Diff {
     }
 
     fn __repr__(&self) -> String {
-        hloprof_report::diff_table(&self.0, None, printed())
+        hloprof_report::comparison_table(&self.0, None, printed())
     }
 }
 
@@ -78,5 +78,5 @@ impl Diff {
 #[pyfunction]
 #[pyo3(signature = (before, after, *, all=false))]
 pub fn diff(before: &Profile, after: &Profile, all: bool) -> PyResult<Diff> {
-    Ok(Diff(hloprof_profile::Diff::of(before.content()?, after.content()?, all)))
+    Ok(Diff(Comparison::of(before.content()?, after.content()?, all)))
 }

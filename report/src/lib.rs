@@ -3,6 +3,7 @@
 mod arrays;
 mod callers;
 mod cells;
+mod comparison;
 mod findings;
 mod formats;
 mod listing;
@@ -15,9 +16,10 @@ mod summary;
 mod view;
 
 pub use cells::inert;
+pub use comparison::{Comparison, ProgramComparison, TotalChange};
 pub use findings::findings;
 pub use formats::html::frame;
-pub use formats::table::{diff_table, table};
+pub use formats::table::{comparison_table, diff_table, table};
 pub use formats::{Format, Report};
 pub use listing::{listing_json, listing_table};
 pub use records::{columns, json};

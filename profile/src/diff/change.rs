@@ -29,6 +29,25 @@ impl Drift {
     pub const GPU: Self = Self { step: 0.01, kernel: 0.05, kernel_in_step: 0.0025, much_in_step: 0.0001 };
     /// A short op takes several times as long on another core.
     pub const CPU: Self = Self { step: 0.25, kernel: 0.5, kernel_in_step: 0.05, much_in_step: 0.05 };
+
+    pub fn marks(self, before_us: f64, after_us: f64, error_us: f64, step_us: f64) -> bool {
+        let exceeds = |fraction: f64, of: f64| (after_us - before_us).abs() > fraction * of;
+        let smaller_us = before_us.min(after_us);
+        let matters = exceeds(self.kernel_in_step, step_us)
+            || (exceeds(MUCH_OF_KERNEL, smaller_us) && exceeds(self.much_in_step, step_us));
+        exceeds(ERRORS, error_us) && exceeds(self.kernel, smaller_us) && matters
+    }
+
+    /// The same for a line or a scope. Lines trade small amounts when XLA fuses otherwise, so it must matter in the step.
+    /// Its error is a plain sum of its kernels', which is wide enough once.
+    pub fn marks_total(self, before_us: f64, after_us: f64, error_us: f64, step_us: f64) -> bool {
+        Self { much_in_step: self.kernel_in_step, ..self }.marks(
+            before_us,
+            after_us,
+            error_us / ERRORS,
+            step_us,
+        )
+    }
 }
 
 /// One op whose time differs. Times are for one step, unless the program's `is_per_execution`.
@@ -102,11 +121,7 @@ pub(super) fn judge(group: &Group, sides: Sides) -> Outcome {
         return Outcome::Unknown;
     };
     let (change_us, error_us) = (after_us - before_us, one.hypot(other));
-    let exceeds = |fraction: f64, of: f64| change_us.abs() > fraction * of;
-    let smaller_us = before_us.min(after_us);
-    let matters = exceeds(sides.drift.kernel_in_step, sides.step_us)
-        || (exceeds(MUCH_OF_KERNEL, smaller_us) && exceeds(sides.drift.much_in_step, sides.step_us));
-    if !(exceeds(ERRORS, error_us) && exceeds(sides.drift.kernel, smaller_us) && matters) {
+    if !sides.drift.marks(before_us, after_us, error_us, sides.step_us) {
         return Outcome::Unmarked(change_us);
     }
     let cause = cause(group, sides, change_us);

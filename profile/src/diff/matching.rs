@@ -56,7 +56,7 @@ pub(super) struct Group<'p> {
 }
 
 /// The first array's type and sizes: a library call also returns scratch space.
-fn result(row: &Row) -> &str {
+pub(super) fn result(row: &Row) -> &str {
     row.shape.trim_start_matches('(').split_inclusive(']').next().unwrap_or_default()
 }
 

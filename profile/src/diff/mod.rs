@@ -1,7 +1,9 @@
 //! What has changed between two profiles.
 
 mod change;
+mod lines;
 mod matching;
+mod work;
 
 use std::collections::HashSet;
 
@@ -44,6 +46,42 @@ pub struct ProgramDiff {
     pub unknown: usize,
 }
 
+/// What one side of a [`ProgramDiff`] was taken from.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Compared<'p> {
+    pub profile: &'p Profile,
+    pub module: &'p ModuleProfile,
+    pub run: &'p Run,
+}
+
+/// The two runs behind a [`ProgramDiff`].
+#[derive(Clone, Copy)]
+pub struct Pair<'p> {
+    pub before: Compared<'p>,
+    pub after: Compared<'p>,
+    drift: Drift,
+    has_whole_steps: bool,
+}
+
+impl Pair<'_> {
+    /// Whether the rows of both add up to a step: every op was timed, and the steps are known.
+    pub fn has_whole_steps(&self) -> bool {
+        self.has_whole_steps
+    }
+
+    /// Why a step of one may not do the work of a step of the other.
+    pub fn different_work(&self) -> Option<String> {
+        work::doubt(self.before, self.after, self.has_whole_steps)
+    }
+
+    /// Whether a sum over kernels has changed by more than two processes differ.
+    pub fn marks(&self, before_us: f64, after_us: f64, error_us: f64) -> bool {
+        let step_us = self.before.run.step.map_or(0.0, |step| step.median_us);
+        self.drift.marks_total(before_us, after_us, error_us, step_us)
+    }
+}
+
 impl ProgramDiff {
     /// By what fraction of the step it is surely slower: by the step's own time if that is marked, or else by
     /// its marked ops, less what the others have saved. `None` if nothing in it could be compared.
@@ -62,6 +100,11 @@ impl ProgramDiff {
 impl Diff {
     /// Set-up programs are left out, unless `all` are wanted.
     pub fn of(before: &Profile, after: &Profile, all: bool) -> Self {
+        Self::with_pairs(before, after, all).0
+    }
+
+    /// Also gives what each of its programs was taken from.
+    pub fn with_pairs<'p>(before: &'p Profile, after: &'p Profile, all: bool) -> (Self, Vec<Pair<'p>>) {
         let [old_set_up, new_set_up] = [before, after].map(Profile::set_up);
         let is_shown = |set_up: &HashSet<u32>, module: &ModuleProfile| all || !set_up.contains(&module.id);
         let mut matches = Matches::new(&before.modules, &after.modules)
@@ -89,15 +132,16 @@ impl Diff {
         for (old, new) in matches.pairs {
             programs.extend(compare((before, old), (after, new), &mut warn));
         }
-        Self { programs, warnings: warnings.into_iter().unique().collect() }
+        let (programs, pairs) = programs.into_iter().unzip();
+        (Self { programs, warnings: warnings.into_iter().unique().collect() }, pairs)
     }
 }
 
-fn compare(
-    (first, old): (&Profile, &ModuleProfile),
-    (second, new): (&Profile, &ModuleProfile),
+fn compare<'p>(
+    (first, old): (&'p Profile, &'p ModuleProfile),
+    (second, new): (&'p Profile, &'p ModuleProfile),
     mut warn: impl FnMut(String),
-) -> Option<ProgramDiff> {
+) -> Option<(ProgramDiff, Pair<'p>)> {
     let (before, after) = old.slowest_run().zip(new.slowest_run())?;
     let name = &new.name;
     let devices = [first.device(&before.device), second.device(&after.device)];
@@ -151,6 +195,12 @@ fn compare(
         unmarked_us: 0.0,
         unknown: 0,
     };
+    let pair = Pair {
+        before: Compared { profile: first, module: old, run: before },
+        after: Compared { profile: second, module: new, run: after },
+        drift,
+        has_whole_steps: !(is_per_execution || is_old_partial || is_new_partial),
+    };
     let [one, other] = devices.map(|device| device?.calibration.as_ref());
     let (old, new) = (Side { run: before, calibration: one }, Side { run: after, calibration: other });
     for group in matching::kernels(timed(before), timed(after)) {
@@ -167,7 +217,7 @@ fn compare(
         }
     }
     program.changes.sort_by(|a, b| b.change_us.abs().total_cmp(&a.change_us.abs()));
-    Some(program)
+    Some((program, pair))
 }
 
 fn timed(run: &Run) -> Vec<Kernel<'_>> {

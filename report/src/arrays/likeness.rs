@@ -19,7 +19,7 @@ fn is_number(run: &str) -> bool {
     run.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-pub(super) fn without_numbers(text: &str) -> String {
+pub(crate) fn without_numbers(text: &str) -> String {
     runs(text).map(|run| if is_number(run) { "*" } else { run }).collect()
 }
 
@@ -35,7 +35,7 @@ pub(super) fn stem(array: &Traffic) -> String {
 }
 
 /// The first text, with `*` for each number that differs in another.
-pub(super) fn common(texts: impl Iterator<Item = String>) -> Option<String> {
+pub(crate) fn common(texts: impl Iterator<Item = String>) -> Option<String> {
     let texts = texts.collect_vec();
     let mut shared = runs(texts.first()?).collect_vec();
     for text in &texts {

@@ -1,6 +1,6 @@
 //! Adds up a run's loads and stores by array. Like arrays of like layers share a line.
 
-mod likeness;
+pub(crate) mod likeness;
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! What has changed between two profiles, for a terminal.
+//! The steps and the ops that have changed between two profiles, for a terminal.
 
 use std::collections::BTreeMap;
 
@@ -12,11 +12,11 @@ use crate::cells::{self, counted};
 
 const MOST_LINES: usize = 10;
 
-fn signed(us: f64) -> String {
+pub(super) fn signed(us: f64) -> String {
     format!("{us:+.2}")
 }
 
-fn step(program: &ProgramDiff) -> Option<String> {
+pub(super) fn step(program: &ProgramDiff) -> Option<String> {
     let (before, after) = program.step_before.zip(program.step_after)?;
     let percent = format!("{:+.1}%", (after.median_us / before.median_us - 1.0) * 100.0);
     let error_us = before.error_us.zip(after.error_us).map_or(f64::INFINITY, |(one, other)| one.hypot(other));
@@ -54,14 +54,19 @@ fn sums<'c, K: Ord>(changes: &'c [Change], key: impl Fn(&'c Change) -> K) -> Vec
 }
 
 /// One edit shows in every layer, and in the backward pass.
-fn headline(program: &ProgramDiff) -> Option<String> {
+pub(super) fn headline(program: &ProgramDiff) -> Option<String> {
     let by_place = sums(&program.changes, |change| {
         // A trace that was imported without HLO has no opcodes.
         (if change.opcode.is_empty() { &change.name } else { &change.opcode }, &change.source)
     });
     let ((opcode, source), Sum { us, count, .. }) =
         by_place.into_iter().max_by(|(_, a), (_, b)| a.us.abs().total_cmp(&b.us.abs()))?;
-    if program.unmarked_us.abs() > us.abs() {
+    let in_ops = program.changes.iter().map(|change| change.change_us).sum::<f64>() + program.unmarked_us;
+    let steps = program.step_before.zip(program.step_after);
+    let whole_us = steps.map_or(in_ops, |(before, after)| after.median_us - before.median_us);
+    let is_most =
+        (0.5..=1.0).contains(&(program.unmarked_us / whole_us)) && program.is_step_marked != Some(false);
+    if is_most && program.unmarked_us.abs() > us.abs() {
         let us = signed(program.unmarked_us);
         return Some(format!(
             "Most of the change, {us} µs, is spread over kernels that are too small to mark."
@@ -73,7 +78,7 @@ fn headline(program: &ProgramDiff) -> Option<String> {
     Some(format!("The largest change is `{opcode}`{place}{kernels}: {us} µs {unit}."))
 }
 
-fn grid(changes: &[Change], screen: Screen) -> String {
+fn grid(changes: &[Change], screen: Screen, style: fn(f64) -> Style) -> String {
     let side = |kernels: &[String], us| (!kernels.is_empty()).then(|| cells::micros(us));
     let kernels = |change: &Change| {
         let [before, after] = [&change.kernels_before, &change.kernels_after].map(|names| names.join(" + "));
@@ -98,7 +103,7 @@ fn grid(changes: &[Change], screen: Screen) -> String {
     screen.grid(columns, |change| style(change.change_us)).text
 }
 
-fn style(change_us: f64) -> Style {
+pub(super) fn style(change_us: f64) -> Style {
     if change_us > 0.0 { AnsiColor::Red } else { AnsiColor::Green }.on_default()
 }
 
@@ -129,35 +134,49 @@ fn by_line(changes: &[Change], screen: Screen) -> Option<String> {
     Some(format!("{title}\n{}", screen.grid(columns, |(_, sum)| style(sum.us)).text))
 }
 
-/// Lists `top` changes of each program.
+pub(super) fn title(program: &ProgramDiff, screen: Screen) -> String {
+    screen.heading(&format!("{} on {}", program.module, program.device))
+}
+
+/// The grid of the `top` changes, if there are any, and what it leaves out.
+pub(super) fn ops(
+    program: &ProgramDiff,
+    top: Option<usize>,
+    screen: Screen,
+    style: fn(f64) -> Style,
+) -> Vec<String> {
+    let ProgramDiff { changes, unmarked, unknown, .. } = program;
+    let (listed, rest) = changes.split_at(changes.len().min(top.unwrap_or(usize::MAX)));
+    let (mut blocks, mut below) = (Vec::new(), Vec::new());
+    if !listed.is_empty() {
+        blocks.push(grid(listed, screen, style));
+        let unit = if program.is_per_execution { "execution" } else { "step" };
+        below.push(format!("Times are those of the op's kernel, for one {unit}."));
+    }
+    if !rest.is_empty() {
+        let us = signed(rest.iter().map(|change| change.change_us).sum());
+        below.push(super::not_listed(rest.len(), "change", &format!("{us} µs")));
+    }
+    below.extend(changes.is_empty().then(|| "No op is marked.".to_owned()));
+    if *unmarked > 0 {
+        let (kernels, us) = (counted(*unmarked, "kernel"), signed(program.unmarked_us));
+        below.push(format!("Within the error, or too small to mark: {kernels}, with {us} µs together."));
+    }
+    if *unknown > 0 {
+        below.push(format!("Not compared, as one timing has no error: {}.", counted(*unknown, "kernel")));
+    }
+    blocks.push(screen.paragraph(below));
+    blocks
+}
+
+/// Lists `top` changes of each program. [`comparison_table`](crate::comparison_table) says more, from both profiles.
 pub fn diff_table(diff: &Diff, top: Option<usize>, screen: Screen) -> String {
     let mut blocks = Vec::new();
     for program in &diff.programs {
-        let ProgramDiff { changes, unmarked, unknown, .. } = program;
-        let title = screen.heading(&format!("{} on {}", program.module, program.device));
         let about = screen.paragraph(step(program).into_iter().chain(headline(program)));
-        blocks.push(format!("{title}\n{about}"));
-        let (listed, rest) = changes.split_at(changes.len().min(top.unwrap_or(usize::MAX)));
-        let mut below = Vec::new();
-        if !listed.is_empty() {
-            blocks.extend(by_line(changes, screen));
-            blocks.push(grid(listed, screen));
-            let unit = if program.is_per_execution { "execution" } else { "step" };
-            below.push(format!("Times are those of the op's kernel, for one {unit}."));
-        }
-        if !rest.is_empty() {
-            let us = signed(rest.iter().map(|change| change.change_us).sum());
-            below.push(super::not_listed(rest.len(), "change", &format!("{us} µs")));
-        }
-        below.extend(changes.is_empty().then(|| "No op is marked.".to_owned()));
-        if *unmarked > 0 {
-            let (kernels, us) = (counted(*unmarked, "kernel"), signed(program.unmarked_us));
-            below.push(format!("Within the error, or too small to mark: {kernels}, with {us} µs together."));
-        }
-        if *unknown > 0 {
-            below.push(format!("Not compared, as one timing has no error: {}.", counted(*unknown, "kernel")));
-        }
-        blocks.push(screen.paragraph(below));
+        blocks.push(format!("{}\n{about}", title(program, screen)));
+        blocks.extend(by_line(&program.changes, screen).filter(|_| top != Some(0)));
+        blocks.extend(ops(program, top, screen, style));
     }
     blocks.push(super::warnings(&diff.warnings, screen));
     super::joined(blocks)

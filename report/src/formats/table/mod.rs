@@ -1,6 +1,7 @@
 //! The report for a terminal: for each run a heading, its findings, and its grid of ops or a roll-up.
 
 mod arrays;
+mod comparison;
 mod diff;
 mod findings;
 mod fold;
@@ -16,6 +17,7 @@ use anstyle::{AnsiColor, Style};
 use hloprof_profile::{ModuleProfile, Profile, Run};
 use itertools::Itertools;
 
+pub use self::comparison::comparison_table;
 pub use self::diff::diff_table;
 use super::Spec;
 use crate::view::{By, Screen, View};

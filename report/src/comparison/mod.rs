@@ -1,0 +1,55 @@
+//! All that `diff` says: the changes of ops, and those of lines and scopes, which outlast an edit.
+
+mod totals;
+
+use hloprof_profile::{Diff, Pair, Profile, ProgramDiff};
+use serde::Serialize;
+
+pub use self::totals::TotalChange;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The dearest first.
+    pub programs: Vec<ProgramComparison>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ProgramComparison {
+    /// With `different_work` its step is not judged, and so it has no `slowdown`.
+    #[serde(flatten)]
+    pub diff: ProgramDiff,
+    /// Why the two steps may not do the same work.
+    pub different_work: Option<String>,
+    /// The largest change first.
+    pub lines: Vec<TotalChange>,
+    pub scopes: Vec<TotalChange>,
+}
+
+impl Comparison {
+    /// Set-up programs are left out, unless `all` are wanted.
+    pub fn of(before: &Profile, after: &Profile, all: bool) -> Self {
+        let (Diff { programs, warnings }, pairs) = Diff::with_pairs(before, after, all);
+        Self { programs: programs.into_iter().zip(&pairs).map(ProgramComparison::of).collect(), warnings }
+    }
+
+    /// Keeps the `top` largest of each list of changes.
+    pub fn truncate(&mut self, top: usize) {
+        for program in &mut self.programs {
+            program.diff.changes.truncate(top);
+            program.lines.truncate(top);
+            program.scopes.truncate(top);
+        }
+    }
+}
+
+impl ProgramComparison {
+    fn of((mut diff, pair): (ProgramDiff, &Pair)) -> Self {
+        let different_work = pair.different_work();
+        diff.is_step_marked = diff.is_step_marked.filter(|_| different_work.is_none());
+        let (lines, scopes) = totals::of(pair);
+        Self { diff, different_work, lines, scopes }
+    }
+}

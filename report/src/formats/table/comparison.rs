@@ -1,0 +1,80 @@
+//! A comparison for a terminal: the step, then lines and scopes, and last the ops, whose names an edit changes.
+
+use anstyle::Style;
+use itertools::Itertools;
+
+use super::diff::{self, signed};
+use super::layout::Columns;
+use super::layout::Need::{Needed, Useful, Wanted};
+use crate::cells::{self, counted};
+use crate::{Comparison, ProgramComparison, Screen, TotalChange};
+
+fn step(ProgramComparison { diff, different_work, .. }: &ProgramComparison) -> Vec<String> {
+    let Some(cause) = different_work else { return Vec::from_iter(diff::step(diff)) };
+    let steps = diff.step_before.zip(diff.step_after);
+    let steps = steps.map(|(a, b)| format!("Step: {}, then {}.", cells::estimate(a), cells::estimate(b)));
+    let doubt = format!("No verdict, as the two steps may not do the same work: {cause}.");
+    steps.into_iter().chain([doubt]).collect()
+}
+
+/// Empty if none is marked.
+fn totals(
+    all: &[TotalChange],
+    what: &'static str,
+    top: usize,
+    screen: Screen,
+    style: fn(f64) -> Style,
+) -> String {
+    let listed = all.iter().filter(|it| it.is_marked).take(top).collect_vec();
+    if listed.is_empty() {
+        return String::new();
+    }
+    let is_line = what == "line";
+    let places = cells::Places::new(listed.iter().filter_map(|it| it.name.as_deref()));
+    let name = |it: &&TotalChange| match &it.name {
+        Some(name) if is_line => places.short(name),
+        Some(name) => name.clone(),
+        None => format!("(no {what})"),
+    };
+    let side = |it: &TotalChange, absent, us| (it.note != Some(absent)).then(|| cells::micros(us));
+    let columns = Columns::of(&listed)
+        .text(if is_line { "source" } else { what }, Needed, name)
+        .figures("before µs", Useful, |it| side(it, "new", it.before_us))
+        .figures("after µs", Useful, |it| side(it, "gone", it.after_us))
+        .figures("change µs", Needed, |it| signed(it.change_us))
+        .figures("± µs", Wanted, |it| it.error_us.map(cells::error))
+        .text("note", Wanted, |it| it.note.map(str::to_owned))
+        .text("code", Wanted, |it| it.code.clone());
+    let title = screen.heading(if is_line { "By source line:" } else { "By scope:" });
+    let mut parts = vec![title, screen.grid(columns, |it| style(it.change_us)).text];
+    if all.len() > listed.len() {
+        let us = all.iter().map(|it| it.change_us).sum::<f64>()
+            - listed.iter().map(|it| it.change_us).sum::<f64>();
+        let others = counted(all.len() - listed.len(), &format!("other {what}"));
+        parts.push(screen.paragraph([format!("In {others}: {} µs.", cells::signed(us))]));
+    }
+    parts.join("\n")
+}
+
+/// Lists `top` lines, scopes and ops of each program.
+pub fn comparison_table(comparison: &Comparison, top: Option<usize>, screen: Screen) -> String {
+    let mut blocks = Vec::new();
+    for program in &comparison.programs {
+        let is_judged = program.different_work.is_none();
+        // Red and green would be a verdict.
+        let style = if is_judged { diff::style } else { |_| Style::new() };
+        blocks.push(format!("{}\n{}", diff::title(&program.diff, screen), screen.paragraph(step(program))));
+        for (all, what) in [(&program.lines, "line"), (&program.scopes, "scope")] {
+            blocks.push(totals(all, what, top.unwrap_or(usize::MAX), screen, style));
+        }
+        let mut ops = diff::ops(&program.diff, top, screen, style);
+        let headline = screen.paragraph(diff::headline(&program.diff).filter(|_| is_judged));
+        if !program.diff.changes.is_empty() {
+            ops[0] =
+                [&screen.heading("By op:"), &headline, &ops[0]].iter().filter(|it| !it.is_empty()).join("\n");
+        }
+        blocks.extend(ops);
+    }
+    blocks.push(super::warnings(&comparison.warnings, screen));
+    super::joined(blocks)
+}
