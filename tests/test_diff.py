@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import pytest
 
 import hloprof
+from recorded import path_of
 
 WIDTH, WORDS = 32, 101
 
@@ -85,6 +86,7 @@ def test_only_the_same_work_gets_a_verdict(first, program, edit, doubt):
         else:
             assert doubt in compared["different_work"]
             assert compared["is_step_marked"] is None
+            assert compared["saving"] is None
             assert "No verdict" in str(diff)
             assert "%" not in str(diff)
 
@@ -98,3 +100,12 @@ def test_the_gate_neither_passes_nor_calls_other_work_slower(first, cli, tmp_pat
         assert "error: --fail-above cannot judge" in gated.stderr
         assert "slower" not in gated.stderr
     assert cli("diff", *files).returncode == 0
+
+
+def test_a_finding_that_is_gone_has_its_real_saving_unless_the_work_differs():
+    slow, tame, other = (hloprof.load(path_of(it)) for it in ("planted", "planted.tame", "gpt2"))
+    (program,) = hloprof.diff(slow, tame).programs
+    assert (program["findings"][0]["kind"], program["findings"][0]["fate"]) == ("arithmetic", "gone")
+    assert program["saving"]["real_us"] > 0
+    (program,) = hloprof.diff(slow, other).programs
+    assert (program["findings"][0]["fate"], program["saving"]) == ("gone", None)

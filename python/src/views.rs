@@ -58,7 +58,7 @@ pub struct Diff(Comparison);
 
 #[pymethods]
 impl Diff {
-    /// One dict for each program that both have, with its steps, "lines", "scopes" and "changes", the largest first.
+    /// One dict for each program that both have, with its steps, "findings", "lines", "scopes" and "changes", the largest first.
     #[getter]
     fn programs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         to_python(py, &self.0.programs)

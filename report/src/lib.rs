@@ -16,7 +16,7 @@ mod summary;
 mod view;
 
 pub use cells::inert;
-pub use comparison::{Comparison, ProgramComparison, TotalChange};
+pub use comparison::{Comparison, Fate, FindingChange, ProgramComparison, Saving, TotalChange};
 pub use findings::findings;
 pub use formats::html::frame;
 pub use formats::table::{comparison_table, diff_table, table};

@@ -2,7 +2,7 @@ mod common;
 
 use common::fixture;
 use hloprof_profile::{Diff, Profile, Row};
-use hloprof_report::{Comparison, ProgramComparison, Screen, comparison_table, diff_table};
+use hloprof_report::{Comparison, Fate, ProgramComparison, Screen, comparison_table, diff_table};
 use unicode_width::UnicodeWidthStr;
 
 const SOFTMAX: &str = "workloads.py:70";
@@ -100,4 +100,48 @@ fn only_over_half_is_most_of_the_change() {
         diff.programs[0].unmarked_us = unmarked_us;
         assert_eq!(diff_table(&diff, None, Screen::default()).contains("Most of"), is_most, "{unmarked_us}");
     }
+}
+
+#[test]
+fn findings_remain_where_their_lines_have_only_moved() {
+    let (before, mut after) = (fixture("gpt2_train"), fixture("gpt2_train.again"));
+    let in_place = compared(&before, &after).findings.len();
+    shift(&mut after);
+    let program = compared(&before, &after);
+    assert!(program.findings.iter().any(|it| it.kind == "attention") && program.findings.len() == in_place);
+    assert!(program.findings.iter().all(|it| it.fate == Fate::Remains) && program.saving.is_none());
+}
+
+#[test]
+fn what_the_findings_that_are_gone_promised_is_set_against_the_step() {
+    let (slow, tame) = (fixture("planted"), fixture("planted.tame"));
+    let comparison = Comparison::of(&slow, &tame, false);
+    let program = &comparison.programs[0];
+    let (finding, saving) = (&program.findings[0], program.saving.unwrap());
+    let change_us = program.diff.step_before.unwrap().median_us - program.diff.step_after.unwrap().median_us;
+    assert_eq!(
+        (finding.kind, finding.fate, finding.saving_us),
+        ("arithmetic", Fate::Gone, saving.predicted_us)
+    );
+    assert!((saving.real_us - change_us).abs() < 0.01);
+    assert!(
+        comparison_table(&comparison, None, Screen::default()).contains("The finding that is gone promised")
+    );
+    let back = compared(&tame, &slow);
+    assert!(back.findings.iter().any(|it| (it.kind, it.fate) == ("arithmetic", Fate::New)));
+
+    // With next to no time in any kernel, none is left.
+    let (before, mut after) = (fixture("gpt2_train"), fixture("gpt2_train"));
+    rows(&mut after).for_each(|row| (row.time_us, row.self_us) = (row.time_us.map(|_| 0.01), None));
+    let comparison = Comparison::of(&before, &after, false);
+    let program = &comparison.programs[0];
+    let gone: Vec<_> =
+        program.findings.iter().filter(|it| it.fate == Fate::Gone).map(|it| it.saving_us).collect();
+    let saving = program.saving.unwrap();
+    assert!(
+        gone.len() > 1
+            && (gone.iter().sum::<f64>() - saving.predicted_us).abs() < 0.01
+            && !saving.is_in_range
+    );
+    assert!(comparison_table(&comparison, None, Screen::default()).contains("below that range"));
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use hlo_parser::{Instruction, Shape};
-use hloprof_instrument::work_of;
+use hloprof_instrument::matmul_in;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -86,10 +86,7 @@ fn matmuls(kernel: Instruction) -> Vec<u64> {
                 seen.push(body.id());
                 pending.extend(body.instructions());
             }
-            None if matches!(op.opcode(), "dot" | "convolution" | "custom-call") => {
-                found.extend(work_of(op).and_then(|work| work.flops).filter(|&flops| flops > 0));
-            }
-            None => {}
+            None => found.extend(matmul_in(op).map(|(_, it)| it.flops() as u64).filter(|&flops| flops > 0)),
         }
     }
     found

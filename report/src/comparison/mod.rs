@@ -1,10 +1,12 @@
-//! All that `diff` says: the changes of ops, and those of lines and scopes, which outlast an edit.
+//! All that `diff` says: the changes of ops, and those of findings, lines and scopes, which outlast an edit.
 
+mod findings;
 mod totals;
 
 use hloprof_profile::{Diff, Pair, Profile, ProgramDiff};
 use serde::Serialize;
 
+pub use self::findings::{Fate, FindingChange, Saving};
 pub use self::totals::TotalChange;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -23,6 +25,10 @@ pub struct ProgramComparison {
     pub diff: ProgramDiff,
     /// Why the two steps may not do the same work.
     pub different_work: Option<String>,
+    /// Those that are gone first, then the new ones.
+    pub findings: Vec<FindingChange>,
+    /// `None` with `different_work`, or if no finding is gone.
+    pub saving: Option<Saving>,
     /// The largest change first.
     pub lines: Vec<TotalChange>,
     pub scopes: Vec<TotalChange>,
@@ -50,6 +56,8 @@ impl ProgramComparison {
         let different_work = pair.different_work();
         diff.is_step_marked = diff.is_step_marked.filter(|_| different_work.is_none());
         let (lines, scopes) = totals::of(pair);
-        Self { diff, different_work, lines, scopes }
+        let findings = findings::of(pair);
+        let saving = findings::saving(pair, &findings).filter(|_| different_work.is_none());
+        Self { diff, different_work, findings, saving, lines, scopes }
     }
 }

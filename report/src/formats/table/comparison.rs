@@ -1,4 +1,4 @@
-//! A comparison for a terminal: the step, then lines and scopes, and last the ops, whose names an edit changes.
+//! A comparison for a terminal: the step, then findings, lines and scopes, and last the ops, whose names an edit changes.
 
 use anstyle::Style;
 use itertools::Itertools;
@@ -7,7 +7,7 @@ use super::diff::{self, signed};
 use super::layout::Columns;
 use super::layout::Need::{Needed, Useful, Wanted};
 use crate::cells::{self, counted};
-use crate::{Comparison, ProgramComparison, Screen, TotalChange};
+use crate::{Comparison, Fate, FindingChange, ProgramComparison, Saving, Screen, TotalChange};
 
 fn step(ProgramComparison { diff, different_work, .. }: &ProgramComparison) -> Vec<String> {
     let Some(cause) = different_work else { return Vec::from_iter(diff::step(diff)) };
@@ -15,6 +15,47 @@ fn step(ProgramComparison { diff, different_work, .. }: &ProgramComparison) -> V
     let steps = steps.map(|(a, b)| format!("Step: {}, then {}.", cells::estimate(a), cells::estimate(b)));
     let doubt = format!("No verdict, as the two steps may not do the same work: {cause}.");
     steps.into_iter().chain([doubt]).collect()
+}
+
+fn saving(saving: Saving, gone: usize) -> String {
+    let Saving { predicted_us, predicted_low_us, predicted_high_us, real_us, .. } = saving;
+    let [predicted, low, high, real] =
+        [predicted_us, predicted_low_us, predicted_high_us, real_us.abs()].map(cells::micros);
+    let which = match gone {
+        1 => "The finding that is gone".to_owned(),
+        _ => format!("Together, the {gone} findings that are gone"),
+    };
+    let error = saving.real_error_us.map(|us| format!(" ± {}", cells::error(us))).unwrap_or_default();
+    let outcome = match (real_us < 0.0, saving.is_in_range, real_us < predicted_low_us) {
+        (true, ..) => format!("lost {real}{error} µs instead"),
+        (_, true, _) => format!("saved {real}{error} µs, within that range"),
+        (.., true) => format!("saved {real}{error} µs, below that range"),
+        _ => format!("saved {real}{error} µs, above that range"),
+    };
+    format!("{which} promised {predicted} µs ({low} to {high}). The step {outcome}.")
+}
+
+/// Empty if neither profile has one.
+fn findings(program: &ProgramComparison, screen: Screen) -> String {
+    let all = &program.findings;
+    if all.is_empty() {
+        return String::new();
+    }
+    let places = cells::Places::new(all.iter().filter_map(|it| Some(it.sources.first()?.as_str())));
+    let range = |it: &FindingChange| [it.saving_low_us, it.saving_high_us].map(cells::micros).join(" to ");
+    let columns = Columns::of(all)
+        .text("finding", Needed, |it| it.title.to_owned())
+        .text("fate", Needed, |it| it.fate.to_string())
+        .text("source", Wanted, |it| it.sources.first().map(|place| places.short(place)))
+        .figures("predicted µs", Wanted, |it| cells::micros(it.saving_us))
+        .figures("range µs", Useful, range)
+        .figures("before µs", Useful, |it| it.saving_before_us.map(cells::micros));
+    let gone = all.iter().filter(|it| it.fate == Fate::Gone).count();
+    let outcome = program.saving.map(|it| screen.paragraph([saving(it, gone)]));
+    [screen.heading("Findings:"), screen.grid(columns, |_| Style::new()).text]
+        .into_iter()
+        .chain(outcome)
+        .join("\n")
 }
 
 /// Empty if none is marked.
@@ -64,6 +105,7 @@ pub fn comparison_table(comparison: &Comparison, top: Option<usize>, screen: Scr
         // Red and green would be a verdict.
         let style = if is_judged { diff::style } else { |_| Style::new() };
         blocks.push(format!("{}\n{}", diff::title(&program.diff, screen), screen.paragraph(step(program))));
+        blocks.push(findings(program, screen));
         for (all, what) in [(&program.lines, "line"), (&program.scopes, "scope")] {
             blocks.push(totals(all, what, top.unwrap_or(usize::MAX), screen, style));
         }
