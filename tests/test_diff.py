@@ -10,7 +10,7 @@ from recorded import path_of
 WIDTH, WORDS = 32, 101
 
 
-def model(  # noqa: PLR0913
+def model(
     *,
     name="step",
     batch=8,
@@ -105,7 +105,10 @@ def test_the_gate_neither_passes_nor_calls_other_work_slower(first, cli, tmp_pat
 def test_a_finding_that_is_gone_has_its_real_saving_unless_the_work_differs():
     slow, tame, other = (hloprof.load(path_of(it)) for it in ("planted", "planted.tame", "gpt2"))
     (program,) = hloprof.diff(slow, tame).programs
-    assert (program["findings"][0]["kind"], program["findings"][0]["fate"]) == ("arithmetic", "gone")
+    assert (program["findings"][0]["kind"], program["findings"][0]["fate"]) == (
+        "arithmetic",
+        "gone",
+    )
     assert program["saving"]["real_us"] > 0
     (program,) = hloprof.diff(slow, other).programs
     assert (program["findings"][0]["fate"], program["saving"]) == ("gone", None)

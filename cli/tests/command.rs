@@ -5,6 +5,7 @@ mod common;
 use std::fs;
 
 use common::hloprof;
+use hloprof_profile::Profile;
 use tempfile::TempDir;
 
 fn folder() -> TempDir {
@@ -124,6 +125,23 @@ fn diff_fails_only_above_its_limit() {
         assert_eq!((outcome.status, outcome.stderr.contains("slower")), (status, status == 1), "{arguments}");
         assert_eq!(outcome.stdout.contains("tan."), arguments.contains("slower"));
     }
+}
+
+#[test]
+fn a_lesser_program_that_passes_does_not_open_the_gate_for_other_work() {
+    let folder = tempfile::tempdir().unwrap();
+    let load = |file: &str| Profile::from_bytes(&fs::read(format!("{FIXTURES}/{file}")).unwrap()).unwrap();
+    for (name, file) in [("a", "v4.hloprof"), ("b", "h100/scan_rnn.hloprof.gz")] {
+        let (mut profile, mut lesser) = (load(file), load("h100/planted.tame.hloprof.gz").modules.remove(0));
+        (lesser.id, lesser.runs[0].steps) = (1000, 1);
+        lesser.runs[0].rows.iter_mut().for_each(|row| row.count = row.count.map(|_| 1));
+        profile.modules.truncate(1);
+        profile.modules.push(lesser);
+        fs::write(folder.path().join(name), profile.to_bytes()).unwrap();
+    }
+    let outcome = hloprof(&folder, "diff a b --all --fail-above 5%");
+    assert!(outcome.stdout.contains("no change beyond the error") && outcome.stdout.contains("No verdict"));
+    assert!(outcome.status == 1 && outcome.stderr.contains("error: --fail-above cannot judge jit_scan_rnn"));
 }
 
 #[test]

@@ -130,9 +130,9 @@ fn what_the_findings_that_are_gone_promised_is_set_against_the_step() {
     let back = compared(&tame, &slow);
     assert!(back.findings.iter().any(|it| (it.kind, it.fate) == ("arithmetic", Fate::New)));
 
-    // With next to no time in any kernel, none is left.
+    // With no time in any kernel, none is left.
     let (before, mut after) = (fixture("gpt2_train"), fixture("gpt2_train"));
-    rows(&mut after).for_each(|row| (row.time_us, row.self_us) = (row.time_us.map(|_| 0.01), None));
+    rows(&mut after).for_each(|row| (row.time_us, row.self_us) = (None, None));
     let comparison = Comparison::of(&before, &after, false);
     let program = &comparison.programs[0];
     let gone: Vec<_> =
