@@ -141,7 +141,7 @@ fn a_lesser_program_that_passes_does_not_open_the_gate_for_other_work() {
     }
     let outcome = hloprof(&folder, "diff a b --all --fail-above 5%");
     assert!(outcome.stdout.contains("no change beyond the error") && outcome.stdout.contains("No verdict"));
-    assert!(outcome.status == 1 && outcome.stderr.contains("error: --fail-above cannot judge jit_scan_rnn"));
+    assert!(outcome.status == 1 && outcome.stderr.contains("error: --fail-above cannot judge jit_rnn"));
 }
 
 #[test]

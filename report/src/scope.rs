@@ -25,24 +25,33 @@ const DEEPEST: usize = 32;
 
 /// The scopes of a program's ops: its own, or if it sets none, the functions that made them.
 #[derive(Default)]
-pub(crate) struct Scopes(Callers);
+pub(crate) struct Scopes {
+    callers: Callers,
+    drops_jaxs_levels: bool,
+}
 
 impl Scopes {
     pub fn of(module: &ModuleProfile) -> Self {
-        if sets_scopes(module) { Self::default() } else { Self(Callers::of(module)) }
+        if sets_scopes(module) {
+            Self::default()
+        } else {
+            Self { callers: Callers::of(module), ..Self::default() }
+        }
     }
 
-    /// Of two versions of a program, so that their scopes can be compared.
+    /// Of two versions of a program, so that their scopes can be compared. An edit changes JAX's own levels.
     pub fn of_both(one: &ModuleProfile, other: &ModuleProfile) -> [Self; 2] {
         let [mut one, mut other] = [one, other].map(Self::of);
-        one.0.start_alike(&mut other.0);
-        [one, other]
+        one.callers.start_alike(&mut other.callers);
+        [one, other].map(|scopes| Self { drops_jaxs_levels: true, ..scopes })
     }
 
     pub fn path<'a>(&'a self, row: &'a Row) -> Vec<&'a str> {
-        let (mut path, callers) = (parsed(row.scope.as_deref()), self.0.of_op(&row.name));
+        let (mut path, callers) = (parsed(row.scope.as_deref()), self.callers.of_op(&row.name));
         if !callers.is_empty() {
             path.scopes = callers.iter().map(String::as_str).collect();
+        } else if self.drops_jaxs_levels {
+            path.scopes.retain(|level| !is_jaxs(level));
         }
         path.with_pass()
     }

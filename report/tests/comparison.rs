@@ -59,6 +59,8 @@ fn a_shifted_line_is_found_by_its_code_and_holds_all_its_kernels() {
     assert_eq!((line.name.as_deref(), line.name_before.as_deref()), (Some("workloads.py:72"), Some(SOFTMAX)));
     assert!(line.is_marked && (line.change_us - added_us).abs() < 0.1, "{line:?}");
     assert!(scope.is_marked && scope.name.as_ref().unwrap().starts_with("h*/attn"), "{scope:?}");
+    let mut names = program.scopes.iter().filter_map(|scope| scope.name.as_deref());
+    assert!(names.all(|name| !name.contains("jit(") && !name.contains("->")));
 }
 
 #[test]
@@ -132,7 +134,7 @@ fn what_the_findings_that_are_gone_promised_is_set_against_the_step() {
 
     // With no time in any kernel, none is left.
     let (before, mut after) = (fixture("gpt2_train"), fixture("gpt2_train"));
-    rows(&mut after).for_each(|row| (row.time_us, row.self_us) = (None, None));
+    rows(&mut after).for_each(|row| (row.time_us, row.self_us, row.share) = (None, None, None));
     let comparison = Comparison::of(&before, &after, false);
     let program = &comparison.programs[0];
     let gone: Vec<_> =
