@@ -1,5 +1,8 @@
 """A program of samples/mistakes, or `gpt2_train`: its time and profile, as written and fixed."""
 
+import linecache
+import os
+import runpy
 import statistics
 import time
 from pathlib import Path
@@ -24,27 +27,28 @@ def stem(name):
     return "gpt2_train.mistake" if name == "gpt2_train" else name
 
 
-def _gpt2_train_with_cudnn():
+def _gpt2_train_with_cudnn(folder):
     lines = Path(workloads.__file__).read_text().splitlines()
     replaced = slice(GPT2_ATTENTION.start - 1, GPT2_ATTENTION.stop - 1)
     assert lines[replaced][0].lstrip().startswith("scores = "), "the attention has moved"
     how = f"is_causal=True, implementation={None if SMALL else 'cudnn'!r}"
-    # The empty line keeps the numbers of those below.
     lines[replaced] = [
         f"            mixed = jax.nn.dot_product_attention(q, k, v, {how})",
-        "",
         '            x = x + _dense(block["out"], mixed.reshape(x.shape))',
     ]
-    edited = {"__name__": workloads.__name__}
-    exec(compile("\n".join(lines), workloads.__file__, "exec"), edited)
+    # A file of its own, as a profile takes its lines from there.
+    path = folder / "edited/workloads.py"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("\n".join(lines))
+    edited = runpy.run_path(str(path), run_name="edited")
     # Only the function is needed, and it takes any number of layers.
     return edited["gpt2_train"](layers=0)[0]
 
 
-def _variants(name):
+def _variants(name, folder):
     if name == "gpt2_train":
         function, arguments = workloads.gpt2_train(*((1, 1, 8) if SMALL else ()))
-        jitted = jax.jit(function), jax.jit(_gpt2_train_with_cudnn())
+        jitted = jax.jit(function), jax.jit(_gpt2_train_with_cudnn(folder))
         return [lambda it=it: it(*arguments)[0] for it in jitted]
     written = mistakes.build(name, fixed=False)
     return [written, written if name in mistakes.HEALTHY else mistakes.build(name, fixed=True)]
@@ -66,7 +70,7 @@ def _step_us(step):
 
 def record(name, folder):
     with turns.shared():
-        written, fixed = variants = _variants(name)
+        written, fixed = variants = _variants(name, folder)
         for step in variants:
             _run(step, 3)
     with turns.alone():
@@ -77,5 +81,9 @@ def record(name, folder):
             for _ in range(PROFILED_STEPS):
                 _run(step, 1)
         profile.save(folder / f"{stem(name)}.{suffix}")
+        if name == "gpt2_train":
+            # Kept profiles name files without their folders.
+            os.chdir(folder / "edited")
+            linecache.clearcache()
     written_us, fixed_us = map(statistics.median, zip(*rounds_us, strict=True))
     return {"written_us": written_us, "fixed_us": fixed_us}
