@@ -1,7 +1,6 @@
 """A program of samples/mistakes, or `gpt2_train`: its time and profile, as written and fixed."""
 
 import linecache
-import os
 import runpy
 import statistics
 import time
@@ -82,8 +81,8 @@ def record(name, folder):
                 _run(step, 1)
         profile.save(folder / f"{stem(name)}.{suffix}")
         if name == "gpt2_train":
-            # Kept profiles name files without their folders.
-            os.chdir(folder / "edited")
+            # Kept profiles name files without their folders, and find them among the modules.
+            workloads.__file__ = str(folder / "edited/workloads.py")
             linecache.clearcache()
     written_us, fixed_us = map(statistics.median, zip(*rounds_us, strict=True))
     return {"written_us": written_us, "fixed_us": fixed_us}
