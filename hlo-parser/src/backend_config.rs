@@ -44,6 +44,11 @@ impl BackendConfig {
         numbers[key].as_array()?.iter().map(integer).collect()
     }
 
+    /// Whether a call of cuBLAS also adds a bias, or applies an activation.
+    pub fn has_epilogue(&self) -> bool {
+        self.field("gemm_backend_config", "epilogue").is_some_and(|epilogue| epilogue != "DEFAULT")
+    }
+
     /// Whether a call of cuBLAS multiplies at the highest precision, and so without tensor cores.
     pub fn has_highest_precision(&self) -> bool {
         let config = self.field("gemm_backend_config", "precision_config");

@@ -1,6 +1,7 @@
 //! How near a step is to the device's limit.
 
-use super::step::{Node, Step};
+use super::gain::at;
+use super::step::{Node, Step, total_us};
 use super::{Finding, time};
 use crate::cells::whole_percent;
 
@@ -20,17 +21,32 @@ pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
         return format!("{nothing}The limit of this device is not known, so savings are rough.");
     }
     let (reached, rest) = (least_us / us, 1.0 - us / step.us);
-    let opening = match saved < LITTLE && reached >= NEAR && rest < NEAR {
-        true => "The program is near the device's limit: its kernels run",
-        false => "As written, the kernels run",
+    let in_f32 = in_f32(step);
+    let opening = match (saved < LITTLE && reached >= NEAR && rest < NEAR, &in_f32) {
+        (true, None) => "The program is near the device's limit: its kernels run",
+        (true, Some(_)) => "For f32, the program is near the device's limit: its kernels run",
+        (false, _) => "As written, the kernels run",
     };
     let rest = (rest >= 0.05)
         .then(|| format!(" That leaves out {} of the step, whose work is not known.", whole_percent(rest)));
     format!(
-        "{nothing}{opening} at {} of the speed that their bytes and FLOPs allow ({} against {}).{}",
+        "{nothing}{opening} at {} of the speed that their bytes and FLOPs allow ({} against {}).{}{}",
         whole_percent(reached),
         time(us),
         time(least_us),
-        rest.unwrap_or_default()
+        rest.unwrap_or_default(),
+        in_f32.unwrap_or_default()
     )
+}
+
+/// Whether fewer bits would do is the user's choice, so no finding promises it.
+fn in_f32(step: &Step) -> Option<String> {
+    let is_f32 = |node: Node| node.row.matmul.as_ref().is_some_and(|it| it.input == "f32");
+    let matmuls: Vec<_> = step.select(is_f32).collect();
+    let (share, times) =
+        (total_us(&matmuls) / step.us, step.roof.peak(Some("bf16"))? / step.roof.peak(Some("f32"))?);
+    (share > 2.0 * LITTLE && step.widenings.is_empty()).then(|| {
+        let (place, share) = (at(&matmuls), whole_percent(share));
+        format!(" Matmuls in f32{place} take {share} of the step: in bf16 the card's peak is {times:.0} times as high.")
+    })
 }

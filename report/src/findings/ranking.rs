@@ -12,7 +12,9 @@ use crate::cells::whole_percent;
 /// Of the step.
 const LEAST_SHARE: f64 = 0.01;
 /// Of the saving: how much further its range reaches each way, where no probe divided a kernel.
-const WITHOUT_PROBES: f64 = 0.15;
+const WITHOUT_PROBES: f64 = 0.2;
+/// Of the saving: an edit changes what XLA fuses around it, which no cause foresees.
+const ALWAYS: f64 = 0.05;
 /// Of the saving: a line with less is not among the sources.
 const LEAST_OF_A_LINE: f64 = 0.03;
 
@@ -55,7 +57,7 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
     let [low, likely, high] = gain.saved.map(|fraction| fraction * at_stake_us);
     let was_probed = step.nodes.iter().any(|node| node.row.base_us.is_some());
     let error = sum(|(node, us)| node.row.error_us.unwrap_or(0.0) * node.runs * us / node.us) * gain.saved[1];
-    let unsure = error + if was_probed { 0.0 } else { WITHOUT_PROBES * likely };
+    let unsure = error + likely * if was_probed { ALWAYS } else { WITHOUT_PROBES };
     let (low, high) = (
         (low.min(likely) - unsure).max(0.0),
         (high.max(likely) + unsure).min((step.us - step.us / 20.0).max(likely)),

@@ -28,9 +28,11 @@ fn is_attention(group: &Group) -> bool {
     let scores = super::elements(group.passed[0]);
     let any = |size: fn(&hloprof_profile::Matmul) -> u64| {
         let matmuls = group.matmuls().filter_map(|node| node.row.matmul.as_ref());
-        matmuls.filter(|it| it.batch > 1).any(|it| (it.batch * size(it)) as f64 >= scores)
+        matmuls.filter(|it| it.batch > 1).any(|it| it.batch as f64 * size(it) as f64 >= scores)
     };
-    group.has("exponential") && any(|it| it.m * it.n) && any(|it| it.m.max(it.n) * it.k)
+    group.has("exponential")
+        && any(|it| it.m.saturating_mul(it.n))
+        && any(|it| it.m.max(it.n).saturating_mul(it.k))
 }
 
 fn gain<'a>(step: &Step<'a>, group: &Group<'a>) -> Gain<'a> {

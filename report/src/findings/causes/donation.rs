@@ -42,7 +42,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         "{}{} not donated, so each call copies {} for the update{}. That takes {}.",
         names.iter().take(MOST_NAMED).map(|name| format!("`{name}`")).join(" and "),
         if names.len() == 1 { " is" } else { " are" },
-        cells::count(loads.iter().map(|load| load.bytes).sum(), "B"),
+        cells::count(loads.iter().map(|load| load.bytes as f64).sum::<f64>() as u64, "B"),
         at(&updates),
         spent(&copies)
     );

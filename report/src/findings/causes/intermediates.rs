@@ -25,10 +25,13 @@ pub(super) fn find<'a>(step: &Step<'a>, groups: &[Group<'a>]) -> Vec<Gain<'a>> {
             .then_some(())?;
         let (us, least_us) = (total_us(&group.nodes), group.least_us(step));
         let gap_us = (us - least_us).max(0.0);
+        // All the layers of a network are such a group, but its matmuls bound it.
+        let passing_us = step.roof.moving_us(group.passed_bytes);
+        (is_softmax || passing_us > least_us).then_some(())?;
         let likely_us = match group.matmuls().next() {
             None => IF_FUSED * gap_us,
             Some(_) if is_softmax => beyond_a_softmax(group),
-            Some(_) => BESIDE_MATMULS * gap_us,
+            Some(_) => BESIDE_MATMULS * gap_us.min(passing_us),
         };
         let observed = format!(
             "Kernels{} pass each other {} in arrays such as {}. They take {}, where their inputs, outputs and FLOPs need {}.",

@@ -19,7 +19,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     // XLA's own copies have no line.
     let line = |node: &Node<'a>| {
         let readers = step.readers(*node).map(|it| it.0);
-        [*node].into_iter().chain(readers).find_map(|it| it.row.source.as_deref())
+        [*node].into_iter().chain(readers).chain(step.makers(*node)).find_map(|it| it.row.source.as_deref())
     };
     let gain = |nodes: Vec<Node<'a>>| {
         let observed = format!(

@@ -25,7 +25,10 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
             "Each of {} trips of the loop{} copies {}, such as {}. That takes {}.",
             cells::per_step(copies[0].runs),
             at(looping.as_slice()),
-            cells::count(copies.iter().flat_map(|it| it.stores()).map(|store| store.bytes).sum(), "B"),
+            cells::count(
+                copies.iter().flat_map(|it| it.stores()).map(|store| store.bytes as f64).sum::<f64>() as u64,
+                "B"
+            ),
             copies[0].stores().next().map_or("", |store| &store.shape),
             spent(&copies)
         );

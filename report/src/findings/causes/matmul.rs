@@ -49,7 +49,12 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
             spent(&nodes),
             time(least_us)
         );
-        gains.push(Gain::replacing(observed, cure, &nodes, TIMES_ROOF.map(|times| times * least_us)));
+        let mut gain = Gain::replacing(observed, cure, &nodes, TIMES_ROOF.map(|times| times * least_us));
+        // An odd size slows the kernels around it too.
+        let around = matmuls.iter().flat_map(|&node| step.neighbours(node)).unique_by(|node| node.index);
+        let others = around.filter(|node| nodes.iter().all(|known| known.index != node.index));
+        gain.saved[2] += others.map(Node::gap_us).sum::<f64>() / super::total_us(&nodes);
+        gains.push(gain);
     };
     if !step.run.is_on_cpu() {
         let odd_size = |node: &Node| unaligned(node.row.matmul.as_ref()?);

@@ -15,6 +15,7 @@ mod one_hot;
 mod product_order;
 mod recomputation;
 mod repeat;
+mod rewrite;
 mod scatter;
 mod slow_kernel;
 mod sort;
@@ -54,6 +55,7 @@ causes! {
     unused: "results that nothing reads", false;
     donation: "an argument that is copied", false;
     loop_copy: "a copy in a loop", false;
+    rewrite: "a state that is written whole", false;
     layout: "a change of layout", false;
     wide_type: "a wider type", false;
     tiny_loop: "a loop of tiny kernels", false;
