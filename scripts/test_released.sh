@@ -24,6 +24,8 @@ cargo add --quiet --offline --dev --package hloprof-profile hloprof-runtime-shim
 sed -i '/UTF-16, unmarked\|Latin-1 log/d; s/let saved: [^=]*=/let saved: \&[(\&str, Vec<u8>)] = \&/; s/in &saved/in saved/' cli/tests/dumps.rs
 # `probe` makes more copies than it did, so its text is not the released one.
 cp "$root"/instrument/tests/snapshots/*probe@* instrument/tests/snapshots/
+# Findings open the table, and say more.
+cp "$root"/report/tests/snapshots/table__* report/tests/snapshots/
 # In a target folder of its own, as test binaries keep the path that they were built in.
 CARGO_PROFILE_DEV_DEBUG=0 INSTA_UPDATE=no cargo test --workspace --test '*' --no-fail-fast || status=1
 

@@ -110,6 +110,26 @@ fn a_stored_repeat_costs_its_kernel_and_most_of_its_readers_load() {
 }
 
 #[test]
+fn a_state_that_is_shifted_for_a_new_row_is_written_whole() {
+    let hlo = "f { c = f32[8192,8192] parameter(0)  n = f32[1,8192] parameter(1)
+          old = f32[8191,8192] slice(c), slice={[0:8191], [0:8192]}
+          ROOT all = f32[8192,8192] concatenate(n, old), dimensions={0} }
+        ENTRY e { cache = f32[8192,8192] parameter(0)  new = f32[1,8192] parameter(1)
+          shifted = f32[8192,8192] fusion(cache, new), kind=kLoop, calls=f @6  ROOT back = f32[8192,8192] copy(shifted) }";
+    assert_first(&found(hlo, &[("shifted", 200.0, 1), ("back", 180.0, 1)]), "rewrite", 6, 350.0..380.0);
+}
+
+#[test]
+fn a_repeat_in_a_reduction_costs_what_that_takes_above_its_roof() {
+    let hlo = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }
+        f { k = f32[8192,8192] parameter(0)  r = f32[8192,4,8192] broadcast(k), dimensions={0,2} @2
+          zero = f32[] constant(0)  ROOT s = f32[8192,4] reduce(r, zero), dimensions={2}, to_apply=add }
+        ENTRY e { keys = f32[8192,8192] parameter(0)  ROOT y = f32[8192,4] fusion(keys), kind=kInput, calls=f @3 }";
+    assert_first(&found(hlo, &[("y", 190.0, 1)]), "repeat", 2, 50.0..100.0);
+    assert!(!has(&found(hlo, &[("y", 95.0, 1)]), "repeat"));
+}
+
+#[test]
 fn a_product_of_which_one_row_is_read_is_unused() {
     let hlo = |rows: u32| {
         format!(

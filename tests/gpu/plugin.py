@@ -103,7 +103,7 @@ def kept(request, tmp_path_factory):
         if not (machine := folder / "machine.json").exists():
             machine.write_text(json.dumps(figure_rows.this_machine()))
         needed = {recording for item in items for recording in recordings.needed_by(item)}
-        recordings.make(needed, side_by_side=config.option.markexpr == "gpu")
+        recordings.make(needed)
     return folder
 
 

@@ -20,6 +20,8 @@ from common import ROOT, SAMPLES
 # More would not fit in 80 GB.
 MOST_AT_ONCE = 12
 LONGEST_S = 400
+# They time compiles, so they need the machine to themselves.
+ALONE = ["overhead"]
 SLOWEST_FIRST = ["gpt2_train", "removed", "flax_job", "held_out", "repeated", "reductions"]
 
 
@@ -101,13 +103,16 @@ def needed_by(item):
     return [value for group in groups for value in group if isinstance(value, Recording)]
 
 
-def make(recordings, side_by_side):
+def make(recordings):
     def place(recording):
         return [*SLOWEST_FIRST, recording.name].index(recording.name), str(recording)
 
-    at_once = min(MOST_AT_ONCE, len(os.sched_getaffinity(0))) if side_by_side else 1
+    ordered = sorted(recordings, key=place)
+    at_once = min(MOST_AT_ONCE, len(os.sched_getaffinity(0)))
     with concurrent.futures.ThreadPoolExecutor(at_once) as pool:
-        list(pool.map(Recording.make, sorted(recordings, key=place)))
+        list(pool.map(Recording.make, [it for it in ordered if it.recorder not in ALONE]))
+    for recording in ordered:
+        recording.make()
 
 
 def each(argument, recordings):

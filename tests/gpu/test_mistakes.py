@@ -11,7 +11,7 @@ from gpu.record.mistakes import GPT2_ATTENTION, stem
 from gpu.recordings import Recording, each
 from mistakes import HEALTHY, HELD_OUT, MISTAKES
 
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.bench
 FAULTY = tuple(Recording("mistakes", name) for name in MISTAKES + HELD_OUT)
 SOUND = tuple(Recording("mistakes", name) for name in HEALTHY)
 GPT2 = Recording("mistakes", "gpt2_train")

@@ -1,0 +1,95 @@
+//! Findings in profiles from an H100, against what the fixes saved there.
+
+mod common;
+
+use common::{fixture, number, records, text};
+use hloprof_profile::Profile;
+use hloprof_report::{By, Format, Sort, View, table};
+use serde_json::Value;
+
+fn by_finding() -> View {
+    View { by: Some(By::Finding), ..View::default() }
+}
+
+fn found(profile: &Profile) -> Vec<Value> {
+    records(profile, &by_finding())
+}
+
+/// As `stamp` mode would have recorded it.
+fn without_probes(mut profile: Profile) -> Profile {
+    for row in profile.modules.iter_mut().flat_map(|module| &mut module.runs).flat_map(|run| &mut run.rows) {
+        (row.self_us, row.base_us, row.launch_us, row.traffic, row.does) = (None, None, None, None, None);
+    }
+    profile
+}
+
+fn width(finding: &Value) -> f64 {
+    number(finding, "saving_high_us") - number(finding, "saving_low_us")
+}
+
+#[test]
+fn the_first_finding_is_the_mistake_with_its_true_gain() {
+    for (name, kind, line, gain_us) in [
+        ("gpt2_train", "attention", "workloads.py:70", 11_690.0),
+        ("colliding_gradient", "scatter", "colliding_gradient.py:24", 5181.0),
+        ("undonated_cache", "donation", "undonated_cache.py:26", 728.0),
+        ("dense_update", "fill", "dense_update.py:34", 1421.0),
+        ("one_hot_embedding", "one_hot", "one_hot_embedding.py:25", 2158.0),
+        ("float_exponent", "arithmetic", "float_exponent.py:20", 1707.0),
+    ] {
+        let first = found(&fixture(name)).remove(0);
+        assert_eq!(first["kind"], kind);
+        assert!(first["sources"].as_array().unwrap().contains(&line.into()), "{first:#}");
+        assert!((number(&first, "saving_us") / gain_us - 1.0).abs() < 0.2, "{first:#}");
+        assert!((number(&first, "saving_low_us")..number(&first, "saving_high_us")).contains(&gain_us));
+    }
+}
+
+#[test]
+fn like_layers_are_one_finding_and_the_largest_opens_the_table() {
+    let profile = fixture("gpt2_train");
+    let all = found(&profile);
+    assert_eq!([&all[0]["kind"], &all[1]["kind"]], ["attention", "fill"]);
+    assert!(all[0]["ops"].as_array().unwrap().len() > 12 * 9);
+    assert!(all.is_sorted_by(|a, b| number(a, "saving_us") >= number(b, "saving_us")));
+    assert!(all.iter().all(|it| number(it, "share") >= 0.01));
+    let shown = table(&profile, &View::default());
+    assert!(shown.find("Findings:\n- Attention at").unwrap() < shown.find("time µs").unwrap());
+}
+
+#[test]
+fn without_probes_a_finding_stays_and_its_range_is_wider() {
+    let profile = fixture("colliding_gradient");
+    let (probed, stamped) = (found(&profile).remove(0), found(&without_probes(profile)).remove(0));
+    assert_eq!(probed["kind"], stamped["kind"]);
+    assert!(width(&stamped) > 1.5 * width(&probed), "{probed:#} {stamped:#}");
+}
+
+#[test]
+fn a_healthy_program_is_told_how_near_it_is_to_the_limit() {
+    let profile = fixture("healthy_stencil");
+    assert_eq!(found(&profile), Vec::<Value>::new());
+    let shown = table(&profile, &by_finding());
+    assert!(shown.contains("The program is near the device's limit: its kernels run at 100%"), "{shown}");
+    assert!(text(&profile, Format::Csv, &by_finding()).contains("saving_us,saving_low_us,saving_high_us"));
+}
+
+#[test]
+fn findings_can_be_filtered_and_cut_but_not_sorted() {
+    let profile = fixture("gpt2_train");
+    let kinds = |view| records(&profile, &view).iter().map(|it| it["kind"].clone()).collect::<Vec<_>>();
+    assert_eq!(kinds(View { filter: Some("workloads.py:94 zeros".into()), ..by_finding() }), ["fill"]);
+    assert_eq!(kinds(View { top: Some(1), ..by_finding() }), ["attention"]);
+    assert!(Format::Json.render(&profile, &View { sort: Sort::Name, ..by_finding() }).is_err());
+}
+
+#[test]
+fn a_matmul_has_its_sizes_and_its_share_of_the_peak_for_its_type() {
+    let profile = fixture("one_hot_embedding");
+    let rows = records(&profile, &View::default());
+    let row = rows.iter().find(|it| it["matmul"]["k"] == 32768 && it["matmul"]["input"] == "bf16").unwrap();
+    assert_eq!(number(&row["matmul"], "m") * number(&row["matmul"], "n"), 8192.0 * 768.0);
+    let expected = 2.0 * 8192.0 * 768.0 * 32768.0 / number(row, "time_us") / 989e6;
+    assert!((number(row, "flops_share") - expected).abs() < 1e-3);
+    assert!(table(&profile, &View::default()).contains("matmul 8192×768×32768 bf16"));
+}
