@@ -58,10 +58,12 @@ pub fn widenings(module: &Module) -> Vec<Widening> {
 }
 
 impl<'m> Flow<'m> {
-    fn maker(&self, mut operand: Operand<'m>) -> Instruction<'m> {
+    fn maker(&self, mut operand: Operand<'m>, is_first_trip: bool) -> Instruction<'m> {
+        let follow =
+            |operand| if is_first_trip { self.makers.at_first(operand) } else { self.makers.of(operand) };
         // A loop that only hands a value round would never end.
         for _ in 0..self.fusions.len().saturating_mul(2) {
-            let value = self.makers.of(operand);
+            let value = follow(operand);
             let earlier = match value.op.fused_computation().map(|body| body.root()) {
                 Some(root) if root.opcode() == "tuple" => {
                     value.path.first().and_then(|&at| root.operands().nth(at))
@@ -78,7 +80,7 @@ impl<'m> Flow<'m> {
                 None => break,
             }
         }
-        self.makers.of(operand).op
+        follow(operand).op
     }
 
     fn kernel(&self, op: Instruction<'m>) -> Instruction<'m> {
@@ -95,7 +97,9 @@ impl<'m> Flow<'m> {
         let users = seeds.iter().map(|seed| (seed.id(), Vec::new())).collect();
         let (mut pending, mut region) = (seeds.clone(), Region { seeds, users, ..Region::default() });
         while let Some(op) = pending.pop() {
-            for input in op.operands().map(|operand| self.maker(operand)) {
+            let inputs =
+                op.operands().flat_map(|operand| [true, false].map(|first| self.maker(operand, first)));
+            for input in inputs.unique_by(|input| input.id()) {
                 let kind = type_of(input);
                 if kind == wide {
                     pending.extend((!region.users.contains_key(&input.id())).then_some(input));
@@ -125,8 +129,10 @@ impl<'m> Flow<'m> {
         let starts = uses.into_group_map().into_iter().map(|(source, uses)| {
             (region.forward_from(uses.iter().map(|it| it.0), |_| true), source, uses[0].1)
         });
-        // Later lines only meet the wide value, so they reach less than its start does.
-        let starts = starts.sorted_by_key(|(reached, source, _)| (Reverse(reached.len()), source.clone()));
+        // Later lines only meet the wide value, so they reach fewer lines than its start does.
+        let starts = starts.sorted_by_cached_key(|(reached, source, _)| {
+            (Reverse(reached.iter().filter_map(|&op| line(op)).unique().count()), source.clone())
+        });
 
         let seeds: FxHashSet<_> = region.seeds.iter().map(|seed| seed.id()).collect();
         let (mut taken, mut found) = (FxHashSet::default(), Vec::new());

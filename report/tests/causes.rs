@@ -189,6 +189,31 @@ fn a_copy_in_each_trip_names_its_loop() {
 }
 
 #[test]
+fn work_that_no_trip_changes_belongs_before_the_loop() {
+    let times = [("w", 4.0, 1), ("same", 100.0, 8), ("y", 275.0, 8)];
+    let body = |from| {
+        format!(
+            "k = f32[] constant(2)  fixed = f32[8192,8192] broadcast(k), dimensions={{}} @3
+        same = f32[8192,8192] negate({from}) @4  y = f32[8192,8192] add(same, x) @5"
+        )
+    };
+    let times = [&times[..], &[("fixed", 50.0, 8)]].concat();
+    assert_first(&found(&looping("f32[8192,8192]", &body("fixed")), &times), "invariant", 4, 1049.0..1051.0);
+    let changing = found(&looping("f32[8192,8192]", &body("x")), &times);
+    assert!(changing.iter().all(|it| it["kind"] != "invariant" || it["ops"] == serde_json::json!(["fixed"])));
+}
+
+#[test]
+fn a_wider_type_that_enters_a_loop_is_named_before_it() {
+    let hlo = looping("f32[4096,4096]", &format!("y = f32[4096,4096] dot(x, x), {DOT} @3")).replace(
+        "s = (s32[], f32[4096,4096]) parameter(0)",
+        "n = s32[] parameter(0)  h = bf16[4096,4096] parameter(1)  c = f32[4096,4096] parameter(2)
+         wide = f32[4096,4096] convert(h)  z = f32[4096,4096] multiply(wide, c) @9  s = (s32[], f32[4096,4096]) tuple(n, z)",
+    );
+    assert_first(&found(&hlo, &[("w", 4.0, 1), ("y", 350.0, 8)]), "wide_type", 9, 1100.0..1500.0);
+}
+
+#[test]
 fn many_tiny_kernels_of_one_line_are_batched() {
     let names: Vec<_> = (0..400).map(|at| format!("k{at}")).collect();
     let ops: String = names.iter().map(|name| format!("{name} = f32[64] negate(x) @4 ")).collect();

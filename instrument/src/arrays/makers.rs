@@ -41,11 +41,21 @@ impl<'m> Makers<'m> {
 
     /// What a loop makes again in each trip is its body's. Of a conditional's branches, the first counts.
     pub fn of(&self, operand: Operand<'m>) -> Value<'m> {
+        self.follow(operand, false)
+    }
+
+    /// The same in a loop's first trip.
+    pub fn at_first(&self, operand: Operand<'m>) -> Value<'m> {
+        self.follow(operand, true)
+    }
+
+    fn follow(&self, operand: Operand<'m>, is_first_trip: bool) -> Value<'m> {
         let (mut value, mut passed) = (Value::within(operand, &[]), FxHashSet::default());
         loop {
             let earlier = match value.op.parameter_number() {
                 Some(number) => {
-                    self.argument(&value, number, passed.insert((value.op.id(), value.path.clone())))
+                    let is_new = passed.insert((value.op.id(), value.path.clone()));
+                    self.argument(&value, number, is_new, is_first_trip)
                 }
                 None => handed_on(&value),
             };
@@ -57,11 +67,19 @@ impl<'m> Makers<'m> {
     }
 
     /// What a parameter is given. A walk that comes back to a loop's has found a value that no trip changes.
-    fn argument(&self, Value { op, path }: &Value<'m>, number: usize, is_new: bool) -> Option<Value<'m>> {
+    fn argument(
+        &self,
+        Value { op, path }: &Value<'m>,
+        number: usize,
+        is_new: bool,
+        is_first_trip: bool,
+    ) -> Option<Value<'m>> {
         let (caller, here) = (*self.callers.get(&op.computation().id())?, op.computation().id());
         let number = match (caller.opcode(), is_new) {
-            ("while", true) => return Some(Value { op: callee(caller, "body")?.root(), path: path.clone() }),
-            ("while", false) => 0,
+            ("while", true) if !is_first_trip => {
+                return Some(Value { op: callee(caller, "body")?.root(), path: path.clone() });
+            }
+            ("while", _) => 0,
             (_, false) => return None,
             ("conditional", _) => match callee(caller, "true_computation") {
                 Some(first) => 1 + usize::from(first.id() != here),

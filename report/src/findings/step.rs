@@ -9,6 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::roof::{Roof, SHORTEST_US};
 
+const FAR_SMALLER: f64 = 16.0;
+
 /// A top-level op, with all its executions in one step.
 #[derive(Clone, Copy)]
 pub(super) struct Node<'a> {
@@ -193,14 +195,16 @@ impl<'a> Node<'a> {
         self.row.does.as_deref().is_some_and(|does| does.split(", ").any(|it| it == words))
     }
 
-    /// It computes nothing but indices and converts, and reads in order.
+    /// It converts or moves its results, and computes only what is far smaller, such as indices.
     pub fn only_moves(self) -> bool {
-        let largest = self.stores().map(elements).fold(0.0, f64::max);
+        let smallest = self.stores().map(elements).reduce(f64::min).unwrap_or(0.0);
         let moves = |op: &Row| match OpClass::of(&op.opcode) {
             OpClass::Movement | OpClass::InPlace => {
                 !matches!(op.opcode.as_str(), "gather" | "scatter" | "iota")
             }
-            OpClass::Elementwise => op.opcode == "convert" || (size(&op.shape) <= 1.0 && largest > 1.0),
+            OpClass::Elementwise | OpClass::Reduction => {
+                op.opcode == "convert" || FAR_SMALLER * size(&op.shape) <= smallest
+            }
             _ => false,
         };
         self.work().all(moves) && self.loads().next().is_some()

@@ -2,12 +2,14 @@
 
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, grouped, spent, whole};
+use super::{Cure, Gain, Group, Node, Step, grouped, size, spent, whole};
 
 const CURE: Cure = Cure {
     code: Some(r#"jnp.einsum("bhd,bhsd->bhs", q, k)"#),
     advice: "Keep the array in the shape, order and type that its readers need. A matmul takes any order that ends in its contracted axis, as in {}.",
 };
+
+const NEAR_LINES: u32 = 2;
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_move = |node: Node| {
@@ -38,5 +40,15 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         Gain::new(observed, CURE, whole(&nodes), [0.0, 0.8, 1.1])
             .at(line(&nodes[0]).into_iter().chain(readers.take(1)))
     };
-    grouped(step.select(is_move), line).into_iter().map(gain).collect()
+    // A change of layout and its undoing stand a line or two apart.
+    let place = |nodes: &[Node<'a>]| {
+        let (file, number) = line(&nodes[0])?.rsplit_once(':')?;
+        Some((size(&nodes[0].row.shape) as u64, file, number.parse::<u32>().ok()?))
+    };
+    let by_line =
+        grouped(step.select(is_move), line).into_iter().sorted_by_key(|nodes| place(nodes)).collect_vec();
+    let are_near = |a: &Vec<_>, b: &Vec<_>| {
+        place(a).zip(place(b)).is_some_and(|(a, b)| (a.0, a.1) == (b.0, b.1) && b.2 - a.2 <= NEAR_LINES)
+    };
+    by_line.chunk_by(are_near).map(|lines| gain(lines.concat())).collect()
 }

@@ -7,6 +7,7 @@ mod donation;
 mod fill;
 mod gather;
 mod intermediates;
+mod invariant;
 mod launches;
 mod layout;
 mod loop_copy;
@@ -58,6 +59,7 @@ causes! {
     rewrite: "a state that is written whole", false;
     layout: "a change of layout", false;
     wide_type: "a wider type", false;
+    invariant: "the same work in each trip", false;
     tiny_loop: "a loop of tiny kernels", false;
     launches: "many tiny kernels", false;
     scatter: "a slow scatter", false;

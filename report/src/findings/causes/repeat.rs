@@ -9,8 +9,8 @@ const CURE: Cure = Cure {
     advice: "Give the other operand an axis for the repeats instead, as {} does for groups of queries.",
 };
 
-/// More are a broadcast, as over all pairs.
-const MOST_FUSED: f64 = 64.0;
+/// More are a broadcast, as over all pairs, or a fill.
+const MOST_REPEATS: f64 = 64.0;
 
 /// How many times it stores each element that it loads.
 fn repeats(node: Node) -> f64 {
@@ -27,7 +27,7 @@ fn fused_repeats(node: Node) -> Option<(f64, Option<String>)> {
         let once = count(op.operands().next()?.instruction).filter(|&once| once >= largest)?;
         Some((count(op)? / once, hloprof_instrument::user_line(op).map(|line| line.to_string())))
     });
-    repeats.find(|(times, _)| (2.0..=MOST_FUSED).contains(times))
+    repeats.find(|(times, _)| (2.0..=MOST_REPEATS).contains(times))
 }
 
 fn fused<'a>(step: &Step<'a>) -> Option<Gain<'a>> {
@@ -49,7 +49,10 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         let scope = |op: &hloprof_profile::Row| op.scope.as_deref().is_some_and(|it| it.contains("repeat"));
         // The gradient of a sum is a repeat too.
         let is_backward = node.row.scope.as_deref().is_some_and(|it| it.contains("transpose("));
-        !is_backward && moves && (!node.has("gather") || node.work().any(scope)) && repeats(node) >= 1.9
+        !is_backward
+            && moves
+            && (!node.has("gather") || node.work().any(scope))
+            && (1.9..=MOST_REPEATS).contains(&repeats(node))
     };
     let gain = |nodes: Vec<Node<'a>>| {
         let mut stakes = whole(&nodes);

@@ -13,6 +13,9 @@ const OTHER: Cure = Cure {
 const LEAST_TIMES_ROOF: f64 = 5.0;
 /// A scatter in float32 takes this many times its roof: at most, most likely, at least.
 const TIMES_ROOF: [f64; 3] = [12.0, 3.0, 1.0];
+/// Of any other scatter: what one without collisions takes, and the least of its gap that is likely to be had.
+const SORTED_TIMES_ROOF: f64 = 6.0;
+const LEAST_LIKELY: f64 = 0.3;
 /// For each element of the destination: a fill, a load and a narrower store.
 const CONVERTED_BYTES: f64 = 8.0;
 
@@ -34,7 +37,8 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
             }
         );
         if !is_narrow {
-            return Gain::new(observed, OTHER, super::above_the_roof(&nodes), [0.0, 0.6, 1.0]);
+            let likely = (1.0 - SORTED_TIMES_ROOF * least_us / super::total_us(&nodes)).max(LEAST_LIKELY);
+            return Gain::new(observed, OTHER, super::above_the_roof(&nodes), [0.0, likely, 1.0]);
         }
         let converted: f64 =
             nodes.iter().map(|node| node.runs * size(&node.row.shape) * CONVERTED_BYTES).sum();

@@ -13,6 +13,8 @@ const OTHER: Cure = Cure {
     advice: "Look for a cheaper way to its result. `--filter` with its name shows what its ops cost.",
 };
 const LEAST_TIMES_ROOF: f64 = 3.0;
+/// A good FFT passes over its data several times.
+const LEAST_TIMES_ROOF_WITHOUT_FLOPS: f64 = 8.0;
 /// The share of the gap that is likely to be had grows with the kernel's distance from its roof, up to this.
 const MOST_LIKELY: f64 = 0.8;
 /// The roof of a library call with unknown FLOPs may be far too low.
@@ -26,7 +28,8 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         // These hide their FLOPs, and are the cures of other findings.
         let is_best = node.does("top-k") || node.hlo.is_some_and(|op| op.is_cudnn_graph());
         let is_judged = node.row.bytes.is_some() && !is_best;
-        is_judged && node.us > LEAST_TIMES_ROOF * node.least_us.max(2.0 * SHORTEST_US * node.runs)
+        let times = if node.row.flops.is_some() { LEAST_TIMES_ROOF } else { LEAST_TIMES_ROOF_WITHOUT_FLOPS };
+        is_judged && node.us > times * node.least_us.max(2.0 * SHORTEST_US * node.runs)
     };
     let gain = |nodes: Vec<Node<'a>>| {
         let (row, least_us) = (nodes[0].row, nodes.iter().map(|node| node.least_us).sum::<f64>());
