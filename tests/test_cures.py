@@ -21,7 +21,7 @@ def normal(*shape, dtype=jnp.float32):
 
 
 def ids():
-    return jnp.array([0, 2, 2, 5])
+    return jnp.array([5, 2, 0, 2])
 
 
 def attention(cure):
@@ -109,7 +109,9 @@ def in_pieces(cure):
 
 
 def sorted_segments(cure):
-    return cure(values=normal(4), ids=ids(), count=6), jnp.zeros(6).at[ids()].add(normal(4))
+    order = jnp.argsort(ids())
+    found = cure(values=normal(4)[order], ids=ids()[order], count=6)
+    return found, jnp.zeros(6).at[ids()].add(normal(4))
 
 
 def padding(cure):

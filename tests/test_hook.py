@@ -44,3 +44,13 @@ def test_a_plain_compile_is_not_serialized_for_the_hook(monkeypatch):
             step.__name__ = name
             jax.jit(step)(x)
     assert seen == ["jit_first", "jit_second"]
+
+
+def test_an_interrupt_in_the_hook_reaches_the_caller(monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    x = jnp.ones(9)
+    monkeypatch.setattr(_hook, "module_name", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        hloprof.measure(lambda x: jnp.cos(x), "stamp")(x)

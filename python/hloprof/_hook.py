@@ -79,6 +79,11 @@ def compile_rewritten(request: CompileRequest, rewrite: Rewrite) -> Any:
         _rewrites[key] = on_xlas_thread
         try:
             executable = request.bypassing_the_cache()
+        except jax.errors.JaxRuntimeError as error:
+            # A Ctrl-C during the compile is raised as the hook starts. XLA keeps only its text.
+            if str(error).rstrip(": \n").endswith("KeyboardInterrupt"):
+                raise KeyboardInterrupt from None
+            raise
         finally:
             was_missed = _rewrites.pop(key, None)
             if errors:

@@ -120,6 +120,20 @@ fn a_state_that_is_shifted_for_a_new_row_is_written_whole() {
 }
 
 #[test]
+fn a_mask_is_no_update_and_sliced_weights_are_no_cache() {
+    let masked = "f { x = f32[8192,8192] parameter(0)  m = pred[8192] parameter(1)  z = f32[] constant(0)
+          all = pred[8192,8192] broadcast(m), dimensions={0}  zeros = f32[8192,8192] broadcast(z), dimensions={}
+          ROOT s = f32[8192,8192] select(all, x, zeros) }
+        ENTRY e { a = f32[8192,8192] parameter(0)  b = pred[8192] parameter(1)
+          ROOT y = f32[8192,8192] fusion(a, b), kind=kLoop, calls=f @2 }";
+    assert_eq!(found(masked, &[("y", 185.0, 1)]), Vec::<Value>::new());
+    let body = "one = f32[1,4096,4096] dynamic-slice(x, i, i, i), dynamic_slice_sizes={1,4096,4096}
+        used = f32[1,4096,4096] tanh(one)  y = f32[8,4096,4096] bitcast(x)";
+    let times = [("w", 4.0, 1), ("one", 46.0, 8), ("used", 46.0, 8)];
+    assert!(!has(&found(&looping("f32[8,4096,4096]", body), &times), "loop_copy"));
+}
+
+#[test]
 fn a_repeat_in_a_reduction_costs_what_that_takes_above_its_roof() {
     let hlo = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }
         f { k = f32[8192,8192] parameter(0)  r = f32[8192,4,8192] broadcast(k), dimensions={0,2} @2
@@ -141,23 +155,32 @@ fn a_product_of_which_one_row_is_read_is_unused() {
     let times = [("y", 190.0, 1), ("last", 2.0, 1)];
     assert_first(&found(&hlo(1), &times), "unused", 3, 160.0..190.0);
     assert!(!has(&found(&hlo(4096), &times), "unused"));
+
+    // `--op` has left out another reader.
+    let mut partial =
+        profile(&hlo(1).replace("ROOT last", "all = bf16[8192,8192] negate(y)  ROOT last"), &times);
+    partial.modules[0].runs[0].rows.retain(|row| row.name != "all");
+    assert!(!has(&records(&partial, &View { by: Some(By::Finding), ..View::default() }), "unused"));
 }
 
 #[test]
 fn a_sort_needs_no_more_than_is_read_of_it() {
-    let first = |kept: u32| {
-        let hlo = format!(
+    let hlo = |from: u32, kept: u32| {
+        format!(
             "less {{ a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = pred[] compare(a, b), direction=LT }}
              ENTRY e {{ x = f32[64,65536] parameter(0)  s = f32[64,65536] sort(x), dimensions={{1}}, to_apply=less @2
-               ROOT top = f32[64,{kept}] slice(s), slice={{[0:64], [0:{kept}]}} @3 }}"
-        );
-        found(&hlo, &[("s", 700.0, 1), ("top", 2.0, 1)]).remove(0)
+               ROOT top = f32[64,{kept}] slice(s), slice={{[0:64], [{from}:{}]}} @3 }}",
+            from + kept
+        )
     };
+    let times = [("s", 700.0, 1), ("top", 2.0, 1)];
+    let first = |kept| found(&hlo(0, kept), &times).remove(0);
     assert!(first(1)["cure"].as_str().unwrap().contains("argmax"));
     assert!(
         first(10)["cure"].as_str().unwrap().contains("top_k") && number(&first(10), "saving_low_us") > 0.0
     );
     assert_eq!(number(&first(65536), "saving_low_us"), 0.0);
+    assert!(!has(&found(&hlo(32768, 1), &times), "sort"), "a median is no maximum");
 }
 
 /// A loop at line 2 whose trips run `body` on `x`, giving `y`.

@@ -4,7 +4,7 @@ mod common;
 
 use common::{fixture, number, records, text};
 use hloprof_profile::Profile;
-use hloprof_report::{By, Format, Sort, View, table};
+use hloprof_report::{By, Format, Screen, Sort, View, table};
 use serde_json::Value;
 
 fn by_finding() -> View {
@@ -66,6 +66,16 @@ fn without_probes_a_finding_stays_and_its_range_is_wider() {
 }
 
 #[test]
+fn only_a_whole_exponent_has_a_cheap_form() {
+    let mut profile = fixture("float_exponent");
+    let before = found(&profile).remove(0);
+    profile.modules[0].hlo = profile.modules[0].hlo.replace("f32[] constant(6)", "f32[] constant(6.2)");
+    let after = found(&profile).remove(0);
+    assert!(before["cure"].is_string() && after["cure"].is_null());
+    assert!(number(&after, "saving_us") < number(&before, "saving_us") / 2.0);
+}
+
+#[test]
 fn a_healthy_program_is_told_how_near_it_is_to_the_limit() {
     let profile = fixture("healthy_stencil");
     assert_eq!(found(&profile), Vec::<Value>::new());
@@ -91,5 +101,12 @@ fn a_matmul_has_its_sizes_and_its_share_of_the_peak_for_its_type() {
     assert_eq!(number(&row["matmul"], "m") * number(&row["matmul"], "n"), 8192.0 * 768.0);
     let expected = 2.0 * 8192.0 * 768.0 * 32768.0 / number(row, "time_us") / 989e6;
     assert!((number(row, "flops_share") - expected).abs() < 1e-3);
-    assert!(table(&profile, &View::default()).contains("matmul 8192×768×32768 bf16"));
+    assert!(table(&profile, &View::default()).contains("8192×768×32768 bf16"));
+    // Also from an older profile, and on a terminal.
+    let screen = Screen { width: Some(120), ..Screen::default() };
+    let shown = table(&fixture("gpt2_train"), &View { screen, top: Some(3), ..View::default() });
+    assert!(
+        shown.lines().any(|line| line.contains("8192×50304×768 bf16  ") && line.contains("matmul")),
+        "{shown}"
+    );
 }

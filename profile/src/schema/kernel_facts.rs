@@ -6,17 +6,27 @@ use hlo_parser::Module;
 use hloprof_instrument::{array_uses, matmul_in, purpose};
 use rustc_hash::FxHashMap;
 
-use crate::{Matmul, ModuleProfile, Row, Run, Traffic};
+use crate::{DeviceProfile, Matmul, ModuleProfile, Row, Run, Traffic};
 
 impl ModuleProfile {
     /// A run from before format 6 gets `does`, `matmul` and its traffic from the HLO, with no times.
     pub fn with_traffic<'r>(&self, run: &'r Run) -> Cow<'r, Run> {
-        if run.rows.iter().any(|row| row.does.is_some()) {
+        if run.rows.iter().any(|row| row.does.is_some() && row.traffic.is_some()) {
             return Cow::Borrowed(run);
         }
         let mut run = run.clone();
         KernelFacts::of(&self.hlo).fill(run.rows.iter_mut());
         Cow::Owned(run)
+    }
+
+    /// Such a run gets `does`, `matmul` and `flops_share`, and no more traffic than it had.
+    pub fn described<'r>(&self, run: &'r Run, device: Option<&DeviceProfile>) -> Cow<'r, Run> {
+        let mut described = self.with_traffic(run);
+        if let Cow::Owned(Run { rows, .. }) = &mut described {
+            rows.iter_mut().zip(&run.rows).for_each(|(row, saved)| row.traffic.clone_from(&saved.traffic));
+            device.inspect(|device| device.fill_flops_shares(rows));
+        }
+        described
     }
 }
 

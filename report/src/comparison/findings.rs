@@ -64,7 +64,13 @@ pub(super) fn of(pair: &Pair) -> Vec<FindingChange> {
         return Vec::new();
     }
     let sides = [pair.before, pair.after];
-    let [before, after] = sides.map(|it| findings::of(it.profile, it.module, it.run).all);
+    // What only probes find would seem gone, or new, if one profile has none.
+    let are_probed = sides.iter().all(|it| it.run.rows.iter().any(|row| row.base_us.is_some()));
+    let [before, after] = sides.map(|it| {
+        let mut all = findings::of(it.profile, it.module, it.run).all;
+        all.retain(|finding| are_probed || finding.kind != "arithmetic");
+        all
+    });
     // All the rows' lines, so that those with the same text pair up in their order.
     let [old_places, new_places] = [(sides[0], &before), (sides[1], &after)].map(|(side, findings)| {
         let of_rows = side.run.rows.iter().filter_map(|row| row.source.as_deref());

@@ -20,6 +20,8 @@ pub(super) struct Gain<'a> {
     /// What is slow, where, and why.
     pub observed: String,
     pub cure: Cure,
+    /// Stands for `{subject}` in the advice.
+    pub subject: String,
     /// Each kernel that the cure changes, with how much of its time in a step is at stake.
     pub stakes: Vec<(Node<'a>, f64)>,
     /// The fractions of that time which the cure saves: at least, most likely, and at most.
@@ -30,7 +32,7 @@ pub(super) struct Gain<'a> {
 
 impl<'a> Gain<'a> {
     pub fn new(observed: String, cure: Cure, stakes: Vec<(Node<'a>, f64)>, saved: [f64; 3]) -> Self {
-        Self { observed, cure, stakes, saved, sources: Vec::new() }
+        Self { observed, cure, subject: String::new(), stakes, saved, sources: Vec::new() }
     }
 
     /// The cure takes the place of `nodes`, and itself takes `after_us`: at most, most likely, and at least.
@@ -67,10 +69,14 @@ pub(super) fn at(nodes: &[Node]) -> String {
         said.push(if file == last_file { line.to_owned() } else { place.clone() });
         last_file = file.to_owned();
     }
-    match &said[..] {
-        [] => String::new(),
-        [only] => format!(" at {only}"),
-        [others @ .., last] => format!(" at {} and {last}", others.join(", ")),
+    if said.is_empty() { String::new() } else { format!(" at {}", listed(&said)) }
+}
+
+/// Such as `a, b and c`.
+pub(super) fn listed(words: &[String]) -> String {
+    match words {
+        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => words.concat(),
     }
 }
 

@@ -11,8 +11,16 @@ const NEAR: f64 = 0.6;
 
 pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
     let saved: f64 = findings.iter().map(|finding| finding.share).sum();
-    let nothing =
-        if findings.is_empty() { "No change that would save 1% of the step was found. " } else { "" };
+    let in_f32 = in_f32(step);
+    let nothing = match (findings.is_empty(), &in_f32) {
+        _ if step.module.is_none() => {
+            return "Little can be found without the program's HLO, which `import` takes with `--hlo`."
+                .to_owned();
+        }
+        (true, None) => "No change that would save 1% of the step was found. ",
+        (true, Some(_)) => "Apart from its type, no change that would save 1% of the step was found. ",
+        (false, _) => "",
+    };
     let is_known = |node: Node| node.row.bytes.is_some() && node.row.flops.is_some();
     let (us, least_us) = step.select(is_known).fold((0.0, 0.0), |sums, it| {
         (sums.0 + it.us, sums.1 + it.us.min(it.runs * step.roof.working_us(it.row)))
@@ -21,7 +29,7 @@ pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
         return format!("{nothing}The limit of this device is not known, so savings are rough.");
     }
     let (reached, rest) = (least_us / us, 1.0 - us / step.us);
-    let in_f32 = in_f32(step);
+    let unprobed = reached < NEAR && !step.was_probed();
     let opening = match (saved < LITTLE && reached >= NEAR && rest < NEAR, &in_f32) {
         (true, None) => "The program is near the device's limit: its kernels run",
         (true, Some(_)) => "For f32, the program is near the device's limit: its kernels run",
@@ -30,12 +38,13 @@ pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
     let rest = (rest >= 0.05)
         .then(|| format!(" That leaves out {} of the step, whose work is not known.", whole_percent(rest)));
     format!(
-        "{nothing}{opening} at {} of the speed that their bytes and FLOPs allow ({} against {}).{}{}",
+        "{nothing}{opening} at {} of the speed that their bytes and FLOPs allow ({} against {}).{}{}{}",
         whole_percent(reached),
         time(us),
         time(least_us),
         rest.unwrap_or_default(),
-        in_f32.unwrap_or_default()
+        in_f32.unwrap_or_default(),
+        if unprobed { " Expensive ops inside kernels show only in `probe` mode." } else { "" }
     )
 }
 

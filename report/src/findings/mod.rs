@@ -97,5 +97,5 @@ pub(crate) fn in_view(profile: &Profile, view: &View) -> Vec<Finding> {
 
 /// Such as `4.2 ms`.
 fn time(us: f64) -> String {
-    if us < 999.5 { format!("{} µs", cells::rough(us)) } else { format!("{:.1} ms", us / 1e3) }
+    if us < 999.5 { format!("{} µs", cells::rough(us.abs())) } else { format!("{:.1} ms", us / 1e3) }
 }

@@ -55,9 +55,8 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
     let sum = |us: fn(&(Node, f64)) -> f64| stakes.iter().map(us).sum::<f64>();
     let at_stake_us = sum(|stake| stake.1);
     let [low, likely, high] = gain.saved.map(|fraction| fraction * at_stake_us);
-    let was_probed = step.nodes.iter().any(|node| node.row.base_us.is_some());
     let error = sum(|(node, us)| node.row.error_us.unwrap_or(0.0) * node.runs * us / node.us) * gain.saved[1];
-    let unsure = error + likely * if was_probed { ALWAYS } else { WITHOUT_PROBES };
+    let unsure = error + likely * if step.was_probed() { ALWAYS } else { WITHOUT_PROBES };
     let (low, high) = (
         (low.min(likely) - unsure).max(0.0),
         (high.max(likely) + unsure).min((step.us - step.us / 20.0).max(likely)),
@@ -70,7 +69,7 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
     let code = gain.cure.code.map(|code| format!("`{code}`")).unwrap_or_default();
     let sentences = [
         gain.observed.clone(),
-        gain.cure.advice.replace("{}", &code),
+        gain.cure.advice.replace("{}", &code).replace("{subject}", &gain.subject),
         format!("It should save {} a step ({}): {range}.", time(likely), whole_percent(likely / step.us)),
     ];
     let of_line = |line: &str| {

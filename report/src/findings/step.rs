@@ -1,7 +1,7 @@
 //! One step as a graph: its kernels with their times, and the arrays between them.
 
 use hlo_parser::{Instruction, Module, OpClass, Shape, bits};
-use hloprof_instrument::{ModuleGraph, Widening, widenings};
+use hloprof_instrument::{ModuleGraph, Widening, widenings, with_stand_ins};
 use hloprof_profile::{Access, DeviceProfile, Row, Run, Traffic};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -65,7 +65,9 @@ impl<'a> Step<'a> {
         });
         let nodes = nodes.collect_vec();
 
-        let (mut arrays, results) = (IndexMap::<_, Array>::new(), module.map(results).unwrap_or_default());
+        let places = nodes.iter().map(|node| (node.row.name.as_str(), node.index)).collect();
+        let results = module.map(|module| results(module, &places)).unwrap_or_default();
+        let mut arrays = IndexMap::<_, Array>::new();
         for (node, traffic) in nodes.iter().flat_map(|&node| node.traffic().map(move |it| (node, it))) {
             let array = arrays.entry((traffic.array.as_str(), traffic.result)).or_default();
             match traffic.kind {
@@ -77,7 +79,6 @@ impl<'a> Step<'a> {
             }
         }
         let us = step_us.unwrap_or_else(|| nodes.iter().map(|node| node.us).sum());
-        let places = nodes.iter().map(|node| (node.row.name.as_str(), node.index)).collect();
         // XLA:CPU widens every matmul of 16 bits itself.
         let widenings = module.filter(|_| !run.is_on_cpu()).map(widenings).unwrap_or_default();
         Self { run, module, roof, us, nodes, arrays, widenings, graph: module.map(ModuleGraph::new), places }
@@ -132,6 +133,10 @@ impl<'a> Step<'a> {
         us.min(node.us - hidden_by).max(0.0)
     }
 
+    pub fn was_probed(&self) -> bool {
+        self.nodes.iter().any(|node| node.row.base_us.is_some())
+    }
+
     pub fn select(&self, test: impl Fn(Node<'a>) -> bool) -> impl Iterator<Item = Node<'a>> {
         self.nodes.iter().copied().filter(move |&node| node.us > 0.0 && test(node))
     }
@@ -152,9 +157,14 @@ pub(super) fn grouped<T, K: Eq + std::hash::Hash>(
     groups.into_values().collect()
 }
 
-/// The ops whose arrays end a computation, each with the place of the array among its results.
-fn results(module: &Module) -> FxHashSet<(&str, u64)> {
-    let mut pending = module.computations().map(|body| (body.root(), 0)).collect_vec();
+/// The ops whose arrays end a computation, or go to an op that `--op` left with no row. Each has the place
+/// of the array among its results.
+fn results<'a>(module: &'a Module, rows: &FxHashMap<&str, usize>) -> FxHashSet<(&'a str, u64)> {
+    let unlisted =
+        module.instructions().filter(|op| op.class() != OpClass::Free && !rows.contains_key(op.name()));
+    let taken = unlisted.flat_map(|op| op.operands().map(|operand| operand.instruction));
+    let mut pending =
+        module.computations().map(|body| body.root()).chain(taken).map(|op| (op, 0)).collect_vec();
     let mut found = FxHashSet::default();
     while let Some((op, place)) = pending.pop() {
         if found.insert((op.name(), place)) && op.class() == OpClass::Free {
@@ -181,6 +191,15 @@ impl<'a> Node<'a> {
     /// The fused ops, or else the op itself.
     pub fn work(self) -> impl Iterator<Item = &'a Row> {
         self.ops.iter().chain(self.ops.is_empty().then_some(self.row))
+    }
+
+    /// The op and those fused into it, as the HLO has them.
+    pub fn instructions(self) -> impl Iterator<Item = Instruction<'a>> {
+        self.hlo.into_iter().flat_map(with_stand_ins)
+    }
+
+    pub fn is_backward(self) -> bool {
+        self.row.scope.as_deref().is_some_and(|scope| scope.contains("transpose("))
     }
 
     pub fn op(self, opcode: &str) -> Option<&'a Row> {

@@ -16,7 +16,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
             start.and_then(|start| start.instruction.callees().next()).map(|body| body.root().opcode());
         OpClass::is_collective(inside.unwrap_or(&node.row.opcode))
     };
-    let nodes: Vec<_> = step.select(is_collective).collect();
+    let nodes: Vec<_> = step.select(|node| !step.run.is_on_cpu() && is_collective(node)).collect();
     let observed = format!("The device waits for collectives{}, for {}.", at(&nodes), spent(&nodes));
     // Only other work can hide them.
     let hidden = ((step.us - total_us(&nodes)) / total_us(&nodes)).clamp(0.0, 1.0);

@@ -3,14 +3,14 @@
 use hloprof_profile::Traffic;
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, at, elements, size, spent, whole};
+use super::{Cure, Gain, Group, Node, Step, at, elements, listed, size, spent, whole};
 use crate::cells;
 
 const CURE: Cure = Cure {
     code: Some(r#"jax.jit(step, donate_argnames="state")"#),
-    advice: "Donate each, as in {}, and use only what the call returns.",
+    advice: "Donate {subject}, as in {}, and use only what the call returns.",
 };
-const MOST_NAMED: usize = 4;
+const MOST_NAMED: usize = 6;
 
 /// The argument that it copies whole.
 fn copied<'a>(step: &Step<'a>, node: Node<'a>) -> Option<&'a Traffic> {
@@ -36,16 +36,23 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let updates = copies.iter().flat_map(|&copy| step.users(copy).into_iter().chain([copy]));
     let updates = updates.filter(|node| node.updates()).collect_vec();
     // JAX donates an argument with all its leaves.
-    let names =
-        loads.iter().filter_map(|load| load.array.split(['[', '.']).next()).unique().sorted().collect_vec();
+    let names = loads.iter().filter_map(|load| load.array.split(['[', '.']).next()).unique().sorted();
+    let mut names = names.map(|name| format!("`{name}`")).collect_vec();
+    if names.len() > MOST_NAMED {
+        let more = names.split_off(MOST_NAMED - 1).len();
+        names.push(format!("{more} more"));
+    }
     let observed = format!(
-        "{}{} not donated, so each call copies {} for the update{}. That takes {}.",
-        names.iter().take(MOST_NAMED).map(|name| format!("`{name}`")).join(" and "),
-        if names.len() == 1 { " is" } else { " are" },
+        "{} {} not donated, so each call copies {} for the update{}. That takes {}.",
+        listed(&names),
+        if names.len() == 1 { "is" } else { "are" },
         cells::count(loads.iter().map(|load| load.bytes as f64).sum::<f64>() as u64, "B"),
         at(&updates),
         spent(&copies)
     );
+    // If the old value is needed after the update, a copy remains.
+    let least = if loads.iter().all(|load| step.array(load).readers.len() == 1) { 0.85 } else { 0.0 };
     let lines = updates.iter().filter_map(|update| update.row.source.as_deref());
-    vec![Gain::new(observed, CURE, whole(&copies), [0.85, 1.0, 1.15]).at(lines)]
+    let gain = Gain::new(observed, CURE, whole(&copies), [least, 1.0, 1.15]).at(lines);
+    vec![Gain { subject: listed(&names), ..gain }]
 }

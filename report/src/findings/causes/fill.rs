@@ -28,13 +28,8 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         for &(scatter, fill, _) in &found {
             filling_us += fill.us;
             stakes.push((fill, fill.us));
-            // A plain step of descent has no other work. An optimizer with state must go on.
             let us = |reader: Node, load| {
-                if is_of_rows && reader.traffic().filter(|it| elements(it) > 1.0).count() == 3 {
-                    reader.us
-                } else {
-                    step.traffic_us(reader, load)
-                }
+                if is_of_rows && is_descent(reader) { reader.us } else { step.traffic_us(reader, load) }
             };
             stakes.extend(step.readers(scatter).map(|(reader, load)| (reader, us(reader, load))));
         }
@@ -47,15 +42,21 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
             time(stakes.iter().map(|stake| stake.1).sum::<f64>() - filling_us)
         );
         let cure = if is_of_rows { OF_ROWS } else { OF_ELEMENTS };
-        Gain::new(observed, cure, stakes, [0.6, 1.0, 1.3]).at(scatter.row.source.as_deref())
+        let has_state = is_of_rows && !step.readers(scatter).all(|(reader, _)| is_descent(reader));
+        Gain::new(observed, cure, stakes, [if has_state { 0.0 } else { 0.6 }, 1.0, 1.3])
+            .at(scatter.row.source.as_deref())
     };
-    let found = step.select(|node| node.has("scatter")).filter_map(fill_of);
+    let found = step.select(|node| node.has("scatter") && node.is_backward()).filter_map(fill_of);
     grouped(found, |it| it.0.row.source.as_deref()).into_iter().map(gain).collect()
+}
+
+/// It loads a table and its gradient, and stores the table. An optimizer with state has more to do.
+fn is_descent(reader: Node) -> bool {
+    reader.traffic().filter(|it| elements(it) > 1.0).count() == 3
 }
 
 /// Each index updates more than one element.
 fn has_window(scatter: Node) -> bool {
-    let mut ops = scatter.hlo.into_iter().flat_map(hloprof_instrument::with_stand_ins);
     let count = |op: hlo_parser::Instruction, at| op.operands().nth(at)?.shape()?.element_count();
-    ops.any(|op| op.opcode() == "scatter" && count(op, 2) > count(op, 1))
+    scatter.instructions().any(|op| op.opcode() == "scatter" && count(op, 2) > count(op, 1))
 }

@@ -3,8 +3,8 @@
 use super::{Cure, Gain, Group, Node, Step, above_the_roof, at, spent, time};
 
 const CURE: Cure = Cure {
-    code: Some("jnp.take(table, jnp.sort(ids), axis=0, indices_are_sorted=True)"),
-    advice: "Read whole rows, in order, as in {}. Where the indices follow a pattern, use a slice or `jnp.roll`.",
+    code: Some("jnp.take(table, ids, axis=0)"),
+    advice: "Store the array so that each index reads one whole row, as in {}. Where the indices follow a pattern, use a slice or `jnp.roll`.",
 };
 const LEAST_TIMES_ROOF: f64 = 2.5;
 

@@ -19,7 +19,12 @@ fn invariant<'a>(step: &Step<'a>, body: &[Node<'a>]) -> Vec<Node<'a>> {
     for (op, node) in in_order {
         let is_fixed = |load| match step.array(load).maker {
             Some((maker, _)) => known.contains(&maker.index) || !is_inside(maker),
-            None => load.is_argument,
+            None => {
+                load.is_argument
+                    || op.operands().any(|it| {
+                        it.instruction.opcode() == "constant" && it.instruction.name() == load.array
+                    })
+            }
         };
         // What is written into, or handed to the next trip, has to be made again.
         let is_kept = node.stores().all(|it| !step.array(it).is_result)

@@ -14,6 +14,8 @@ const NEAR_LINES: u32 = 2;
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_move = |node: Node| {
         node.only_moves()
+            && !node.does("fill")
+            && !node.does("repeat")
             && !node.updates()
             && !node.has("dynamic-slice")
             && node.us > 2.0 * super::SHORTEST_US * node.runs

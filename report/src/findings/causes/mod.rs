@@ -24,7 +24,7 @@ mod tiny_loop;
 mod unused;
 mod wide_type;
 
-use super::gain::{Cure, Gain, above_the_roof, at, lines, spent, whole};
+use super::gain::{Cure, Gain, above_the_roof, at, lines, listed, spent, whole};
 use super::groups::{self, Group};
 use super::roof::SHORTEST_US;
 use super::step::{Node, Step, element_type, elements, grouped, size, total_us};

@@ -1,14 +1,13 @@
 //! A matmul with a one-hot matrix, which stands for a gather or a scatter.
 
 use hlo_parser::Instruction;
-use hloprof_instrument::with_stand_ins;
 use itertools::Itertools;
 
 use super::{Cure, Gain, Group, Node, Step, at, elements, grouped, spent};
 
 const CURE: Cure = Cure {
     code: Some("table[ids]"),
-    advice: "Index instead, as in {}. Its gradient is a scatter, which is best kept in float32.",
+    advice: "Index instead, as in {}, or use `jax.ops.segment_sum` where it adds rows up. A scatter, as the gradient of indexing is, is best kept in float32.",
 };
 /// A gather or a scatter takes this many times as long as copying its rows: at most, most likely, at least.
 const AS_COPIES: [f64; 3] = [20.0, 3.0, 1.0];
@@ -23,7 +22,7 @@ struct Use<'a> {
 /// It tests for equality with an iota, and loads nothing else of that size. XLA may store the iota first.
 fn one_hot<'a>(step: &Step<'a>, node: Node<'a>) -> Option<(Vec<Node<'a>>, f64)> {
     let is_equal = |op: &Instruction| op.attribute("direction") == Some("EQ");
-    let tests = with_stand_ins(node.hlo?).filter(is_equal);
+    let tests = node.instructions().filter(is_equal);
     let size = tests.filter_map(|op| op.shape()?.element_count()).max()? as f64;
     let iotas = step.makers(node).filter(|maker| maker.does("iota")).collect_vec();
     let is_iota = |array: &String| iotas.iter().any(|iota| iota.row.name == *array);
@@ -52,7 +51,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         };
         let copying_us = step.roof.moving_us(uses.iter().map(other_bytes).sum());
         let observed = format!(
-            "A one-hot matrix{} picks rows by a matmul of {}, which takes {}.",
+            "A one-hot matrix{} stands for indices in a matmul of {}, which takes {}.",
             at(&nodes),
             uses[0].matmul.row.matmul.clone().unwrap_or_default(),
             spent(&nodes)

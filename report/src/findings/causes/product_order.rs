@@ -88,7 +88,9 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         let parts = chains.iter().flat_map(|chain| &chain.nodes);
         let stakes = parts.map(|&(node, fraction)| (node, node.us * fraction)).collect_vec();
         let nodes = stakes.iter().map(|stake| stake.0).unique_by(|node| node.index).collect_vec();
-        let (maker, us) = (chains[0].maker, stakes.iter().map(|stake| stake.1).sum::<f64>());
+        let maker =
+            chains.iter().map(|chain| chain.maker).find(|it| !it.is_backward()).unwrap_or(chains[0].maker);
+        let us: f64 = stakes.iter().map(|stake| stake.1).sum();
         let observed = format!(
             "A matmul{} of {} makes a matrix that only other matmuls read, in far more FLOPs than they need. They take {}.",
             at(&[maker]),

@@ -1,7 +1,5 @@
 //! An array that is stored or read several times over, as keys and values are for grouped queries.
 
-use hloprof_instrument::with_stand_ins;
-
 use super::{Cure, Gain, Group, Node, Step, above_the_roof, at, elements, spent, time, whole};
 
 const CURE: Cure = Cure {
@@ -21,8 +19,7 @@ fn repeats(node: Node) -> f64 {
 fn fused_repeats(node: Node) -> Option<(f64, Option<String>)> {
     let largest = node.loads().map(elements).fold(0.0, f64::max);
     let count = |op: hlo_parser::Instruction| Some(op.shape()?.element_count()? as f64);
-    let broadcasts =
-        with_stand_ins(node.hlo.filter(|_| node.has("reduce"))?).filter(|op| op.opcode() == "broadcast");
+    let broadcasts = node.instructions().filter(|op| op.opcode() == "broadcast" && node.has("reduce"));
     let mut repeats = broadcasts.filter_map(|op| {
         let once = count(op.operands().next()?.instruction).filter(|&once| once >= largest)?;
         Some((count(op)? / once, hloprof_instrument::user_line(op).map(|line| line.to_string())))
@@ -43,16 +40,18 @@ fn fused<'a>(step: &Step<'a>) -> Option<Gain<'a>> {
 }
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
-    let is_repeat = |node: Node| {
+    let is_repeat = |node: Node<'a>| {
         let moves =
             node.has("gather") || (node.only_moves() && (node.has("broadcast") || node.has("concatenate")));
         let scope = |op: &hloprof_profile::Row| op.scope.as_deref().is_some_and(|it| it.contains("repeat"));
+        let is_passed =
+            step.readers(node).next().is_some() && node.stores().all(|it| !step.array(it).is_result);
         // The gradient of a sum is a repeat too.
-        let is_backward = node.row.scope.as_deref().is_some_and(|it| it.contains("transpose("));
-        !is_backward
-            && moves
+        moves
             && (!node.has("gather") || node.work().any(scope))
             && (1.9..=MOST_REPEATS).contains(&repeats(node))
+            && is_passed
+            && !node.is_backward()
     };
     let gain = |nodes: Vec<Node<'a>>| {
         let mut stakes = whole(&nodes);

@@ -4,7 +4,7 @@ use hlo_parser::OpClass;
 use hloprof_profile::Row;
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, at, elements, size, spent, whole};
+use super::{Cure, Gain, Group, Node, Step, at, element_type, elements, size, spent, whole};
 
 const CURE: Cure = Cure {
     code: Some("jax.lax.dynamic_update_slice_in_dim(cache, new, position, axis)"),
@@ -26,10 +26,12 @@ fn rewrites<'a>(step: &Step<'a>, node: Node<'a>) -> bool {
         OpClass::of(&op.opcode) == OpClass::Movement
             || matches!(op.opcode.as_str(), "select" | "compare" | "convert")
     };
+    // A mask alone may change most of it.
+    let is_data = |load| element_type(load).contains('f') || element_type(load) == element_type(store);
     let is_returned = |node: Node<'a>| node.stores().any(|store| step.array(store).is_result);
     let is_state = is_returned(node) || step.users(node).into_iter().filter(is_copy).any(is_returned);
     matches!(old[..], [old] if elements(old) >= (1.0 - SMALL) * elements(store))
-        && new.iter().any(|load| elements(load) > 1.0)
+        && new.iter().any(|load| elements(load) > 1.0 && is_data(load))
         && node.work().filter(is_large).all(only_picks)
         && node.work().filter(is_large).any(|op| matches!(op.opcode.as_str(), "concatenate" | "select"))
         && is_state

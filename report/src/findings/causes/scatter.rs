@@ -8,7 +8,7 @@ const IN_16_BITS: Cure = Cure {
 };
 const OTHER: Cure = Cure {
     code: Some("jax.ops.segment_sum(values, ids, count, indices_are_sorted=True)"),
-    advice: "Keep the indices sorted and say so, as in {}. For a few hundred places, a matmul with a one-hot matrix avoids the collisions.",
+    advice: "Keep the data in the order of its indices, and say so, as in {}. For a few hundred places, a matmul with a one-hot matrix avoids the collisions.",
 };
 const LEAST_TIMES_ROOF: f64 = 5.0;
 /// A scatter in float32 takes this many times its roof: at most, most likely, at least.

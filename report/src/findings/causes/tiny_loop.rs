@@ -7,7 +7,11 @@ use crate::cells;
 
 const CURE: Cure = Cure {
     code: Some("jax.lax.scan(body, carry, xs, unroll=8)"),
-    advice: "Unroll it, as in {}, which compiles for longer. If its trips do not depend on each other, `jax.vmap` saves nearly all of it.",
+    advice: "Do more steps in each trip, as {} does, which compiles for longer. If its trips do not depend on each other, `jax.vmap` saves nearly all of it.",
+};
+const UNCOUNTED: Cure = Cure {
+    code: None,
+    advice: "Do several steps in each trip, so that the condition is tested less often. It may then run a few steps more.",
 };
 const LEAST_TRIPS: f64 = 8.0;
 const TINY_US: f64 = 6.0;
@@ -48,9 +52,15 @@ fn gain<'a>(step: &Step<'a>, looping: Node<'a>) -> Option<Gain<'a>> {
         time(control_us / trips)
     );
     let likely = (OF_CONTROL * control_us + of_work * work_us) / (control_us + work_us);
+    let is_counted = looping.hlo.is_none_or(|op| op.backend_config().known_trip_count().is_some());
     let stakes = super::whole(&[control, work].concat());
     Some(
-        Gain::new(observed, CURE, stakes, [likely / 2.0, likely, 0.9_f64.max(likely)])
-            .at(looping.row.source.as_deref()),
+        Gain::new(
+            observed,
+            if is_counted { CURE } else { UNCOUNTED },
+            stakes,
+            [likely / 2.0, likely, 0.9_f64.max(likely)],
+        )
+        .at(looping.row.source.as_deref()),
     )
 }

@@ -15,7 +15,7 @@ use crate::summary;
 use crate::view::{Shown, View};
 
 /// By the title of the column that each explains.
-const LEGENDS: [(&str, &str); 6] = [
+const LEGENDS: [(&str, &str); 5] = [
     (
         "slowest",
         "slowest: the device on which the op took longest, and its µs there. In a collective that is often the first to arrive.",
@@ -30,11 +30,7 @@ const LEGENDS: [(&str, &str); 6] = [
     ),
     (
         "bound",
-        "bound: what limits the kernel, with `?` where its opcodes alone suggest it. of peak: its bytes over its time, against the memory's bandwidth.",
-    ),
-    (
-        "of FLOP/s",
-        "of FLOP/s: its matmul's FLOPs over its time, against the card's peak for that type. Sizes are M×N×K.",
+        "bound: what limits the kernel, with `?` where its opcodes alone suggest it. of peak: its bytes over its time, against the memory's bandwidth. of FLOP/s: a matmul's speed, against the card's peak for its type.",
     ),
     (
         "regs",
@@ -92,12 +88,6 @@ fn legends(lines: &[Line], titles: &[&str]) -> Vec<&'static str> {
         has(|line| line.is_estimate).then_some(ESTIMATE_LEGEND),
     ];
     of_columns.chain(of_lines.into_iter().flatten()).collect()
-}
-
-fn does(Line { row, .. }: &Line) -> Option<String> {
-    let does = row.does.as_ref()?;
-    let (first, others) = does.split_at(does.find(',').unwrap_or(does.len()));
-    Some(row.matmul.as_ref().map_or(does.clone(), |matmul| format!("{first} {matmul}{others}")))
 }
 
 fn slowest(Line { row, .. }: &Line) -> Option<String> {
@@ -160,18 +150,19 @@ pub(super) fn of(run: &Run, kernels: &[Shown], view: &View, rest: Option<String>
         .figures("slowest", Useful, slowest)
         .figures("per step", Wanted, per_step)
         .figures("share", Needed, |line| line.row.share.map(cells::percent))
+        .text("does", Wanted, |line| line.row.does.clone())
+        .figures("M×N×K", Wanted, |line| line.row.matmul.as_ref().map(ToString::to_string))
+        .figures("of FLOP/s", Wanted, |line| line.row.flops_share.map(cells::whole_percent))
         .text("bound", Useful, bound)
         .figures("bytes", bytes, |line| line.row.bytes.map(|bytes| cells::count(bytes, "B")))
         .figures("FLOPs", Extra, |line| line.row.flops.map(|flops| cells::count(flops, "")))
         .figures("of peak", Extra, |line| line.row.bandwidth_share.map(cells::whole_percent))
-        .figures("of FLOP/s", Extra, |line| line.row.flops_share.map(cells::whole_percent))
         .figures("regs", Wanted, |line| Some(line.row.main_launch()?.registers?.to_string()))
         .figures("occupancy", Wanted, |line| line.row.main_launch()?.occupancy.map(cells::whole_percent))
         .figures("grid", Useful, |line| line.row.main_launch()?.grid.map(sizes))
         .figures("block", Useful, |line| line.row.main_launch()?.block.map(sizes))
         .figures("shared", Useful, shared_memory)
         .figures("copies", Useful, |line| line.row.memory_copies.as_deref().map(summary::copies))
-        .text("does", Useful, does)
         .text("shape", Extra, |line| cells::shape(&line.row.shape))
         .text("source", Needed, |line| source(line, &places))
         .text("note", Needed, |line| notes(line, run, &mut footnotes));

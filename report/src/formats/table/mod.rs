@@ -55,6 +55,7 @@ pub fn table(profile: &Profile, view: &View) -> String {
         let devices = view.compares_devices(run).then(|| steps_by_device(module));
         let about = view.screen.paragraph(summary::of_run(module, run).into_iter().chain(devices));
         let title = view.screen.heading(&summary::title(profile, module, run));
+        let run = &*module.described(run, profile.device(&run.device));
         let found = || findings::of(profile, module, run, view);
         let body = match view.by {
             Some(By::Finding) => vec![found()],
