@@ -147,3 +147,13 @@ fn what_the_findings_that_are_gone_promised_is_set_against_the_step() {
     );
     assert!(comparison_table(&comparison, None, Screen::default()).contains("below that range"));
 }
+
+#[test]
+fn a_finding_that_needs_probes_is_not_gone_from_a_profile_without_them() {
+    let (probed, mut stamped) = (fixture("planted"), fixture("planted"));
+    rows(&mut stamped).for_each(|row| (row.self_us, row.base_us) = (None, None));
+    let fates =
+        |after| compared(&probed, after).findings.iter().map(|it| (it.kind, it.fate)).collect::<Vec<_>>();
+    assert_eq!(fates(&probed), [("arithmetic", Fate::Remains)]);
+    assert!(fates(&stamped).iter().all(|it| it.1 != Fate::Gone));
+}

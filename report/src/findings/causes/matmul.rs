@@ -57,7 +57,9 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         gains.push(gain);
     };
     if !step.run.is_on_cpu() {
-        let odd_size = |node: &Node| unaligned(node.row.matmul.as_ref()?);
+        // A convolution's sizes are those of its image and its window, which cuDNN pads as it reads.
+        let is_product = |node: &Node| !node.does("convolution") && !node.does("convolution gradient");
+        let odd_size = |node: &Node| unaligned(node.row.matmul.as_ref().filter(|_| is_product(node))?);
         for matmuls in super::grouped(step.select(|node| odd_size(&node).is_some()), odd_size) {
             let size = odd_size(&matmuls[0]).unwrap_or_default();
             add(
