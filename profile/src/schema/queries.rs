@@ -87,6 +87,11 @@ impl Run {
         groups.filter_map(<[Row]>::split_first).map(|(row, ops)| Kernel { row, ops })
     }
 
+    /// Whether probes divided any of its kernels.
+    pub fn was_probed(&self) -> bool {
+        self.rows.iter().any(|row| row.base_us.is_some())
+    }
+
     pub fn is_on_cpu(&self) -> bool {
         self.device.starts_with(Platform::Host.name())
     }

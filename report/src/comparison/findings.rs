@@ -65,7 +65,7 @@ pub(super) fn of(pair: &Pair) -> Vec<FindingChange> {
     }
     let sides = [pair.before, pair.after];
     // What only probes find would seem gone, or new, if one profile has none.
-    let are_probed = sides.iter().all(|it| it.run.rows.iter().any(|row| row.base_us.is_some()));
+    let are_probed = sides.iter().all(|it| it.run.was_probed());
     let [before, after] = sides.map(|it| {
         let mut all = findings::of(it.profile, it.module, it.run).all;
         all.retain(|finding| are_probed || finding.kind != "arithmetic");

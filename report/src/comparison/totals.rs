@@ -83,8 +83,7 @@ fn scopes(pair: &Pair, before: &[Total], after: &[Total]) -> Vec<TotalChange> {
 /// Probes move time from a fusion's line to those of its ops, which is no change if only one side has them.
 fn comparable<'p>(pair: &Pair, side: Compared<'p>) -> Cow<'p, Run> {
     let mut run = Cow::Borrowed(side.run);
-    let is_probed = |side: Compared| side.run.rows.iter().any(|row| row.base_us.is_some());
-    if is_probed(pair.before) != is_probed(pair.after) {
+    if pair.before.run.was_probed() != pair.after.run.was_probed() {
         run.to_mut().rows.iter_mut().for_each(|row| (row.self_us, row.base_us) = (None, None));
     }
     run

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::step::Node;
+use super::step::{Node, total_us};
 use super::time;
 use crate::cells;
 
@@ -37,7 +37,7 @@ impl<'a> Gain<'a> {
 
     /// The cure takes the place of `nodes`, and itself takes `after_us`: at most, most likely, and at least.
     pub fn replacing(observed: String, cure: Cure, nodes: &[Node<'a>], after_us: [f64; 3]) -> Self {
-        let before_us: f64 = nodes.iter().map(|node| node.us).sum();
+        let before_us = total_us(nodes);
         Self::new(observed, cure, whole(nodes), after_us.map(|us| (1.0 - us / before_us).max(0.0)))
     }
 
@@ -82,7 +82,7 @@ pub(super) fn listed(words: &[String]) -> String {
 
 /// Such as `4.2 ms in 12 kernels`, or `4.2 ms in fusion.3`.
 pub(super) fn spent(nodes: &[Node]) -> String {
-    let us = time(nodes.iter().map(|node| node.us).sum());
+    let us = time(total_us(nodes));
     match nodes {
         [only] => format!("{us} in {}", only.row.name),
         _ => format!(

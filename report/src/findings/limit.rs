@@ -22,14 +22,13 @@ pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
         (false, _) => "",
     };
     let is_known = |node: Node| node.row.bytes.is_some() && node.row.flops.is_some();
-    let (us, least_us) = step.select(is_known).fold((0.0, 0.0), |sums, it| {
-        (sums.0 + it.us, sums.1 + it.us.min(it.runs * step.roof.working_us(it.row)))
-    });
+    let (us, least_us) =
+        step.select(is_known).fold((0.0, 0.0), |sums, it| (sums.0 + it.us, sums.1 + step.working_us(it)));
     if step.run.is_on_cpu() || step.roof.bytes_per_us.is_none() || us <= 0.0 {
         return format!("{nothing}The limit of this device is not known, so savings are rough.");
     }
     let (reached, rest) = (least_us / us, 1.0 - us / step.us);
-    let unprobed = reached < NEAR && !step.was_probed();
+    let unprobed = reached < NEAR && !step.run.was_probed();
     let opening = match (saved < LITTLE && reached >= NEAR && rest < NEAR, &in_f32) {
         (true, None) => "The program is near the device's limit: its kernels run",
         (true, Some(_)) => "For f32, the program is near the device's limit: its kernels run",

@@ -56,7 +56,7 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
     let at_stake_us = sum(|stake| stake.1);
     let [low, likely, high] = gain.saved.map(|fraction| fraction * at_stake_us);
     let error = sum(|(node, us)| node.row.error_us.unwrap_or(0.0) * node.runs * us / node.us) * gain.saved[1];
-    let unsure = error + likely * if step.was_probed() { ALWAYS } else { WITHOUT_PROBES };
+    let unsure = error + likely * if step.run.was_probed() { ALWAYS } else { WITHOUT_PROBES };
     let (low, high) = (
         (low.min(likely) - unsure).max(0.0),
         (high.max(likely) + unsure).min((step.us - step.us / 20.0).max(likely)),

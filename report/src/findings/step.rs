@@ -10,6 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::roof::{Roof, SHORTEST_US};
 
 const FAR_SMALLER: f64 = 16.0;
+/// A shorter kernel cannot fill the device.
+const TINY_US: f64 = 6.0;
 
 /// A top-level op, with all its executions in one step.
 #[derive(Clone, Copy)]
@@ -78,7 +80,7 @@ impl<'a> Step<'a> {
                 }
             }
         }
-        let us = step_us.unwrap_or_else(|| nodes.iter().map(|node| node.us).sum());
+        let us = step_us.unwrap_or_else(|| total_us(&nodes));
         // XLA:CPU widens every matmul of 16 bits itself.
         let widenings = module.filter(|_| !run.is_on_cpu()).map(widenings).unwrap_or_default();
         Self { run, module, roof, us, nodes, arrays, widenings, graph: module.map(ModuleGraph::new), places }
@@ -133,8 +135,9 @@ impl<'a> Step<'a> {
         us.min(node.us - hidden_by).max(0.0)
     }
 
-    pub fn was_probed(&self) -> bool {
-        self.nodes.iter().any(|node| node.row.base_us.is_some())
+    /// What a step needs for the bytes and FLOPs of `node`, without its launches. It is at most its time.
+    pub fn working_us(&self, node: Node) -> f64 {
+        node.us.min(node.runs * self.roof.working_us(node.row))
     }
 
     pub fn select(&self, test: impl Fn(Node<'a>) -> bool) -> impl Iterator<Item = Node<'a>> {
@@ -234,6 +237,10 @@ impl<'a> Node<'a> {
         ["dynamic-update-slice", "scatter", "while"].iter().any(|opcode| self.has(opcode))
     }
 
+    pub fn is_tiny(self) -> bool {
+        self.us < TINY_US * self.runs
+    }
+
     /// Its time above its roof.
     pub fn gap_us(self) -> f64 {
         self.us - self.least_us
@@ -257,4 +264,13 @@ pub(super) fn elements(traffic: &Traffic) -> f64 {
 
 pub(super) fn total_us<'a>(nodes: impl IntoIterator<Item = &'a Node<'a>>) -> f64 {
     nodes.into_iter().map(|node| node.us).sum()
+}
+
+pub(super) fn total_least_us(nodes: &[Node]) -> f64 {
+    nodes.iter().map(|node| node.least_us).sum()
+}
+
+/// Each once, in the order in which they first come.
+pub(super) fn distinct<'a>(nodes: impl IntoIterator<Item = Node<'a>>) -> Vec<Node<'a>> {
+    nodes.into_iter().unique_by(|node| node.index).collect()
 }

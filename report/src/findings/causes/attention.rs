@@ -1,8 +1,6 @@
 //! Attention whose scores go through memory.
 
-use itertools::Itertools;
-
-use super::{Cure, Gain, Group, Node, Step, at, spent};
+use super::{Cure, Gain, Group, Step, at, distinct, spent};
 use crate::cells;
 
 const CURE: Cure = Cure {
@@ -39,8 +37,7 @@ fn gain<'a>(step: &Step<'a>, group: &Group<'a>) -> Gain<'a> {
     // The fused kernel reads the heads where they lie.
     let around = group.matmuls().flat_map(|node| step.neighbours(node));
     let transposes = around.filter(|node| node.only_moves() && node.has("transpose"));
-    let nodes: Vec<Node> =
-        group.nodes.iter().copied().chain(transposes).unique_by(|node| node.index).collect();
+    let nodes = distinct(group.nodes.iter().copied().chain(transposes));
     let flops: f64 = group.matmuls().filter_map(|it| Some(it.runs * it.row.matmul.as_ref()?.flops())).sum();
     let least_us: f64 = group.matmuls().map(|node| node.runs * LEAST_US).sum();
     let moving_us = step.roof.moving_us(group.outer_bytes);

@@ -1,6 +1,6 @@
 //! A gather whose reads are scattered.
 
-use super::{Cure, Gain, Group, Node, Step, above_the_roof, at, spent, time};
+use super::{Cure, Gain, Group, Node, Step, above_the_roof, at, spent, time, total_least_us};
 
 const CURE: Cure = Cure {
     code: Some("jnp.take(table, ids, axis=0)"),
@@ -24,7 +24,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
             "A gather{} reads scattered places. It takes {}, where its bytes need {}.{}",
             line.map_or_else(|| at(&nodes), |_| crate::cells::at(line)),
             spent(&nodes),
-            time(nodes.iter().map(|node| node.least_us).sum()),
+            time(total_least_us(&nodes)),
             measured
                 .map(|us| format!(" Copies that read one place were {} faster.", time(us)))
                 .unwrap_or_default()

@@ -6,20 +6,19 @@ const CURE: Cure = Cure {
     code: Some("jax.vmap(f)(jnp.stack(items))"),
     advice: "If they are the independent trips of a loop in Python, do them at once, as in {}.",
 };
-const TINY_US: f64 = 6.0;
 /// Of one line.
 const MANY: usize = 16;
 /// Of the step. Each layer of any model has a few tiny kernels.
 const MUCH: f64 = 0.2;
 
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
-    let is_tiny = |node: Node| node.row.parent.is_none() && node.us < TINY_US * node.runs;
+    let is_tiny = |node: Node| node.row.parent.is_none() && node.is_tiny();
     let lines = step.by_line(is_tiny).into_iter().filter(|nodes| nodes.len() >= MANY);
     let nodes: Vec<Node> = lines.flatten().collect();
     if total_us(&nodes) < MUCH * step.us {
         return Vec::new();
     }
-    let work_us: f64 = nodes.iter().map(|node| node.us.min(node.runs * step.roof.working_us(node.row))).sum();
+    let work_us: f64 = nodes.iter().map(|&node| step.working_us(node)).sum();
     let launches = nodes.iter().filter_map(|node| Some(node.row.launch_us? * node.runs)).reduce(|a, b| a + b);
     let observed = format!(
         "Tiny kernels{} take {}{}. Their bytes and FLOPs need {}.",

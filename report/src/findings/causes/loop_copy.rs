@@ -1,8 +1,6 @@
 //! A large array that each trip of a loop copies, or that a scan takes apart and stacks again.
 
-use itertools::Itertools;
-
-use super::{Cure, Gain, Group, Node, Step, at, grouped, size, spent, whole};
+use super::{Cure, Gain, Group, Node, Step, at, distinct, grouped, size, spent, whole};
 use crate::cells;
 
 const CURE: Cure = Cure {
@@ -38,8 +36,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
                 && is_stack(node)
                 && (is_next(node, looping) || is_next(looping, node))
         };
-        let nodes =
-            copies.iter().copied().chain(step.select(is_beside)).unique_by(|it| it.index).collect_vec();
+        let nodes = distinct(copies.iter().copied().chain(step.select(is_beside)));
         let observed = format!(
             "Each of {} trips of the loop{} copies {} of arrays such as {}. That takes {}.",
             cells::per_step(copies[0].runs),

@@ -4,7 +4,7 @@ use hloprof_instrument::matmul_in;
 use hloprof_profile::Matmul;
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, at, spent, time};
+use super::{Cure, Gain, Group, Node, Step, at, distinct, spent, time, total_least_us};
 
 const UNALIGNED: Cure = Cure {
     code: Some("jnp.pad(w, ((0, 0), (0, -w.shape[1] % 128)))"),
@@ -40,8 +40,8 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         // XLA may pad the operands itself, and slice the result.
         let beside = matmuls.iter().flat_map(|&node| step.neighbours(node));
         let pads = beside.filter(|node| node.only_moves() && (node.has("pad") || node.has("slice")));
-        let nodes = matmuls.iter().copied().chain(pads).unique_by(|node| node.index).collect_vec();
-        let least_us: f64 = matmuls.iter().map(|node| node.least_us).sum();
+        let nodes = distinct(matmuls.iter().copied().chain(pads));
+        let least_us = total_least_us(&matmuls);
         let observed = format!(
             "A matmul{} of {} {cause}. It takes {}, where its FLOPs and bytes need {}.",
             at(&matmuls),

@@ -27,7 +27,7 @@ mod wide_type;
 use super::gain::{Cure, Gain, above_the_roof, at, lines, listed, spent, whole};
 use super::groups::{self, Group};
 use super::roof::SHORTEST_US;
-use super::step::{Node, Step, element_type, elements, grouped, size, total_us};
+use super::step::{Node, Step, distinct, element_type, elements, grouped, size, total_least_us, total_us};
 use super::time;
 
 pub(super) struct Cause {

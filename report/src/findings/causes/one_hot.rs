@@ -3,7 +3,7 @@
 use hlo_parser::Instruction;
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, at, elements, grouped, spent};
+use super::{Cure, Gain, Group, Node, Step, at, distinct, elements, grouped, spent};
 
 const CURE: Cure = Cure {
     code: Some("table[ids]"),
@@ -44,7 +44,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     }
     let gain = |uses: Vec<Use<'a>>| {
         let nodes = uses.iter().flat_map(|it| [it.matmul].into_iter().chain(it.makers.clone()));
-        let nodes = nodes.unique_by(|node| node.index).collect_vec();
+        let nodes = distinct(nodes);
         let other_bytes = |&Use { matmul, size, .. }: &Use| {
             let others = matmul.traffic().filter(|it| elements(it) != size);
             matmul.runs * others.map(|it| it.bytes as f64).sum::<f64>()

@@ -3,7 +3,7 @@
 use hloprof_profile::{Matmul, Traffic};
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, at, elements, grouped, size, spent, total_us};
+use super::{Cure, Gain, Group, Node, Step, at, distinct, elements, grouped, size, spent, total_us};
 
 const CURE: Cure = Cure {
     code: Some("jnp.linalg.multi_dot([a, b, c])"),
@@ -87,7 +87,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let gain = |chains: Vec<Chain<'a>>| {
         let parts = chains.iter().flat_map(|chain| &chain.nodes);
         let stakes = parts.map(|&(node, fraction)| (node, node.us * fraction)).collect_vec();
-        let nodes = stakes.iter().map(|stake| stake.0).unique_by(|node| node.index).collect_vec();
+        let nodes = distinct(stakes.iter().map(|stake| stake.0));
         let maker =
             chains.iter().map(|chain| chain.maker).find(|it| !it.is_backward()).unwrap_or(chains[0].maker);
         let us: f64 = stakes.iter().map(|stake| stake.1).sum();

@@ -1,6 +1,8 @@
 //! An array that is stored or read several times over, as keys and values are for grouped queries.
 
-use super::{Cure, Gain, Group, Node, Step, above_the_roof, at, elements, spent, time, whole};
+use super::{
+    Cure, Gain, Group, Node, Step, above_the_roof, at, elements, spent, time, total_least_us, whole,
+};
 
 const CURE: Cure = Cure {
     code: Some(r#"jnp.einsum("bkgd,bskd->bkgs", q, k)"#),
@@ -34,7 +36,7 @@ fn fused<'a>(step: &Step<'a>) -> Option<Gain<'a>> {
         "Reductions{} read each element of a repeated array {times:.0} times. They take {}, where its bytes need {}.",
         at(&nodes),
         spent(&nodes),
-        time(nodes.iter().map(|node| node.least_us).sum())
+        time(total_least_us(&nodes))
     );
     Some(Gain::new(observed, CURE, above_the_roof(&nodes), [0.0, 0.7, 1.0]).at(line.as_deref()))
 }

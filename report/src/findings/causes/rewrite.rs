@@ -4,7 +4,7 @@ use hlo_parser::OpClass;
 use hloprof_profile::Row;
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, at, element_type, elements, size, spent, whole};
+use super::{Cure, Gain, Group, Node, Step, at, distinct, element_type, elements, size, spent, whole};
 
 const CURE: Cure = Cure {
     code: Some("jax.lax.dynamic_update_slice_in_dim(cache, new, position, axis)"),
@@ -41,7 +41,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let gain = |writers: Vec<Node<'a>>| {
         // XLA copies the result back where it may not write over the operand.
         let copies = writers.iter().flat_map(|&node| step.neighbours(node)).filter(is_copy);
-        let nodes = writers.iter().copied().chain(copies).unique_by(|node| node.index).collect_vec();
+        let nodes = distinct(writers.iter().copied().chain(copies));
         let shape = crate::cells::shape(&writers[0].row.shape);
         let observed = format!(
             "An update{} writes all of {shape} to change a small part, which takes {}.",

@@ -1,6 +1,6 @@
 //! A scatter far below its roof, as where many updates meet in one place.
 
-use super::{Cure, Gain, Group, Node, Step, at, size, spent, time};
+use super::{Cure, Gain, Group, Node, Step, at, size, spent, time, total_least_us};
 
 const IN_16_BITS: Cure = Cure {
     code: Some("table.astype(jnp.float32)[ids].astype(table.dtype)"),
@@ -22,7 +22,7 @@ const CONVERTED_BYTES: f64 = 8.0;
 pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
     let is_slow = |node: Node| node.has("scatter") && node.us > LEAST_TIMES_ROOF * node.least_us;
     let gain = |nodes: Vec<Node<'a>>| {
-        let least_us: f64 = nodes.iter().map(|node| node.least_us).sum();
+        let least_us = total_least_us(&nodes);
         let shape = crate::cells::shape(&nodes[0].row.shape);
         let is_narrow = nodes[0].stores().any(|store| matches!(super::element_type(store), "bf16" | "f16"));
         let observed = format!(

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, SHORTEST_US, Step, above_the_roof, at, spent, time};
+use super::{Cure, Gain, Group, Node, SHORTEST_US, Step, above_the_roof, at, spent, time, total_least_us};
 
 const OF_A_MATMUL: Cure = Cure {
     code: None,
@@ -32,7 +32,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
         is_judged && node.us > times * node.least_us.max(2.0 * SHORTEST_US * node.runs)
     };
     let gain = |nodes: Vec<Node<'a>>| {
-        let (row, least_us) = (nodes[0].row, nodes.iter().map(|node| node.least_us).sum::<f64>());
+        let (row, least_us) = (nodes[0].row, total_least_us(&nodes));
         let does = row.does.iter().cloned().chain(row.matmul.as_ref().map(ToString::to_string)).join(" ");
         let observed = format!(
             "Work{} ({does}) takes {}, where its bytes{} need {}.",

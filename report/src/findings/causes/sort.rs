@@ -3,9 +3,8 @@
 use std::iter::zip;
 
 use hlo_parser::Shape;
-use itertools::Itertools;
 
-use super::{Cure, Gain, Group, Node, Step, at, elements, spent, whole};
+use super::{Cure, Gain, Group, Node, Step, at, distinct, elements, spent, whole};
 
 const TOP_K: Cure = Cure {
     code: Some("jax.lax.top_k(x, k)"),
@@ -43,7 +42,7 @@ fn gain<'a>(step: &Step<'a>, sorts: &[Node<'a>]) -> Option<Gain<'a>> {
         node.row.matmul.is_none() && (node.row.source.is_none() || node.row.source == first.row.source)
     };
     let helpers = sorts.iter().flat_map(|&sort| step.neighbours(sort)).filter(is_its_own);
-    let nodes = sorts.iter().copied().chain(helpers).unique_by(|node| node.index).collect_vec();
+    let nodes = distinct(sorts.iter().copied().chain(helpers));
     let axis =
         first.instructions().find(|op| op.opcode() == "sort").and_then(|op| op.numbers("dimensions")?.pop());
     let length = *axis.map_or(sizes.last(), |axis| sizes.get(axis as usize))? as f64;

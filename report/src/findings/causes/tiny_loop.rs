@@ -14,7 +14,6 @@ const UNCOUNTED: Cure = Cure {
     advice: "Do several steps in each trip, so that the condition is tested less often. It may then run a few steps more.",
 };
 const LEAST_TRIPS: f64 = 8.0;
-const TINY_US: f64 = 6.0;
 /// Unrolling by eight saves this much of the loop's own control, and of the kernel at which one trip meets the next.
 const OF_CONTROL: f64 = 0.875;
 /// Of the work, where whole trips fuse with each other.
@@ -27,8 +26,7 @@ pub(super) fn find<'a>(step: &Step<'a>, _: &[Group<'a>]) -> Vec<Gain<'a>> {
 fn gain<'a>(step: &Step<'a>, looping: Node<'a>) -> Option<Gain<'a>> {
     let body = step.select(|node| node.row.parent.as_ref() == Some(&looping.row.name)).collect_vec();
     let trips = body.iter().map(|node| node.runs).reduce(f64::min)?;
-    let is_tiny = |node: &Node| node.us < TINY_US * node.runs;
-    let tiny = body.iter().copied().filter(is_tiny).collect_vec();
+    let tiny = body.iter().copied().filter(|node| node.is_tiny()).collect_vec();
     if trips < LEAST_TRIPS * looping.runs || total_us(&tiny) + looping.us < total_us(&body) / 2.0 {
         return None;
     }
