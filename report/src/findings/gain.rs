@@ -55,10 +55,16 @@ pub(super) fn above_the_roof<'a>(nodes: &[Node<'a>]) -> Vec<(Node<'a>, f64)> {
 }
 
 /// The most expensive first.
-pub(super) fn lines<'a>(stakes: impl IntoIterator<Item = (Node<'a>, f64)>) -> Vec<&'a str> {
+pub(super) fn line_sums<'a>(
+    stakes: impl IntoIterator<Item = (Node<'a>, f64)>,
+) -> impl Iterator<Item = (&'a str, f64)> {
     let by_line = stakes.into_iter().filter_map(|(node, us)| Some((node.row.source.as_deref()?, us)));
     let sums = by_line.into_grouping_map().sum().into_iter();
-    sums.sorted_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0))).map(|(line, _)| line).collect()
+    sums.sorted_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)))
+}
+
+pub(super) fn lines<'a>(stakes: impl IntoIterator<Item = (Node<'a>, f64)>) -> Vec<&'a str> {
+    line_sums(stakes).map(|(line, _)| line).collect()
 }
 
 /// Such as ` at model.py:70, 69 and 71`.

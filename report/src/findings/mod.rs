@@ -47,6 +47,8 @@ pub(crate) struct Finding {
     /// A few words for its kind.
     #[serde(skip)]
     pub title: &'static str,
+    #[serde(skip)]
+    pub needs_probes: bool,
 }
 
 pub(crate) struct Findings {

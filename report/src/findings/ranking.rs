@@ -3,8 +3,8 @@
 use hloprof_profile::rounded;
 use itertools::Itertools;
 
-use super::causes::Cause;
-use super::gain::{Gain, lines};
+use super::causes::{Basis, Cause};
+use super::gain::{Gain, line_sums};
 use super::step::{Node, Step};
 use super::{Finding, time};
 use crate::cells::whole_percent;
@@ -24,7 +24,7 @@ pub(super) fn rank<'a>(step: &Step<'a>, mut gains: Vec<(&'static Cause, Gain<'a>
     let mut findings = Vec::new();
     loop {
         let stakes = |cause: &Cause, gain: &Gain<'a>| {
-            let open = |&(node, us): &(Node<'a>, f64)| match cause.is_general {
+            let open = |&(node, us): &(Node<'a>, f64)| match cause.basis == Basis::General {
                 true => (node, (us - (1.0 - left[node.index]) * node.us).max(0.0)),
                 false => (node, us * left[node.index]),
             };
@@ -40,7 +40,7 @@ pub(super) fn rank<'a>(step: &Step<'a>, mut gains: Vec<(&'static Cause, Gain<'a>
         };
         gains.retain(|gain| saving(gain) >= LEAST_SHARE * step.us && step.us > 0.0);
         // A named cause has the first claim, as a general measure cannot tell how much of its gap is to be had.
-        let order = gains.iter().map(|gain| (!gain.0.is_general, saving(gain)));
+        let order = gains.iter().map(|gain| (gain.0.basis != Basis::General, saving(gain)));
         let Some(best) = order.position_max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))) else { break };
         let (cause, gain) = gains.remove(best);
         let stakes = stakes(cause, &gain);
@@ -72,12 +72,8 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
         gain.cure.advice.replace("{}", &code).replace("{subject}", &gain.subject),
         format!("It should save {} a step ({}): {range}.", time(likely), whole_percent(likely / step.us)),
     ];
-    let of_line = |line: &str| {
-        stakes.iter().filter(|it| it.0.row.source.as_deref() == Some(line)).map(|it| it.1).sum::<f64>()
-    };
-    let own = lines(stakes.iter().copied())
-        .into_iter()
-        .filter(|line| of_line(line) >= LEAST_OF_A_LINE * at_stake_us);
+    let own = line_sums(stakes.iter().copied())
+        .filter_map(|(line, us)| (us >= LEAST_OF_A_LINE * at_stake_us).then_some(line));
     let row = stakes[0].0.row;
     Finding {
         module: row.module.clone(),
@@ -85,6 +81,7 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
         device: row.device.clone(),
         kind: cause.kind,
         title: cause.title,
+        needs_probes: cause.basis == Basis::Probes,
         text: sentences.join(" "),
         sentences,
         sources: gain.sources.iter().map(String::as_str).chain(own).unique().map(str::to_owned).collect(),

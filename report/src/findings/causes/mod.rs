@@ -30,46 +30,55 @@ use super::roof::SHORTEST_US;
 use super::step::{Node, Step, distinct, element_type, elements, grouped, size, total_least_us, total_us};
 use super::time;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Basis {
+    /// The kernels' times and the HLO.
+    Times,
+    /// A profile without probes cannot have it.
+    Probes,
+    /// It measures a gap and names no cure, so it gets what the others leave.
+    General,
+}
+
 pub(super) struct Cause {
     pub kind: &'static str,
     pub title: &'static str,
-    /// It measures a gap and names no cure, so it gets what the others leave.
-    pub is_general: bool,
+    pub basis: Basis,
     find: for<'a> fn(&Step<'a>, &[Group<'a>]) -> Vec<Gain<'a>>,
 }
 
 macro_rules! causes {
-    ($($kind:ident: $title:literal, $is_general:literal;)*) => {
+    ($($kind:ident: $title:literal, $basis:ident;)*) => {
         const CAUSES: &[Cause] = &[
-            $(Cause { kind: stringify!($kind), title: $title, is_general: $is_general, find: $kind::find },)*
+            $(Cause { kind: stringify!($kind), title: $title, basis: Basis::$basis, find: $kind::find },)*
         ];
     };
 }
 
 causes! {
-    attention: "stored attention scores", false;
-    product_order: "the order of matmuls", false;
-    repeat: "a stored repeat", false;
-    one_hot: "a one-hot matmul", false;
-    fill: "a fill of zeros", false;
-    sort: "a whole sort", false;
-    unused: "results that nothing reads", false;
-    donation: "an argument that is copied", false;
-    loop_copy: "a copy in a loop", false;
-    rewrite: "a state that is written whole", false;
-    layout: "a change of layout", false;
-    wide_type: "a wider type", false;
-    invariant: "the same work in each trip", false;
-    tiny_loop: "a loop of tiny kernels", false;
-    launches: "many tiny kernels", false;
-    scatter: "a slow scatter", false;
-    gather: "scattered reads", false;
-    matmul: "a slow matmul", false;
-    arithmetic: "expensive arithmetic", false;
-    recomputation: "recomputation", false;
-    collective: "a collective that nothing overlaps", false;
-    intermediates: "large arrays between kernels", true;
-    slow_kernel: "a kernel far below its roof", true;
+    attention: "stored attention scores", Times;
+    product_order: "the order of matmuls", Times;
+    repeat: "a stored repeat", Times;
+    one_hot: "a one-hot matmul", Times;
+    fill: "a fill of zeros", Times;
+    sort: "a whole sort", Times;
+    unused: "results that nothing reads", Times;
+    donation: "an argument that is copied", Times;
+    loop_copy: "a copy in a loop", Times;
+    rewrite: "a state that is written whole", Times;
+    layout: "a change of layout", Times;
+    wide_type: "a wider type", Times;
+    invariant: "the same work in each trip", Times;
+    tiny_loop: "a loop of tiny kernels", Times;
+    launches: "many tiny kernels", Times;
+    scatter: "a slow scatter", Times;
+    gather: "scattered reads", Times;
+    matmul: "a slow matmul", Times;
+    arithmetic: "expensive arithmetic", Probes;
+    recomputation: "recomputation", Times;
+    collective: "a collective that nothing overlaps", Times;
+    intermediates: "large arrays between kernels", General;
+    slow_kernel: "a kernel far below its roof", General;
 }
 
 pub(super) fn find<'a>(step: &Step<'a>) -> Vec<(&'static Cause, Gain<'a>)> {
