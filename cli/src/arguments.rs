@@ -9,9 +9,11 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use hloprof_instrument::{Budget, Mode, Selection, Target};
 use strum::VariantNames;
 
+use crate::Error;
 use crate::diff::Diff;
 use crate::doctor::Doctor;
 use crate::import::Import;
+use crate::memory::Memory;
 use crate::report::Report;
 
 /// Times each op of a JAX program's optimized HLO, the ops inside fusions included.
@@ -37,10 +39,11 @@ pub enum Command {
                       HLOPROF=stamp HLOPROF_OPTIONS='--every 50 -o job.hloprof' srun python train.py"
     )]
     Run(Run),
-    /// Compile and run a dump of HLO text, and print what its ops cost
+    /// Compile and run a dump of HLO text, or the fusions of a saved profile, and print what its ops cost
     #[command(after_help = "Examples:\n  hloprof replay dump_folder\n  \
                             hloprof replay module.hlo --op add.3.3 --mode split\n  \
-                            hloprof replay module.hlo --inputs batch.npz -o module.hloprof")]
+                            hloprof replay module.hlo --inputs batch.npz -o module.hloprof\n  \
+                            hloprof replay job.hloprof --op add.3.3      # writes job.probed.hloprof")]
     Replay(Replay),
     /// Rewrite a dump so that its ops can be timed. Needs no Python and no GPU
     #[command(
@@ -50,6 +53,9 @@ pub enum Command {
     /// List the instructions of a dump. Needs no Python and no GPU
     #[command(after_help = "Example:\n  hloprof ops module.hlo --op 'add.*' --format json")]
     Ops(Ops),
+    /// Work out a dump's peak of device memory, and the arrays that are alive then. Needs no Python and no GPU
+    #[command(after_help = "Examples:\n  hloprof memory module.hlo\n  hloprof memory train.hloprof --top 10")]
+    Memory(Memory),
     /// Show a saved profile, or write it for another tool. Needs no Python and no GPU
     #[command(after_help = "Examples:\n  hloprof report train.hloprof --by source --top 10\n  \
                             hloprof report train.hloprof --filter 'h3/mlp tanh'\n  \
@@ -79,11 +85,13 @@ pub enum Command {
 const DUMP_HELP: &str =
     "HLO text from `--xla_dump_to` or `as_text()`, or the folder of a dump; `-` is standard input";
 
+pub const DUMP_OR_PROFILE_HELP: &str = "HLO text from `--xla_dump_to` or `as_text()`, the folder of a dump, or a saved profile; `-` is standard input";
+
 /// How to rewrite a module.
 #[derive(Args)]
 pub struct Rewriting {
     #[arg(long, help = mode_help())]
-    #[arg(value_parser = PossibleValuesParser::new(Mode::NAMES).try_map(|name| name.parse::<Mode>()))]
+    #[arg(value_parser = PossibleValuesParser::new(Mode::LIVE.map(Mode::name)).try_map(|name| name.parse::<Mode>()))]
     pub mode: Option<Mode>,
     /// Time only the ops whose names match; a fused op selects its fusion. May be repeated
     #[arg(long = "op", value_name = "GLOB", value_parser = glob)]
@@ -92,6 +100,14 @@ pub struct Rewriting {
     /// explain most first. More than the default also allows more time. `--op` lifts the limit
     #[arg(long, value_name = "COPIES", default_value_t = Budget::DEFAULT_COPIES as u32)]
     pub budget: u32,
+}
+
+impl Rewriting {
+    pub fn refuse_trace_mode(&self, command: &str) -> Result<(), Error> {
+        let cause =
+            || format!("`{command}` has no trace mode, which rewrites nothing: that is for `hloprof run`");
+        if self.mode == Some(Mode::Trace) { Err(Error::WrongCall(cause())) } else { Ok(()) }
+    }
 }
 
 /// Where a new profile goes.
@@ -148,7 +164,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Replay {
-    #[arg(help = DUMP_HELP)]
+    #[arg(help = DUMP_OR_PROFILE_HELP)]
     pub dump: PathBuf,
     #[command(flatten)]
     pub rewriting: Rewriting,
@@ -229,7 +245,7 @@ fn mode_help() -> String {
     let sentence = |mode| {
         format!("{mode}{}: {}", if mode == Mode::DEFAULT { ", the default" } else { "" }, Mode::summary(mode))
     };
-    Mode::ALL.map(sentence).join(". ")
+    Mode::LIVE.map(sentence).join(". ")
 }
 
 fn seconds(text: &str) -> Result<f64, &'static str> {

@@ -10,6 +10,7 @@ mod dump;
 mod files;
 mod import;
 mod job_age;
+mod memory;
 mod merge;
 mod messages;
 mod ops;
@@ -56,6 +57,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, python: Option<&Path>
             Command::Replay(options) => replay::hand_to_python(options, python),
             Command::Instrument(options) => rewrite::instrument(&options),
             Command::Ops(options) => ops::ops(&options),
+            Command::Memory(options) => memory::memory(&options),
             Command::Completions { shell } => completions::print(shell),
             Command::Report(options) => report::report(&options),
             Command::Diff(options) => diff::diff(&options),

@@ -45,6 +45,6 @@ pub(crate) fn command(known: Option<&Path>, module: &str, (settings, output): (S
 /// Returns only if Python cannot be started.
 pub(crate) fn exec(command: &mut Command) -> Result<(), Error> {
     let error = command.exec();
-    let advice = "Set HLOPROF_PYTHON to a Python, 3.11 or newer, that has hloprof and JAX";
+    let advice = "Set HLOPROF_PYTHON to a Python, 3.10 or newer, that has hloprof and JAX";
     Err(Error::Failed(format!("cannot start {}: {error}. {advice}", command.get_program().display())))
 }

@@ -23,7 +23,7 @@ pub struct Report {
     /// Where to write; `-` is standard output. xplane and pgle can fill a folder, as their tools expect
     #[arg(short, long, value_name = "PATH", default_value = "-")]
     output: PathBuf,
-    /// Add up the time of each kernel, opcode, named_scope or source line, or the loads and stores of each array, or list the findings
+    /// Add up the time of each kernel, opcode, named_scope or source line, or the loads and stores of each array, or list the findings, the host's lines between steps, the compiles, or the arrays at the peak of memory
     #[arg(long, value_parser = one_of::<By>())]
     by: Option<By>,
     /// With `--by scope`: how many levels to tell apart

@@ -13,6 +13,7 @@ use crate::{Error, dump, files, say};
 const NAMES_SHOWN: usize = 3;
 
 pub fn instrument(call: &Instrument) -> Result<(), Error> {
+    call.rewriting.refuse_trace_mode("instrument")?;
     let dump = dump::read(&call.dump, &call.rewriting.ops)?;
     for output in [&call.output].into_iter().chain(&call.map) {
         files::refuse_to_overwrite(&dump.path, "dump", output)?;

@@ -63,6 +63,7 @@ mod error;
 mod graph;
 mod listing;
 mod matmul;
+mod memory;
 mod origin;
 mod purpose;
 pub mod replay;
@@ -90,7 +91,8 @@ pub use hloprof_model::{
 };
 pub use listing::{Listed, listing};
 pub use matmul::matmul_in;
-pub use origin::{user_calls, user_line, with_stand_ins};
+pub use memory::{Holding, LiveArray, MemoryPeak, memory_peak};
+pub use origin::{library_of, user_calls, user_line, with_stand_ins};
 pub use purpose::purpose;
 pub use restore::{Restored, restore};
 pub use rewrites::Mode;

@@ -29,14 +29,16 @@ const LIBRARIES: [&str; 23] = [
     "typeguard",
 ];
 
-fn is_library(file: &str) -> bool {
+/// The package that a file belongs to, if it is one of those.
+pub fn library_of(file: &str) -> Option<&'static str> {
     let in_packages = file.rsplit_once("-packages/").map_or(file, |(_, rest)| rest);
-    in_packages.split_once('/').is_some_and(|(package, _)| LIBRARIES.contains(&package))
+    let (package, _) = in_packages.split_once('/')?;
+    LIBRARIES.into_iter().find(|&library| library == package)
 }
 
 /// The calls outside the libraries that made it, the innermost first.
 pub fn user_calls(op: Instruction<'_>) -> impl Iterator<Item = SourceLine> {
-    op.stack().filter(|call| !is_library(&call.file))
+    op.stack().filter(|call| library_of(&call.file).is_none())
 }
 
 /// The innermost call outside the libraries, or else the innermost of all.

@@ -89,7 +89,7 @@ def compile_rewritten(request: CompileRequest, rewrite: Rewrite) -> Any:
             if errors:
                 raise errors[0]
     if was_missed:
-        raise _native.HloprofError("XLA never called the compiler hook")
+        raise NotImplementedError("XLA never called the compiler hook")
     return executable
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 
-from hloprof import _hook, _scope
-from hloprof._jax_private import routing, source_lines, text, tracing, transformation
+from hloprof import _hook, _scope, _source_lines, _tracer
+from hloprof._jax_private import routing, text, tracing, transformation
 from hloprof._jax_private.compiling import CompileRequest
 from hloprof._jax_private.launching import buffers_of
 from hloprof._jax_private.sources import FinalModule
@@ -18,10 +18,11 @@ _POLL_S = 0.001
 
 
 class Host:
-    source_lines = staticmethod(source_lines.lines_of)
+    source_lines = staticmethod(_source_lines.lines_of)
     compile = staticmethod(_hook.compile_text)
     compiled_text = staticmethod(text.final_text)
     forget_keys = staticmethod(routing.forget_keys)
+    wait_for_arrays = staticmethod(_tracer.wait_for_arrays)
     start_tracer = staticmethod(tracing.start_tracer)
 
     def __init__(self) -> None:
@@ -85,8 +86,3 @@ class Host:
 
     def has_pending_steps(self) -> bool:
         return bool(self._last_steps)
-
-    def wait_for_arrays(self) -> None:
-        for array in jax.live_arrays():
-            with contextlib.suppress(RuntimeError):
-                array.block_until_ready()

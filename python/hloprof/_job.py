@@ -12,7 +12,7 @@ from hloprof._native import HloprofError, Options, say
 from hloprof._requirements import require_jax
 
 if TYPE_CHECKING:
-    from hloprof._recording import Recording
+    from hloprof._profiler import Profiler
 
 _job: "Job | None" = None
 
@@ -21,18 +21,18 @@ class Job:
     def __init__(self, options: Options) -> None:
         global _job
         self._options, self.process = options, os.getpid()
-        self._recording: Recording | None = None
+        self._profiler: Profiler | None = None
         self._why_idle, self._has_ended, _job = options.idle_reason, False, self
 
     def attach(self) -> None:
         """Call it once JAX has been imported."""
         try:
-            from hloprof import _recording, _scope
+            from hloprof._profiler import Profiler
 
-            self._recording = _recording.Recording(self._options)
-            _scope.set_for_process(self._recording)
+            self._profiler = Profiler(self._options)
+            self._profiler.follow_process()
         except (ImportError, AttributeError) as error:
-            self._why_idle = f"hloprof cannot hook into this JAX ({error}). Upgrade hloprof"
+            self._why_idle = f"hloprof cannot work with this JAX ({error}). Upgrade hloprof"
             say("warning", self._why_idle)
 
     def end(self, has_failed: bool) -> bool:
@@ -40,18 +40,19 @@ class Job:
         # A forked child may run off the end of the script.
         if os.getpid() != self.process or self._has_ended:
             return True
-        session, self._has_ended = self._recording.session if self._recording else None, True
+        profiler, self._has_ended = self._profiler, True
         try:
-            if session is None or (has_failed and not session.has_modules()):
+            if profiler is None or (has_failed and not profiler.session.has_modules()):
                 cause = "the script failed before any op was timed" if has_failed else None
                 raise HloprofError(f"no sample was collected: {cause or self._why_idle}")
-            from hloprof import _scope
-
-            _scope.set_for_process(None)
-            session.end_job(not has_failed, lambda: sys.stdout.flush())
+            profiler.leave_process()
+            profiler.session.end_job(not has_failed, lambda: sys.stdout.flush())
         except HloprofError as error:
             say("error", str(error))
             return False
+        finally:
+            if profiler:
+                profiler.stop_watching()
         return True
 
 
@@ -61,7 +62,7 @@ def start_from_environment() -> None:
     if _job is not None and _job.process == os.getpid():
         return
     try:
-        require_jax()
+        require_jax(needs_hook=False)
         words = shlex.split(os.environ.get("HLOPROF_OPTIONS", ""))
         default = f"{socket.gethostname()}-{os.getpid()}.hloprof"
         job = Job(Options.for_environment(os.environ["HLOPROF"], words, default))

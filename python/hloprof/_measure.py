@@ -30,7 +30,8 @@ def measure(
 
     Args:
       mode: "stamp" times each kernel in place. "probe" also finds what each fused op costs inside
-        its kernel. "split" also times each fused op alone.
+        its kernel. "split" also times each fused op alone. "trace" rewrites nothing, and takes
+        the kernels' times from `jax.profiler`.
       ops: Glob patterns. Only ops whose names match are timed; a fused op selects its fusion.
       iterations: How many runs the figures come from. Rows keep each one's in "iterations_us".
       warmup: How many runs come before them.
@@ -41,11 +42,11 @@ def measure(
     if not callable(f):
         raise TypeError(f"measure takes a function, not {type(f).__name__}: measure(f)(*args)")
     options = Options.for_measure((mode, ops, budget, kernel_details), warmup, iterations)
-    require_jax()
+    require_jax(needs_hook=False)
 
     import jax
 
-    from hloprof import _recording, _scope
+    from hloprof._profiler import Profiler
 
     is_jitted = hasattr(f, "lower") or isinstance(f, jax.stages.Compiled)
     jitted: Any = f if is_jitted else jax.jit(f)
@@ -55,19 +56,19 @@ def measure(
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, kwargs))):
             raise TypeError("measure needs real arrays: call it outside jit, grad and vmap")
         fresh_arguments = _argument_source(jitted, args, kwargs)
-        recording = _recording.Recording(options)
+        profiler = Profiler(options)
         result: Any = None
 
         def step(is_last: bool) -> None:
             nonlocal result
             # The last one takes the caller's own arguments, as one plain call would.
             step_args, step_kwargs = (args, kwargs) if is_last else fresh_arguments()
-            with _scope.on_this_thread(recording):
+            with profiler.on_this_thread():
                 given = jax.block_until_ready(jitted(*step_args, **step_kwargs))
             result = given if is_last else None  # Two results at once might not fit on the device.
 
-        with contextlib.closing(recording.session) as session:
-            profile = session.benchmark(step)
+        with contextlib.closing(profiler):
+            profile = profiler.benchmark(step)
         return result, profile
 
     return measured
@@ -79,13 +80,14 @@ def _argument_source(jitted: Any, args: Any, kwargs: Any) -> Callable[[], Any]:
 
     stage = jitted if isinstance(jitted, jax.stages.Compiled) else jitted.lower(*args, **kwargs)
     donates = any(leaf.donated for leaf in jax.tree.leaves(stage.args_info))
-    has_refs = any(isinstance(leaf, jax.Ref) for leaf in jax.tree.leaves((args, kwargs)))
+    ref: Any = getattr(jax, "Ref", ())  # It came in JAX 0.8.
+    has_refs = any(isinstance(leaf, ref) for leaf in jax.tree.leaves((args, kwargs)))
     is_jaxs_own = isinstance(jitted, jax.stages.Compiled | type(jax.jit(abs)))
     if is_jaxs_own and not (donates or has_refs):
         return lambda: (args, kwargs)
 
     def copy(leaf: Any) -> Any:
-        if isinstance(leaf, jax.Ref):
+        if isinstance(leaf, ref):
             return jax.new_ref(leaf[...])
         is_donatable = donates and isinstance(leaf, jax.Array)
         return jax.device_put(leaf, may_alias=False) if is_donatable else leaf

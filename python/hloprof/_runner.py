@@ -17,7 +17,7 @@ def main(argv: list[str]) -> NoReturn:
     """`argv` is the settings as JSON, the output path or "", the script and its arguments."""
     settings, output, target = argv[0], argv[1], argv[2:]
     try:
-        require_jax()
+        require_jax(needs_hook=False)
         os.fstat(1)
     except HloprofError as error:
         sys.exit(f"hloprof: error: {error}")

@@ -57,5 +57,5 @@ def _execute(argv: list[str], is_module: bool) -> None:
 
 
 def _search_first(folder: str) -> None:
-    if not sys.flags.safe_path:
+    if not getattr(sys.flags, "safe_path", False):
         sys.path.insert(0, folder)

@@ -37,19 +37,20 @@ def trace(
     """
     common = (mode, ops, budget, kernel_details)
     options = Options.for_trace(common, modules, skip, steps, seconds, every)
-    require_jax()
+    require_jax(needs_hook=False)
     return _recorded(options)
 
 
 @contextlib.contextmanager
 def _recorded(options: Options) -> Iterator[Profile]:
-    from hloprof import _recording, _scope
+    from hloprof._profiler import Profiler
 
-    recording, profile, ended_well = _recording.Recording(options), Profile._pending(), False
-    with contextlib.closing(recording.session) as session:
+    profiler, profile, ended_well = Profiler(options), Profile._pending(), False
+    with contextlib.closing(profiler):
         try:
-            with _scope.on_this_thread(recording):
+            profiler.follow_thread()
+            with profiler.on_this_thread():
                 yield profile
             ended_well = True
         finally:
-            session.end_block(profile, ended_well)
+            profiler.session.end_block(profile, ended_well)

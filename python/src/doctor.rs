@@ -43,8 +43,19 @@ pub fn jax_package() -> String {
 }
 
 #[pyfunction]
-pub fn require_package(package: &str, version: Option<&str>, python: PathBuf) -> PyResult<()> {
-    checks::require_package(package, version, &python.to_string_lossy()).map_err(exception)
+pub fn lack_of_hook(package: &str, version: &str) -> Option<String> {
+    checks::lack_of_hook(package, version)
+}
+
+#[pyfunction]
+#[pyo3(signature = (package, version, python, needs_hook=true))]
+pub fn require_package(
+    package: &str,
+    version: Option<&str>,
+    python: PathBuf,
+    needs_hook: bool,
+) -> PyResult<()> {
+    checks::require_package(package, version, &python.to_string_lossy(), needs_hook).map_err(exception)
 }
 
 impl Installation for Object {

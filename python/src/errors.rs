@@ -1,7 +1,10 @@
 //! Between Python's exceptions and a session's errors.
 
 use hloprof_session::{Error, ErrorKind};
-use pyo3::exceptions::{PyAssertionError, PyException, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{
+    PyAssertionError, PyAttributeError, PyException, PyImportError, PyKeyError, PyNotImplementedError,
+    PyRuntimeError, PyTypeError, PyValueError,
+};
 use pyo3::prelude::*;
 
 pyo3::create_exception!(
@@ -33,6 +36,25 @@ pub fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, E
             Error { kind: kind_of(py, &raised, &cause), cause, original: Some(Box::new(raised)) }
         })
     })
+}
+
+/// A name or a signature that is not as hloprof knows it raises one of these.
+pub fn noting_moved_internals(mut error: Error) -> Error {
+    let has_moved = |raised: &PyErr| {
+        Python::attach(|py| {
+            raised.is_instance_of::<PyAttributeError>(py)
+                || raised.is_instance_of::<PyImportError>(py)
+                || raised.is_instance_of::<PyKeyError>(py)
+                || raised.is_instance_of::<PyTypeError>(py)
+                || raised.is_instance_of::<PyNotImplementedError>(py)
+        })
+    };
+    if error.kind != ErrorKind::Interrupt
+        && error.original.as_ref().and_then(|it| it.downcast_ref()).is_some_and(has_moved)
+    {
+        error.kind = ErrorKind::Unsupported;
+    }
+    error
 }
 
 /// XLA raises one class for every status, and for a callback's exception, so only its text tells.

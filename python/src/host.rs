@@ -15,7 +15,7 @@ use pyo3::pybacked::PyBackedBytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::errors::{failure, in_python};
+use crate::errors::{failure, in_python, noting_moved_internals};
 use crate::{progress, to_python};
 
 /// A Python object that can be cloned without the interpreter's lock.
@@ -29,6 +29,15 @@ impl Object {
         arguments: impl for<'py> PyCallArgs<'py>,
     ) -> Result<T> {
         in_python(|py| self.0.bind(py).call_method1(method, arguments)?.extract().map_err(Into::into))
+    }
+
+    /// For a step towards a build, which reaches deep into JAX.
+    fn ask<T: for<'py> FromPyObjectOwned<'py>>(
+        &self,
+        method: &str,
+        arguments: impl for<'py> PyCallArgs<'py>,
+    ) -> Result<T> {
+        self.call(method, arguments).map_err(noting_moved_internals)
     }
 
     /// For one whose result is of no use.
@@ -95,19 +104,19 @@ impl Host for Jax {
     type Tracer = Object;
 
     fn describe(&self, executable: &Object) -> Result<ProgramInfo> {
-        executable.call("describe", ()).map(|Data(info)| info)
+        executable.ask("describe", ()).map(|Data(info)| info)
     }
 
     fn operations(&self, executable: &Object) -> Result<Vec<String>> {
-        executable.call("operations", ())
+        executable.ask("operations", ())
     }
 
     fn fingerprint(&self, executable: &Object) -> Result<i64> {
-        executable.call("fingerprint", ())
+        executable.ask("fingerprint", ())
     }
 
     fn open_devices(&self, executable: &Object) -> Result<()> {
-        self.host.run("open_devices", (executable,))
+        self.host.ask::<Object>("open_devices", (executable,)).map(drop)
     }
 
     fn source_lines(&self, file: &str) -> Result<Vec<String>> {
@@ -115,15 +124,15 @@ impl Host for Jax {
     }
 
     fn final_module(&self, executable: &Object) -> Result<Object> {
-        executable.call("final_module", ())
+        executable.ask("final_module", ())
     }
 
     fn contents(&self, module: &Object) -> Result<(String, PyBackedBytes)> {
-        module.call("contents", ())
+        module.ask("contents", ())
     }
 
     fn wrapped_ops(&self, module: &Object) -> Result<HashMap<String, String>> {
-        module.call("wrapped_ops", ())
+        module.ask("wrapped_ops", ())
     }
 
     fn keeps_donation(&self) -> Result<bool> {
@@ -135,7 +144,7 @@ impl Host for Jax {
     }
 
     fn request(&self, module: &Object, carrier: Carrier, donates: bool) -> Result<Object> {
-        module.call("request", (carrier == Carrier::Signature, donates))
+        module.ask("request", (carrier == Carrier::Signature, donates))
     }
 
     fn standalone(&self, signature: &Signature, beside: Option<&Object>) -> Result<(Object, Object)> {
@@ -143,11 +152,11 @@ impl Host for Jax {
     }
 
     fn compile(&self, request: &Object, text: &str) -> Result<Object> {
-        self.host.call("compile", (request, text))
+        self.host.ask("compile", (request, text))
     }
 
     fn compiled_text(&self, build: &Object) -> Result<String> {
-        self.host.call("compiled_text", (build,))
+        self.host.ask("compiled_text", (build,))
     }
 
     fn memory(&self, build: &Object) -> Result<Option<Memory>> {

@@ -9,9 +9,13 @@ mod options;
 mod profile;
 mod progress;
 mod replay;
+mod sampler;
 mod session;
+mod stacks;
 mod termination;
+mod trace_session;
 mod views;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -34,14 +38,18 @@ fn to_python<'py>(py: Python<'py>, value: &impl serde::Serialize) -> PyResult<Bo
 /// A child process that evaluates `call`, a call of one of this module's functions.
 fn child(python: &std::path::Path, call: &str) -> Command {
     let mut command = Command::new(python);
-    command.args(["-P", "-c", &format!("from hloprof import _native; _native.{call}")]);
+    // `-c` puts the working folder first, and Python 3.10 has no `-P`.
+    let code = format!(
+        "import sys; sys.path[:] = filter(None, sys.path); from hloprof import _native; _native.{call}"
+    );
+    command.args(["-c", &code]);
     command
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::doctor::{doctor, jax_package, require_package, serve_doctor};
+    use super::doctor::{doctor, jax_package, lack_of_hook, require_package, serve_doctor};
     #[pymodule_export]
     use super::errors::HloprofError;
     #[pymodule_export]
@@ -57,7 +65,11 @@ mod _native {
     #[pymodule_export]
     use super::session::{Program, Session, without_gpu_drains};
     #[pymodule_export]
+    use super::trace_session::TraceSession;
+    #[pymodule_export]
     use super::views::{Diff, diff};
+    #[pymodule_export]
+    use super::watch::Watch;
     use super::*;
 
     #[pymodule_export]

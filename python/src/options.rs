@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use hloprof_instrument::Selection;
-use hloprof_session::{Purpose, Window};
+use hloprof_session::{Purpose, Store, Window};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -37,7 +37,7 @@ pub struct Options {
     pub options: hloprof_session::Options,
     pub purpose: Purpose,
     /// A job's, until its session takes it.
-    pub destination: Mutex<Option<Destination>>,
+    destination: Mutex<Option<Destination>>,
 }
 
 /// What `measure` and `trace` both take: mode, ops, budget and kernel details.
@@ -59,6 +59,12 @@ impl Options {
             window,
         };
         Ok(Self { options, purpose, destination: Mutex::default() })
+    }
+
+    pub fn hand_destination_to(&self, store: &Store) -> PyResult<()> {
+        let destination = self.destination.lock().map_err(failure)?.take();
+        destination.into_iter().for_each(|destination| store.keep_saved(Box::new(destination)));
+        Ok(())
     }
 
     fn of_job(
@@ -121,6 +127,11 @@ impl Options {
         let (settings, output) =
             hloprof_cli::job_from_environment(mode, &words, default_output).map_err(failure)?;
         Self::of_job(&settings, output, stderr().as_fd(), true)
+    }
+
+    #[getter]
+    fn mode(&self) -> &'static str {
+        self.options.mode.name()
     }
 
     #[getter]

@@ -100,11 +100,27 @@ impl Profile {
                 "time_us": run.step.map(|step| step.median_us),
                 "error_us": run.step.and_then(|step| step.error_us),
                 "iterations_us": run.iterations_us,
+                "period_us": run.period_us,
+                "idle_us": run.idle_us,
+                "peak_bytes": module.peak_bytes(),
                 "added_us": run.added_us,
                 "sm_clock_mhz": run.sm_clock_mhz,
             })
         });
         to_python(py, &steps.collect::<Vec<_>>())
+    }
+
+    /// One dict for each of the job's compiles, in their order. `cause` says what made a recompile.
+    fn compiles<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.content()?.compiles.as_deref().unwrap_or_default())
+    }
+
+    /// One dict for each process of a job, with where its time went.
+    fn wall_clock<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let clocks = self.content()?.wall_clocks.iter().flatten();
+        let clocks = clocks
+            .map(|it| serde_json::json!({ "device": it.device, "whole": it.whole, "steady": it.steady }));
+        to_python(py, &clocks.collect::<Vec<_>>())
     }
 
     /// The op's row, by its name or its alias. Where several have it, that of the most expensive module and

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use hlo_parser::Module;
 use hloprof_instrument::replay::{Dump, Input};
+use hloprof_profile::Profile;
 use hloprof_session::Result;
 use hloprof_session::child::Channel;
-use hloprof_session::replay::{Fault, Process, ReplayHost, Settings, Task, plan, serve};
+use hloprof_session::replay::{Fault, Process, ReplayHost, Settings, Task, plan, probe_saved, serve};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -20,7 +21,7 @@ use crate::{DEVICES, child, progress};
 
 const MOST_CPU_DEVICES: u64 = 16;
 
-/// The paths are those of the profile, the inputs and the results, or "". The module is on standard input.
+/// The paths are those of the profile, the inputs and the results, or "". The module or the saved profile is on standard input.
 #[pyfunction]
 pub fn replay(
     python: PathBuf,
@@ -30,17 +31,25 @@ pub fn replay(
     results: PathBuf,
 ) -> PyResult<()> {
     let mut given: serde_json::Value = serde_json::from_str(settings).map_err(failure)?;
-    let mut destination = Destination::new(output, stdout().as_fd(), given["all"] == true, false);
+    let is_profile = given["is_profile"] == true;
+    let mut destination = Destination::new(output, stdout().as_fd(), given["all"] == true, is_profile);
     given["inputs"] = serde_json::to_value(inputs).map_err(failure)?;
     given["results"] = serde_json::to_value(results).map_err(failure)?;
     let title = given["title"].as_str().unwrap_or_default().to_owned();
     let run = || -> Result<_, Fault> {
         let settings: Settings = serde_json::from_value(given)?;
-        let dump = Dump::new(&Module::parse(read_to_string(stdin())?)?)?;
+        let text = read_to_string(stdin())?;
+        let process = |name: String, cpu_devices: u64| {
+            let command = move || child(&python, &format!("serve_replay({cpu_devices})"));
+            Process::new(command, move |stage| progress::show("replaying", &name, stage))
+        };
+        if is_profile {
+            return probe_saved(Profile::from_bytes(text.as_bytes())?, &settings, process(title.clone(), 1));
+        }
+        let dump = Dump::new(&Module::parse(text)?)?;
         let cpu_devices = Some(dump.device_count()).filter(|&count| count <= MOST_CPU_DEVICES).unwrap_or(1);
         let name = dump.module().name().to_owned();
-        let command = || child(&python, &format!("serve_replay({cpu_devices})"));
-        plan(dump, &settings, Process::new(command, |stage| progress::show("replaying", &name, stage)))
+        plan(dump, &settings, process(name, cpu_devices))
     };
     let profile = run().map_err(|fault| failure(format!("{title}: {}", fault.cause)))?;
     destination.0.deliver(&profile).map_err(failure)

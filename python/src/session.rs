@@ -3,10 +3,10 @@
 //! Each method lets go of the interpreter's lock first: other threads hold the session's locks while they
 //! wait for that one.
 
-use hloprof_session::{Call, Shortcut};
+use hloprof_session::{Call, Result, Shortcut, Store};
 use pyo3::prelude::*;
 
-use crate::errors::{exception, failure};
+use crate::errors::exception;
 use crate::host::{Jax, Object};
 use crate::options::Options;
 use crate::profile::Profile;
@@ -24,18 +24,16 @@ impl Program {
 }
 
 #[pyclass(frozen)]
-pub struct Session(hloprof_session::Session<Jax>);
+pub struct Session(pub hloprof_session::Session<Jax>);
 
 #[pymethods]
 impl Session {
     #[new]
     fn new(host: Object, options: &Options) -> PyResult<Self> {
-        let (host, Options { options, purpose, destination }) = (Jax { host, parent: None }, options);
-        let session =
-            hloprof_session::Session::new(host, &DEVICES, options.clone(), *purpose).map_err(exception)?;
-        if let Some(destination) = destination.lock().map_err(failure)?.take() {
-            session.store().keep_saved(Box::new(destination));
-        }
+        let host = Jax { host, parent: None };
+        let session = hloprof_session::Session::new(host, &DEVICES, options.options.clone(), options.purpose);
+        let session = session.map_err(exception)?;
+        options.hand_destination_to(session.store())?;
         Ok(Self(session))
     }
 
@@ -71,14 +69,11 @@ impl Session {
         py.detach(profile).map(Profile::from).map_err(exception)
     }
 
-    /// Fills `profile` whatever happens. With no samples, it holds only a warning.
+    /// Fills `profile` whatever happens.
     fn end_block(&self, py: Python<'_>, profile: &Profile, ended_well: bool) -> PyResult<()> {
         py.detach(|| {
             let settled = self.0.settle(ended_well);
-            profile.fill(self.0.profile(settled.is_ok()).unwrap_or_else(|error| {
-                hloprof_cli::say("warning", &error.cause);
-                hloprof_profile::Profile::new(vec![error.cause])
-            }));
+            fill(profile, self.0.profile(settled.is_ok()));
             settled.map_err(exception)
         })
     }
@@ -87,12 +82,17 @@ impl Session {
     fn end_job(&self, py: Python<'_>, ended_well: bool, flush: Object) -> PyResult<()> {
         py.detach(|| {
             let has_settled = self.0.settle(ended_well).is_ok();
-            // The job may have closed its output.
-            let _ = flush.run("__call__", ());
-            let delivered = self.0.store().deliver(|| self.0.profile(has_settled));
-            termination::die_if_signalled();
-            delivered.map_err(exception)
+            deliver(self.0.store(), &flush, || self.0.profile(has_settled))
         })
+    }
+
+    /// The name of a program that has been called, and whether it is one of JAX's own functions.
+    fn described(&self, program: &Program) -> Option<(String, bool)> {
+        self.0.described(&program.0)
+    }
+
+    fn unsupported(&self) -> Option<&str> {
+        self.0.unsupported()
     }
 
     fn has_modules(&self, py: Python<'_>) -> bool {
@@ -106,6 +106,26 @@ impl Session {
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         py.detach(|| self.0.close()).map_err(exception)
     }
+}
+
+/// With no samples, it holds only a warning.
+pub fn fill(profile: &Profile, content: Result<hloprof_profile::Profile>) {
+    profile.fill(content.unwrap_or_else(|error| {
+        hloprof_cli::say("warning", &error.cause);
+        hloprof_profile::Profile::new(vec![error.cause])
+    }));
+}
+
+pub fn deliver(
+    store: &Store,
+    flush: &Object,
+    profile: impl FnOnce() -> Result<hloprof_profile::Profile>,
+) -> PyResult<()> {
+    // The job may have closed its output.
+    let _ = flush.run("__call__", ());
+    let delivered = store.deliver(profile);
+    termination::die_if_signalled();
+    delivered.map_err(exception)
 }
 
 #[pyfunction]

@@ -77,6 +77,15 @@ pub(crate) fn rough(figure: f64) -> String {
     format!("{figure:.*}", usize::from(figure < 9.95) + usize::from(figure < 0.995))
 }
 
+/// Such as `4.2 ms`.
+pub(crate) fn time(us: f64) -> String {
+    match us {
+        ..999.5 => format!("{} µs", rough(us.abs())),
+        ..999_950.0 => format!("{:.1} ms", us / 1e3),
+        _ => format!("{:.2} s", us / 1e6),
+    }
+}
+
 /// Such as `1.2 MB`.
 pub(crate) fn count(count: u64, unit: &str) -> String {
     let (mut figure, mut prefix) = (count as f64, "");

@@ -7,6 +7,7 @@ mod comparison;
 mod findings;
 mod formats;
 mod listing;
+mod memory;
 mod parts;
 mod records;
 mod rollup;
@@ -14,6 +15,7 @@ mod scope;
 mod slices;
 mod summary;
 mod view;
+mod wall_clock;
 
 pub use cells::inert;
 pub use comparison::{Comparison, Fate, FindingChange, ProgramComparison, Saving, TotalChange};
@@ -22,6 +24,7 @@ pub use formats::html::frame;
 pub use formats::table::{comparison_table, diff_table, table};
 pub use formats::{Format, Report};
 pub use listing::{listing_json, listing_table};
+pub use memory::Memory;
 pub use records::{columns, json};
 pub use view::{By, Screen, Sort, View};
 

@@ -1,21 +1,42 @@
 //! Rows or a roll-up as records, and JSON that is safe to print.
 
-use hloprof_profile::{Profile, Row};
+use hloprof_profile::{Compile, Profile, Row};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::arrays::{self, ArrayTotal};
 use crate::cells::is_active;
 use crate::findings::{self, Finding};
+use crate::memory::Held;
 use crate::rollup::{self, Total};
 use crate::view::{By, View};
+use crate::wall_clock::{self, HostLine};
 
 /// One object for each op and device, or for each line of the roll-up.
 pub(crate) fn records(profile: &Profile, view: &View) -> Vec<Value> {
-    if view.by == Some(By::Finding) {
-        return findings::in_view(profile, view).iter().map(value).collect();
-    }
     let (mut records, top) = (Vec::new(), view.top.unwrap_or(usize::MAX));
+    match view.by {
+        Some(By::Finding) => return findings::in_view(profile, view).iter().map(value).collect(),
+        Some(By::Compile) => {
+            return wall_clock::compiles(profile, view).into_iter().take(top).map(value).collect();
+        }
+        Some(By::Host) => {
+            let clocks = wall_clock::in_view(profile, &View { all: true, ..view.clone() }).into_iter();
+            return clocks
+                .flat_map(|it| wall_clock::host_lines(it, view).into_iter().take(top))
+                .map(value)
+                .collect();
+        }
+        Some(By::Memory) => {
+            return view
+                .memories(profile)
+                .iter()
+                .flat_map(|it| it.shown(view).into_iter().take(top))
+                .map(value)
+                .collect();
+        }
+        _ => {}
+    }
     for (module, run) in view.runs(profile) {
         match view.by {
             Some(By::Array) => records.extend(arrays::totals(module, run, view).iter().take(top).map(value)),
@@ -54,6 +75,9 @@ pub fn columns(view: &View) -> Vec<String> {
     let blank = match view.by {
         Some(By::Array) => value(ArrayTotal::default()),
         Some(By::Finding) => value(Finding::default()),
+        Some(By::Host) => value(HostLine::default()),
+        Some(By::Compile) => value(Compile::default()),
+        Some(By::Memory) => value(Held::default()),
         Some(_) => value(Total::default()),
         None => value(Row::default()),
     };

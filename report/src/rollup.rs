@@ -45,7 +45,9 @@ pub(crate) struct Total {
 
 fn name_of(row: &Row, kernel: Kernel, by: By, depth: Option<usize>, scopes: &Scopes) -> Option<String> {
     match by {
-        By::Array | By::Finding => unreachable!("those roll-ups have modules of their own"),
+        By::Array | By::Finding | By::Host | By::Compile | By::Memory => {
+            unreachable!("those roll-ups have modules of their own")
+        }
         By::Kernel => Some(kernel.row.name.clone()),
         By::Opcode => {
             // A matmul sets its fusion's traffic apart, and is most of an undivided one.
@@ -113,7 +115,7 @@ pub(crate) fn totals_in(
 ) -> Vec<Total> {
     let mut totals = BTreeMap::<Option<String>, Total>::new();
     for shown in view.kernels(module, run) {
-        let (kernel, runs) = (shown.kernel.row, run.per_step(shown.kernel.row));
+        let (kernel, runs) = (shown.kernel.row, run.weight(shown.kernel.row));
         for (name, part) in parts_of(&shown, |row| name_of(row, shown.kernel, by, view.depth, scopes)) {
             let total = totals.entry(name).or_insert(Total { error_us: Some(0.0), ..Total::default() });
             let us: f64 = [part.ops_us, part.base_us, part.undivided_us].iter().flatten().sum();

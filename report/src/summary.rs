@@ -24,24 +24,37 @@ pub(crate) fn of_run(module: &ModuleProfile, run: &Run) -> Vec<String> {
     let step = run.step.map(|step| {
         let median = match run.timed_steps {
             0 | 1 => String::new(),
+            count if module.mode == Mode::Trace => format!(", the median of {count}"),
             count => format!(", the median of {count} after warm-up"),
         };
         let covered = percent(run.rows.iter().filter_map(|row| row.share).sum());
         format!("Step: {}{median}. The timed ops make up {covered} of it.", estimate(step))
     });
-    let overhead = format!("Times are medians, less about {} µs of stamp overhead.", micros(run.overhead_us));
+    let overhead = match (module.mode, run.is_on_cpu()) {
+        (Mode::Trace, false) => {
+            "Times are jax.profiler's medians. An op of several kernels has their sum.".to_owned()
+        }
+        (Mode::Trace, true) => {
+            "Times are jax.profiler's medians. Ops may overlap, and share the cores.".to_owned()
+        }
+        _ => format!("Times are medians, less about {} µs of stamp overhead.", micros(run.overhead_us)),
+    };
     let added = run.added_us.zip(run.step).filter(|(_, step)| step.median_us > 0.0).map(|(us, step)| {
         let (us, share) = (micros(us), percent(us / step.median_us));
         format!("Profiling's own work and waits took {us} µs ({share}) more on the device.")
     });
     let rate = run.sm_clock_mhz.map(|mhz| format!("The SMs ran at {mhz:.0} MHz."));
     let state = [added, rate].into_iter().flatten().reduce(|one, other| one + " " + &other);
-    let coverage = coverage(run).filter(|_| module.mode == Mode::Probe);
+    let coverage = coverage(run).filter(|_| module.mode == Mode::Probe || run.was_probed());
     let transfers = run.transfers.as_deref().filter(|all| !all.is_empty()).map(|all| {
         let us = micros(all.iter().map(|copy| copy.time_us).sum());
         format!("Outside its ops, the traced call copied {} in {us} µs.", copies(all))
     });
 
+    let memory = run
+        .peak_bytes
+        .map(|bytes| format!("It needs {} of device memory (`--by memory`).", cells::count(bytes, "B")));
+    let step = [step, memory].into_iter().flatten().reduce(|one, other| one + " " + &other);
     [step, Some(overhead), state, coverage, ownership(run), transfers, note].into_iter().flatten().collect()
 }
 
@@ -78,7 +91,7 @@ fn coverage(run: &Run) -> Option<String> {
 /// `None` unless probes divided a fusion's base.
 fn ownership(run: &Run) -> Option<String> {
     let fusions = || run.kernels().filter(|kernel| kernel.row.opcode == "fusion");
-    let in_a_step = |kernel: Kernel, us: Option<f64>| us.unwrap_or_default() * run.per_step(kernel.row);
+    let in_a_step = |kernel: Kernel, us: Option<f64>| us.unwrap_or_default() * run.weight(kernel.row);
     let all_us: f64 = fusions().map(|kernel| in_a_step(kernel, kernel.row.time_us)).sum();
     let divided: Vec<_> = fusions().filter(|kernel| kernel.row.launch_us.is_some() && all_us > 0.0).collect();
     let fraction = |us: fn(Kernel) -> Option<f64>| {

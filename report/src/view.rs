@@ -9,7 +9,7 @@ use itertools::{Itertools, chain};
 use strum::{Display, EnumString, VariantNames};
 
 use crate::scope::Scopes;
-use crate::{Error, arrays};
+use crate::{Error, Memory, arrays};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -39,6 +39,12 @@ pub enum By {
     Array,
     /// What to change, the largest saving first.
     Finding,
+    /// What the host did between the steps, by line.
+    Host,
+    /// The job's compiles, the longest first.
+    Compile,
+    /// The arrays that are alive at a program's peak of memory.
+    Memory,
 }
 
 /// How text meets a terminal. The default suits a pipe: any width, and no colour.
@@ -89,14 +95,21 @@ impl View {
         !self.ops.is_everything() || self.filter.is_some()
     }
 
+    pub(crate) fn is_named(&self, module: &str) -> bool {
+        self.modules.contains(module)
+            || module.strip_prefix("jit_").is_some_and(|bare| self.modules.contains(bare))
+    }
+
+    /// Of the programs that a table shows, those that have their HLO.
+    pub(crate) fn memories(&self, profile: &Profile) -> Vec<Memory> {
+        let modules = self.main_runs(profile).into_iter().map(|it| it.0).unique_by(|module| module.id);
+        modules.filter_map(Memory::of).collect()
+    }
+
     /// The chosen modules, each with its chosen runs, of which it has at least one.
     pub(crate) fn programs<'p>(&self, profile: &'p Profile) -> Vec<(&'p ModuleProfile, Vec<&'p Run>)> {
-        let is_named = |name: &str| {
-            self.modules.contains(name)
-                || name.strip_prefix("jit_").is_some_and(|bare| self.modules.contains(bare))
-        };
         let is_chosen = |run: &&Run| self.device.as_ref().is_none_or(|device| *device == run.device);
-        let modules = profile.modules.iter().filter(|module| is_named(&module.name));
+        let modules = profile.modules.iter().filter(|module| self.is_named(&module.name));
         let programs = modules.map(|module| (module, module.runs.iter().filter(is_chosen).collect_vec()));
         programs.filter(|(_, runs)| !runs.is_empty()).collect()
     }
@@ -135,6 +148,14 @@ impl View {
         if self.by == Some(By::Finding) && self.sort != Sort::Share {
             return Err(Error::WrongCall("findings are always sorted by their saving".to_owned()));
         }
+        let has_own_order = matches!(self.by, Some(By::Host | By::Compile | By::Memory));
+        if has_own_order && self.sort != Sort::Share {
+            return Err(Error::WrongCall("that roll-up always has the largest first".to_owned()));
+        }
+        if matches!(self.by, Some(By::Host | By::Compile)) {
+            let lack = "the profile has no wall clock: only `run` and `trace` record one, from format 6 on";
+            return profile.compiles.as_ref().map(drop).ok_or_else(|| Error::Unfit(lack.to_owned()));
+        }
         let is_by_array = self.by == Some(By::Array);
         if self.by.is_some() && (self.sort == Sort::Flops || self.sort == Sort::Bytes && !is_by_array) {
             return Err(Error::WrongCall(format!("a roll-up has no {} to sort by", self.sort)));
@@ -144,6 +165,14 @@ impl View {
             let all = Self::default().runs(profile).into_iter().take(12);
             let known = all.map(|(module, run)| format!("{} on {}", module.name, run.device)).join(", ");
             return Err(Error::Unfit(format!("no program and device matches. The profile has {known}")));
+        }
+        if self.by == Some(By::Memory) {
+            let has_hlo = runs.iter().any(|(module, _)| !module.hlo.is_empty());
+            return if has_hlo {
+                Ok(())
+            } else {
+                Err(Error::Unfit("the profile has no HLO to work that out from".to_owned()))
+            };
         }
         let is_empty = |&(module, run): &(&ModuleProfile, &Run)| {
             if is_by_array {

@@ -34,6 +34,10 @@ const SET_UP: &str = "they are JAX's own small functions (choose them with `--mo
 const NOT_NAMED: &str = "no module pattern matches them";
 const OUTSIDE: &str = "none of their calls fell in the window";
 
+pub(crate) fn is_named(modules: &Selection, name: &str) -> bool {
+    [name, name.strip_prefix("jit_").unwrap_or(name)].iter().any(|it| modules.contains(it))
+}
+
 pub(crate) struct Chosen {
     pub cursor: Arc<Mutex<Cursor>>,
     pub is_set_up: bool,
@@ -75,7 +79,7 @@ impl Choice {
             && !host.operations(executable)?.iter().any(is_real_work);
 
         let (mut cursor, mut reason) = (Cursor::new(self.window), None);
-        if ![name, name.strip_prefix("jit_").unwrap_or(name)].iter().any(|it| self.modules.contains(it)) {
+        if !is_named(&self.modules, name) {
             cursor.end();
             reason = Some(NOT_NAMED);
         } else if is_set_up && self.set_up_allowance > 0 {

@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Runtime,
     /// A callback of the program's raised, which is its own affair.
     Callback,
+    /// The host's internals are not as hloprof knows them.
+    Unsupported,
     Other,
 }
 

@@ -21,6 +21,8 @@ pub struct ProgramInfo {
     pub has_source: bool,
     /// How long its plain compile took, if that was seen.
     pub compile_s: Option<f64>,
+    /// The device memory of a step, by XLA's count.
+    pub peak_bytes: Option<u64>,
     /// It is one of the framework's own functions, as the program of an eager op is.
     pub is_library_function: bool,
     pub donates: bool,

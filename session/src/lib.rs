@@ -18,7 +18,9 @@ mod route;
 mod session;
 mod standalone;
 mod step;
+mod tracing;
 mod tracker;
+pub mod watch;
 mod window;
 
 pub use error::{Error, ErrorKind, Result};
@@ -29,4 +31,6 @@ pub use recording::{Destination, Devices, DrainHold, Store};
 pub use route::Shortcut;
 pub use session::{Program, Session};
 pub use standalone::{Signature, Values};
+pub use tracing::{Machine, TraceSession, Tracer};
+pub use watch::Watch;
 pub use window::Window;

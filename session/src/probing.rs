@@ -67,6 +67,7 @@ impl<H: Host> Probes<H> {
     }
 
     fn is_worth_it(&self, session: &Session<H>, least_share: f64, longest_step: Duration) -> bool {
+        let _own = session.store.watch().own_work();
         // If a stamp has failed, the profile will say so.
         let Some((share, step)) = session.store.recording().weigh(self.first.id) else { return false };
         let least_share = if self.is_set_up { LEAST_SHARE_OF_SET_UP } else { least_share };
@@ -102,6 +103,7 @@ fn are_due<H: Host>(session: &Session<H>, pending: &mut Pending<H>) -> bool {
 /// Compiles them, once. Says whether there are any to run.
 fn prepare<H: Host>(session: &Session<H>, pending: &mut Pending<H>) -> Result<bool> {
     if let Some(mut probes) = pending.take_if(|probes| probes.built.is_none()) {
+        let _own = session.store.watch().own_work();
         match session.build_probes(&probes.first) {
             Ok(built) => probes.built = built.map(Arc::new),
             Err(error) => give_up(session, &probes.first, &error.for_warning()?),
@@ -150,6 +152,7 @@ impl<H: Host> Tracker<H> {
         let Some((built, has_run)) = is_probed.then(|| take_step(pending)).flatten() else { return Ok(None) };
         drop(state);
 
+        let _own = session.store.watch().own_work();
         let is_the_jobs = session.purpose.follows_a_job();
         let (cause, results) = match session.step(call, (first, &built.build), has_run, Wait::UntilEnded) {
             Outcome::Done(results) => (None, Some(results)),
@@ -173,8 +176,10 @@ impl<H: Host> Tracker<H> {
             return Ok(());
         };
         // A failed step is the program's own affair: it raises where the program reads the result.
-        let has_ended =
-            |patience| unless_failed(session.host.wait(results, patience)).map(|it| it == Some(true));
+        let has_ended = |patience| {
+            let _own = session.store.watch().own_work();
+            unless_failed(session.host.wait(results, patience)).map(|it| it == Some(true))
+        };
         if !probes.are_apart() {
             drop(state);
             // The next call is weighed by its samples.
@@ -216,6 +221,7 @@ fn run_the_rest<H: Host>(
 ) -> Result<()> {
     prepare(session, pending)?;
     let Some(Probes { first, built: Some(built), steps_left, .. }) = pending.take() else { return Ok(()) };
+    let _own = session.store.watch().own_work();
     let run = || {
         let call = match (call, built.standalone.clone()) {
             (_, Some(executable)) => {

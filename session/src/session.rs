@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use hloprof_instrument::Selection;
@@ -17,7 +17,7 @@ use crate::recording::{LiveModule, Recording};
 use crate::route::Key;
 use crate::tracker::{Deciding, Tracker, is_deciding};
 use crate::window::Timer;
-use crate::{Call, Devices, Error, Host, Options, ProgramInfo, Purpose, Result, Shortcut, Store};
+use crate::{Call, Devices, Error, ErrorKind, Host, Options, ProgramInfo, Purpose, Result, Shortcut, Store};
 
 const KEPT_FOR_CATCHING_UP: usize = 4;
 
@@ -47,6 +47,8 @@ pub struct Session<H: Host> {
     pub(crate) key: Mutex<Key>,
     /// Set when it has ended, and none of its steps can still run.
     pub(crate) frees_its_builds: Arc<AtomicBool>,
+    /// Why the host cannot build with stamps at all, once that has shown.
+    pub(crate) unsupported: OnceLock<String>,
     choice: Mutex<Choice>,
     timer: Mutex<Timer>,
     trackers: Mutex<Vec<Weak<Tracker<H>>>>,
@@ -56,12 +58,13 @@ pub struct Session<H: Host> {
 impl<H: Host> Session<H> {
     pub fn new(host: H, devices: &'static Devices, options: Options, purpose: Purpose) -> Result<Self> {
         let selection = Selection::new(&options.ops)?;
-        let mut recording = Recording::new(devices, selection.misses(), purpose.idle_reason());
-        if !options.window.is_everything() {
-            recording.notes.push(format!("Recorded of each program: {}", options.window));
-        }
+        let recording = Recording::new(devices, selection.misses(), purpose, options.window);
+        let store = Arc::new(Store::new(recording));
+        store.watch().set_routed(true);
+        store.watch().sample_always(options.window.is_everything());
         Ok(Self {
-            store: Arc::new(Store::new(recording)),
+            store,
+            unsupported: OnceLock::new(),
             choice: Mutex::new(Choice::new(&options, purpose)?),
             key: Mutex::new(Key::new(&host)?),
             timer: Mutex::new(Timer::new(host.now())),
@@ -90,16 +93,36 @@ impl<H: Host> Session<H> {
         if !is_deciding() {
             match self.tracker(program, &call.executable, || self.host.describe(&call.executable)) {
                 Ok(tracker) => return tracker.call(self, program, call),
-                Err(error) => self.warn(format!("a program was left alone: {}", error.for_warning()?)),
+                Err(error) => self.leave_alone("a program was", error)?,
             }
         }
         Ok((self.host.launch(call, None)?, None))
     }
 
+    /// `subject` ends with its verb.
+    pub(crate) fn leave_alone(&self, subject: &str, error: Error) -> Result<()> {
+        if error.kind == ErrorKind::Unsupported && !self.has_modules() {
+            self.unsupported.get_or_init(|| error.brief());
+        } else {
+            self.warn(format!("{subject} left alone: {}", error.for_warning()?));
+        }
+        Ok(())
+    }
+
+    /// If it gives a cause, a [`crate::TraceSession`] should take over.
+    pub fn unsupported(&self) -> Option<&str> {
+        self.unsupported.get().map(String::as_str)
+    }
+
+    /// The name of a program that has been called, and whether it is one of the framework's own functions.
+    pub fn described(&self, program: &Program<H>) -> Option<(String, bool)> {
+        self.known_tracker(program).map(|it| (it.info.name.clone(), it.info.is_library_function))
+    }
+
     /// For [`Shortcut::Counted`]. It is quick, and asks nothing of the host. If it says false, call
     /// [`Self::count_plain_call`].
     pub fn try_count_plain_call(&self, program: &Program<H>) -> bool {
-        is_deciding() || self.known_tracker(program).is_none_or(|tracker| tracker.try_count_plain_call())
+        is_deciding() || self.known_tracker(program).is_none_or(|tracker| tracker.try_count_plain_call(self))
     }
 
     pub fn count_plain_call(&self, program: &Program<H>) -> Result<()> {
@@ -136,6 +159,7 @@ impl<H: Host> Session<H> {
             self.host.wait_for_arrays()?;
             self.devices.recorder.wait()?;
         }
+        self.store.watch().end();
         if ended_well { self.catch_up() } else { Ok(()) }
     }
 

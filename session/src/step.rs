@@ -35,6 +35,7 @@ impl<H: Host> Session<H> {
     ) -> Outcome<H::Results> {
         // Before the launch, which may last the whole step.
         self.expect_steps(first, 1);
+        self.store.watch().note_launch();
         let (error, results) = match self.host.launch(call, Some(build)) {
             Ok(results) => match self.wait_for(&results, wait) {
                 Ok(()) => return Outcome::Done(Ok(results)),
@@ -50,7 +51,7 @@ impl<H: Host> Session<H> {
             ErrorKind::Interrupt => return Outcome::Done(Err(error)),
             ErrorKind::OutOfMemory => true,
             ErrorKind::Runtime => !has_run,
-            ErrorKind::Callback | ErrorKind::Other => false,
+            ErrorKind::Callback | ErrorKind::Unsupported | ErrorKind::Other => false,
         };
         // A step that has effects, or that other processes take part in, must never begin twice.
         let never_began = results.is_none() && error.kind == ErrorKind::OutOfMemory;
@@ -85,6 +86,7 @@ impl<H: Host> Session<H> {
             self.warn("kernel details need a GPU, so programs on the CPU have none".to_owned());
             return step();
         }
+        let _own = self.store.watch().own_work();
         let warn = |outcome: Result<()>| -> Result<()> {
             let Err(error) = outcome else { return Ok(()) };
             self.warn(format!("{} has no kernel details: {}", first.origin.info.name, error.for_warning()?));

@@ -114,7 +114,10 @@ impl<H: Host> Tracker<H> {
         drop(state);
 
         let results = match &first {
-            None => session.host.launch(call, None),
+            None => {
+                self.note_unrecorded(session, self.cursor().is_over());
+                session.host.launch(call, None)
+            }
             Some(first) if is_traced => session.traced(first, || self.record(session, call, first)),
             Some(first) => self.record(session, call, first),
         };
@@ -128,10 +131,19 @@ impl<H: Host> Tracker<H> {
         Ok((results?, shortcut))
     }
 
+    /// Set-up programs are too short to matter.
+    fn note_unrecorded(&self, session: &Session<H>, is_last_seen: bool) {
+        if !self.is_set_up {
+            session.store.watch().note_unrecorded(&self.info.name, is_last_seen);
+        }
+    }
+
     pub fn adopt(&self, session: &Session<H>, state: &mut State<H>, first: Option<Arc<FirstBuild<H>>>) {
         session.store.recording().note_recorded(&self.info.name);
         let Some(first) = first else { return self.cursor.lock().end() };
-        session.with_module(first.id, |module| module.is_set_up = self.is_set_up);
+        session.with_module(first.id, |it| {
+            (it.is_set_up, it.peak_bytes) = (self.is_set_up, self.info.peak_bytes)
+        });
         state.probes = Probes::of(session, &first, self.is_set_up);
         state.is_yet_to_trace = session.options.kernel_details && !self.is_set_up;
         state.first = Some(first);
@@ -211,7 +223,8 @@ impl<H: Host> Tracker<H> {
     }
 
     /// True if the call is counted, and changes no route. It waits for no lock that is held for long.
-    pub fn try_count_plain_call(&self) -> bool {
+    pub fn try_count_plain_call(&self, session: &Session<H>) -> bool {
+        self.note_unrecorded(session, false);
         let mut cursor = self.cursor.lock();
         let is_far_from_due = cursor.is_over() || cursor.plain_calls_left > 1;
         if is_far_from_due {

@@ -9,6 +9,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use hlo_parser::{ErrorKind, Module, ParseError};
+use hloprof_profile::{FileError, Profile};
 use itertools::Itertools;
 
 pub(crate) use self::decode::{decoded, is_text};
@@ -29,11 +30,32 @@ impl DumpFile {
     }
 }
 
-/// `ops` are patterns, which may single out one module of a folder.
-pub(crate) fn read(path: &Path, ops: &[String]) -> Result<DumpFile, Error> {
+pub(crate) enum Given {
+    Dump(DumpFile),
+    Profile(Profile),
+}
+
+fn text_and_path(path: &Path, ops: &[String]) -> Result<(String, PathBuf), Error> {
     let is_folder = !files::is_standard_stream(path) && path.is_dir();
     let path = if is_folder { folder::choose(path, ops)? } else { path.to_owned() };
-    let module = read_file(&path)?;
+    Ok((decode::text_of(&path)?, path))
+}
+
+/// `ops` are patterns, which may single out one module of a folder.
+pub(crate) fn read(path: &Path, ops: &[String]) -> Result<DumpFile, Error> {
+    text_and_path(path, ops).and_then(|(text, path)| parsed(text, path))
+}
+
+pub(crate) fn or_profile(path: &Path, ops: &[String]) -> Result<Given, Error> {
+    let (text, path) = text_and_path(path, ops)?;
+    match text.trim_start().starts_with('{').then(|| Profile::from_bytes(text.as_bytes())) {
+        None | Some(Err(FileError::NotAProfile)) => parsed(text, path).map(Given::Dump),
+        Some(read) => read.map(Given::Profile).map_err(|error| about(&path, error)),
+    }
+}
+
+fn parsed(text: String, path: PathBuf) -> Result<DumpFile, Error> {
+    let module = module_in(text, &path)?;
     if !module.has_marked_entry() && is_as_xla_prints(&module) {
         let entry = module.entry().name();
         let cause = format!("no computation is marked ENTRY, so `{entry}` is taken for it");
@@ -50,7 +72,10 @@ fn is_as_xla_prints(module: &Module) -> bool {
 }
 
 fn read_file(path: &Path) -> Result<Module, Error> {
-    let text = decode::text_of(path)?;
+    module_in(decode::text_of(path)?, path)
+}
+
+fn module_in(text: String, path: &Path) -> Result<Module, Error> {
     let starts = excerpt::module_starts(&text);
     if starts.is_empty()
         && let Some(cause) = lookalike::of_text(&text)

@@ -92,7 +92,7 @@ fn result_shape(op: Instruction<'_>) -> Option<Shape<'_>> {
     op.fused_computation().map_or(op, |body| body.root()).shape()
 }
 
-fn describe(op: Instruction, name: &str, path: &[usize]) -> Array {
+pub(crate) fn describe(op: Instruction, name: &str, path: &[usize]) -> Array {
     let shape = list(result_shape(op).and_then(|shape| Some(format!("{:#}", shape.element(path)?))));
     if op.parameter_number().is_some() {
         let name = op.op_name().filter(|name| !name.is_empty()).unwrap_or_else(|| name.to_owned());

@@ -29,6 +29,9 @@ struct Rewriter {
     changes_schedule: bool,
 }
 
+const TRACE_SUMMARY: &str =
+    "take each kernel's time from jax.profiler, with no rewrite, on any JAX from 0.6.2";
+
 macro_rules! modes {
     ($($mode:ident => $rewriter:expr,)*) => {
         /// A rewrite, or the one that a figure came from.
@@ -39,19 +42,24 @@ macro_rules! modes {
             $($mode,)*
             /// No rewrite: the figures are from another tool's trace.
             Import,
+            /// No rewrite: hloprof runs `jax.profiler`.
+            Trace,
         }
 
         impl Mode {
-            /// Those that can be asked for.
+            /// Those that rewrite.
             pub const ALL: [Self; [$(Self::$mode),*].len()] = [$(Self::$mode),*];
             /// The names of [`Self::ALL`].
             pub const NAMES: [&str; Self::ALL.len()] = [$(Self::$mode.into_str()),*];
+            /// Those in which a live program can be profiled.
+            pub const LIVE: [Self; Self::ALL.len() + 1] = [$(Self::$mode,)* Self::Trace];
 
             fn rewriter(self) -> Rewriter {
                 match self {
                     $(Self::$mode => $rewriter,)*
                     // A trace has what stamps give: each kernel's time in place.
                     Self::Import => Self::Stamp.rewriter(),
+                    Self::Trace => Rewriter { summary: TRACE_SUMMARY, ..Self::Stamp.rewriter() },
                 }
             }
         }
@@ -134,7 +142,9 @@ impl FromStr for Mode {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|mode| mode.name() == name);
-        found.ok_or_else(|| format!("unknown mode {name:?}; the modes are {}", Self::NAMES.join(", ")))
+        let found = Self::LIVE.into_iter().find(|mode| mode.name() == name);
+        found.ok_or_else(|| {
+            format!("unknown mode {name:?}; the modes are {}", Self::LIVE.map(Self::name).join(", "))
+        })
     }
 }

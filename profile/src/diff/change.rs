@@ -105,7 +105,7 @@ fn error_between_runs(row: &Row, calibration: Option<&Calibration>) -> Option<f6
 /// For one step, or one execution: the time and its error.
 fn total(kernels: &[Kernel], Side { run, calibration }: Side, sides: Sides) -> Option<(f64, f64)> {
     kernels.iter().try_fold((0.0, 0.0), |(us, error), &kernel| {
-        let mut runs = run.per_step(kernel.row);
+        let mut runs = run.weight(kernel.row);
         if sides.is_per_execution {
             // Ops that share a kernel make one execution of it between them.
             let alike = kernels.iter().filter(|&&other| launched(other) == launched(kernel));

@@ -1,5 +1,6 @@
 //! Makes a profile of another tool's trace. `docs/import.md` has the rules.
 
+mod live;
 mod read;
 
 use std::cmp::Reverse;
@@ -7,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+pub use self::live::{LiveTrace, Wanted};
 pub use self::read::Content;
 use crate::sources::trace::TracedRun;
 use crate::sources::trace::events::{Event, Labels, Summary, TraceData, mixed_compiles};
@@ -128,10 +130,10 @@ impl Profile {
             let name = schedule.map_or(&key.0, |schedule| &schedule.name);
             let mut runs = Vec::new();
             for (device, Part { events, summaries }) in devices {
-                let traced = TracedRun::new(events, summaries, schedule);
+                let traced = TracedRun::new(events, summaries, schedule, &mut |_| true);
                 // Beside XLA's modules, what is in none are transfers, which have no HLO.
                 if name != NO_MODULE || parts.len() == 1 {
-                    traced.caveats(name).for_each(|caveat| profile.warn(caveat));
+                    traced.caveats(name, false).for_each(|caveat| profile.warn(caveat));
                 }
                 if key.1.is_none() && traced.has_op_of_several_sizes() {
                     profile.warn(mixed_compiles(name));

@@ -1,5 +1,6 @@
 //! Joins the profiles of a job's processes.
 
+mod probes;
 mod slowest;
 
 use std::collections::BTreeSet;
@@ -19,6 +20,11 @@ impl Profile {
             merged.tell_devices_apart(&mut profile, number);
             profile.warnings.into_iter().for_each(|warning| merged.warn(warning));
             profile.notes.into_iter().flatten().for_each(|note| merged.note(note));
+            profile
+                .wall_clocks
+                .into_iter()
+                .for_each(|all| merged.wall_clocks.get_or_insert_default().extend(all));
+            profile.compiles.into_iter().for_each(|all| merged.compiles.get_or_insert_default().extend(all));
             merged.devices.append(&mut profile.devices);
             merged.join(profile.modules);
         }
@@ -46,6 +52,8 @@ impl Profile {
                 run.device.clone_from(&new);
                 run.rows.iter_mut().for_each(|row| row.device.clone_from(&new));
             }
+            let clocks = other.wall_clocks.iter_mut().flatten();
+            clocks.filter(|clock| clock.device == old).for_each(|clock| clock.device.clone_from(&new));
             other.devices[index].device = new;
         }
     }

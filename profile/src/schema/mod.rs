@@ -9,6 +9,7 @@ pub(crate) mod queries;
 pub(crate) mod source_lines;
 pub(crate) mod timeline;
 pub(crate) mod traffic;
+pub(crate) mod wall_clock;
 pub(crate) mod warning;
 
 use std::cmp::Reverse;
@@ -16,7 +17,9 @@ use std::cmp::Reverse;
 pub use hloprof_instrument::{Matmul, Mode};
 use serde::{Deserialize, Serialize};
 
-use crate::{Calibration, Estimate, HloProto, KernelLaunch, MemoryCopy, Sources, Timeline, Traffic};
+use crate::{
+    Calibration, Compile, Estimate, HloProto, KernelLaunch, MemoryCopy, Sources, Timeline, Traffic, WallClock,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -27,11 +30,22 @@ pub struct Profile {
     pub devices: Vec<DeviceProfile>,
     /// The most expensive first.
     pub modules: Vec<ModuleProfile>,
+    /// One for each process of a job.
+    pub wall_clocks: Option<Vec<WallClock>>,
+    /// The job's own, in their order.
+    pub compiles: Option<Vec<Compile>>,
 }
 
 impl Profile {
     pub fn new(warnings: Vec<String>) -> Self {
-        Self { warnings, notes: None, devices: Vec::new(), modules: Vec::new() }
+        Self {
+            warnings,
+            notes: None,
+            devices: Vec::new(),
+            modules: Vec::new(),
+            wall_clocks: None,
+            compiles: None,
+        }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
@@ -113,6 +127,12 @@ pub struct Run {
     pub step: Option<Estimate>,
     /// The same for each timed step, where those were kept.
     pub iterations_us: Option<Vec<f64>>,
+    /// The mean time from one call's start to the next one's, without hloprof's own work.
+    pub period_us: Option<f64>,
+    /// The part of that in which the device ran nothing.
+    pub idle_us: Option<f64>,
+    /// What XLA allocates for a step, by its own count. See [`ModuleProfile::peak_bytes`].
+    pub peak_bytes: Option<u64>,
     /// What was taken off a typical op's interval for the stamps and its launch.
     pub overhead_us: f64,
     /// What the stamps, their waits for the host and the kernels of `split` took in the median step.
@@ -131,7 +151,8 @@ pub struct Run {
 impl Run {
     pub fn total_us(&self) -> f64 {
         // The steps miss an expensive branch that few of them take, and the rows miss what was not selected.
-        let in_rows: f64 = self.rows.iter().filter_map(|row| Some(row.time_us? * row.count? as f64)).sum();
+        let in_rows: f64 =
+            self.rows.iter().filter_map(|row| Some(row.mean_or_median_us()? * row.count? as f64)).sum();
         in_rows.max(self.step.map_or(0.0, |step| step.median_us * self.steps as f64))
     }
 }
@@ -169,6 +190,14 @@ pub struct Row {
     pub count: Option<u64>,
     /// One execution. A loop's holds none of its body's, so these add up.
     pub time_us: Option<f64>,
+    /// For an op that runs several times in a step: the mean of those, in the median step.
+    pub mean_us: Option<f64>,
+    /// Where its executions differ: the shortest and the longest.
+    pub min_us: Option<f64>,
+    pub max_us: Option<f64>,
+    /// A loop's trips in one execution, and what one takes with all that it runs.
+    pub trips: Option<f64>,
+    pub trip_us: Option<f64>,
     /// A loop, branch or call with all that it runs; an async op from start to done.
     pub span_us: Option<f64>,
     /// The part of an async op's span that was spent in its done.
@@ -178,7 +207,7 @@ pub struct Row {
     /// Of several that ran the op, the device on which it took longest, and its figure there.
     pub slowest_device: Option<String>,
     pub slowest_us: Option<f64>,
-    /// The fraction of the step that `time_us` makes up, over all executions in one step.
+    /// The fraction of the step that all its executions make up.
     pub share: Option<f64>,
     /// A fused op's own part of its kernel's time.
     pub self_us: Option<f64>,

@@ -6,7 +6,7 @@ use hlo_parser::{Module, OpClass};
 use hloprof_model::Platform;
 use rustc_hash::FxHashSet;
 
-use crate::{DeviceProfile, KernelLaunch, ModuleProfile, Profile, Row, Run};
+use crate::{DeviceProfile, KernelLaunch, ModuleProfile, Profile, Row, Run, WallClock};
 
 /// The cheapest modules, up to this much of the whole together, count as set-up.
 const SET_UP_SHARE: f64 = 0.01;
@@ -40,7 +40,23 @@ impl Profile {
             }
             total > 0.0 && (only_copies(module) || allowance > 0.0)
         };
-        self.modules.iter().rev().filter(is_set_up).map(|module| module.id).collect()
+        let modules = self.modules.iter().rev().filter(is_set_up);
+        modules.filter(|module| !self.is_main(module)).map(|module| module.id).collect()
+    }
+
+    /// Whether a wall clock's steps are its calls. Of several modules of that name, the most expensive is.
+    pub fn is_main(&self, module: &ModuleProfile) -> bool {
+        module.runs.iter().any(|run| self.wall_clock_of(module, run).is_some())
+    }
+
+    pub fn wall_clock_of(&self, module: &ModuleProfile, run: &Run) -> Option<&WallClock> {
+        let has_it = |it: &&WallClock| {
+            it.device == run.device && it.steady.as_ref().is_some_and(|it| it.module == module.name)
+        };
+        let is_namesake =
+            |it: &&ModuleProfile| it.name == module.name && it.runs.iter().any(|it| it.device == run.device);
+        let is_first = || self.modules.iter().find(is_namesake).is_some_and(|first| first.id == module.id);
+        self.wall_clocks.iter().flatten().find(has_it).filter(|_| is_first())
     }
 
     pub fn device(&self, name: &str) -> Option<&DeviceProfile> {
@@ -62,6 +78,12 @@ impl ModuleProfile {
     /// `None` if the text is damaged.
     pub fn parsed(&self) -> Option<Module> {
         Module::parse(self.hlo.as_str()).ok()
+    }
+
+    /// A step's peak of device memory: XLA's own figure, or else what the schedule gives.
+    pub fn peak_bytes(&self) -> Option<u64> {
+        let from_schedule = || Some(hloprof_instrument::memory_peak(&self.parsed()?).ok()?.bytes);
+        self.runs.iter().find_map(|run| run.peak_bytes).or_else(from_schedule)
     }
 
     /// The ops that do work and have no row, as `--op` left them out.
@@ -100,9 +122,21 @@ impl Run {
     pub fn per_step(&self, row: &Row) -> f64 {
         row.count.unwrap_or_default() as f64 / self.steps.max(1) as f64
     }
+
+    /// What turns a figure of a kernel's median execution into its total in a step.
+    pub fn weight(&self, kernel: &Row) -> f64 {
+        let ratio =
+            kernel.mean_us.zip(kernel.time_us.filter(|&us| us > 0.0)).map(|(mean, median)| mean / median);
+        self.per_step(kernel) * ratio.unwrap_or(1.0)
+    }
 }
 
 impl Row {
+    /// Times `count`, this is its total. A median alone would leave out a loop's slow trips.
+    pub fn mean_or_median_us(&self) -> Option<f64> {
+        self.mean_us.or(self.time_us)
+    }
+
     /// Of the kernels that it launched, the longest.
     pub fn main_launch(&self) -> Option<&KernelLaunch> {
         self.kernel_details.iter().flatten().max_by(|a, b| a.time_us.total_cmp(&b.time_us))

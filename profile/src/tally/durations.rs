@@ -85,6 +85,15 @@ impl Durations {
         Estimate::of_ranked(self.count, self.rank_error, at)
     }
 
+    pub fn quantiles<const N: usize>(&self, fractions: [f64; N]) -> Option<[f64; N]> {
+        let (groups, last) = (self.ranked().collect_vec(), self.count.checked_sub(1)? as f64);
+        Some(
+            fractions.map(|it| {
+                groups[groups.partition_point(|group| group.1.end <= (it * last).round() as u64)].0
+            }),
+        )
+    }
+
     /// The mean of the middle half. Unlike the median, it is finer than the timer's step.
     pub fn middle_mean_nanos(&self) -> Option<f64> {
         let (from, to) = (self.count / 4, self.count - self.count / 4);

@@ -1,6 +1,7 @@
 //! What is kept of the executions of ops, however many there are.
 
 pub(crate) mod durations;
+pub(crate) mod loops;
 pub(crate) mod rows;
 pub(crate) mod statistics;
 
@@ -41,6 +42,14 @@ impl Executions {
         parts.fold(self.summary.map(|(_, time)| time), add)
     }
 
+    /// The shortest and the longest, and by how much the middle four fifths differ.
+    fn spread_nanos(&self) -> Option<([f64; 2], f64)> {
+        let mut all = Durations::default();
+        self.own.iter().for_each(|size| all.absorb(size));
+        let [least, low, high, most] = all.quantiles([0.0, 0.1, 0.9, 1.0])?;
+        Some(([least, most], high - low))
+    }
+
     fn of_size(&mut self, size: usize) -> &mut Durations {
         self.own.resize_with(self.own.len().max(size + 1), Durations::default);
         &mut self.own[size]
@@ -61,6 +70,10 @@ pub(crate) struct OpTally {
     clean: Executions,
     /// These may hold a wait for the host.
     delayed: Executions,
+    /// In the step that has not ended: the sum of its executions, and their number.
+    in_step: (f64, u64),
+    /// The mean execution of each step that ran it several times.
+    pub means: Durations,
 }
 
 impl OpTally {
@@ -114,6 +127,8 @@ impl Tally {
         let &Execution { op, duration, overhead, size, is_delayed, kind, .. } = execution;
         let push = if self.is_exact { Durations::push_exact } else { Durations::push };
         self.overhead.push(overhead);
+        let (sum, count) = &mut self.ops.entry(op).or_default().in_step;
+        (*sum, *count) = (*sum + duration, *count + 1);
         let executions = self.of(op, is_delayed);
         push(executions.of_size(size), duration);
         executions.most_taken_off = executions.most_taken_off.max(overhead);
@@ -128,6 +143,14 @@ impl Tally {
                 push(&mut starts.wait, duration);
             }
             Kind::InLine | Kind::Overlapping | Kind::Added => {}
+        }
+    }
+
+    pub fn end_step(&mut self) {
+        for tally in self.ops.values_mut() {
+            if let (sum, count @ 2..) = std::mem::take(&mut tally.in_step) {
+                tally.means.push(sum / count as f64);
+            }
         }
     }
 
@@ -146,6 +169,7 @@ impl Tally {
             let own = self.ops.entry(op).or_default();
             own.clean.absorb(&tally.clean);
             own.delayed.absorb(&tally.delayed);
+            own.means.absorb(&tally.means);
         }
         self.overhead.absorb(&other.overhead);
         self.step.absorb(&other.step);

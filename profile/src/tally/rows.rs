@@ -12,6 +12,11 @@ const START_NOTE: &str = "async: the time is how long it held up the next op, th
 const DONE_NOTE: &str = "async: the time is the wait for its start's work";
 const WARM_UP_NOTE: &str = "ran only in steps that are not timed, such as the warm-up";
 const NEVER_NOTE: &str = "never ran";
+/// Of the median: how far the mean is from it, or how wide the middle four fifths are, where executions differ.
+const SKEWED: f64 = 0.1;
+const WIDE: f64 = 0.5;
+const LEAST_SPREAD_US: f64 = 1.0;
+const LEAST_FOR_A_SPREAD: u64 = 10;
 
 /// All that was seen of one op.
 #[derive(Clone, Default)]
@@ -21,6 +26,7 @@ struct Seen {
     timed: u64,
     usual: Executions,
     is_delayed: bool,
+    mean_us: Option<f64>,
     /// Empty unless the steps were kept.
     by_step_us: Vec<Option<f64>>,
 }
@@ -40,7 +46,9 @@ impl<'a> Figures<'a> {
         let mut by_op = vec![Seen::default(); ops.len()];
         for (op, tally) in &timed.ops {
             let ((usual, is_delayed), count) = (tally.usual(), tally.count());
-            by_op[op.index()] = Seen { count, timed: count, usual, is_delayed, by_step_us: Vec::new() };
+            let mean_us = tally.means.estimate().map(|mean| mean.widened(0.0).median_us);
+            by_op[op.index()] =
+                Seen { count, timed: count, usual, is_delayed, mean_us, by_step_us: Vec::new() };
         }
         Self { ops, calibration, by_op, has_whole_step: timed.steps() > 0, is_gpu }
     }
@@ -64,9 +72,11 @@ impl<'a> Figures<'a> {
         }
     }
 
-    /// Against the sum of the medians, not the median step, which may never take an expensive branch.
+    /// Against the sum of the totals, not the median step, which may never take an expensive branch.
     fn add_shares(&self, groups: &mut [Vec<Row>], rest_us: f64) {
-        let cost = |(group, tally): (&Vec<Row>, &Seen)| Some(group.first()?.time_us? * tally.timed as f64);
+        let cost = |(group, tally): (&Vec<Row>, &Seen)| {
+            Some(group.first()?.mean_or_median_us()? * tally.timed as f64)
+        };
         let costs: Vec<_> = groups.iter().zip(&self.by_op).map(cost).collect();
         let total = costs.iter().flatten().sum::<f64>() + rest_us;
         for (group, cost) in groups.iter_mut().zip(costs) {
@@ -118,7 +128,12 @@ impl<'a> Figures<'a> {
         let alone = matches!(op.timing, Timing::Alone | Timing::AsItsFusion).then(own).flatten();
         let span = || widened(tally.usual.span.estimate(), tally.usual.most_taken_off_span);
         let span = op.fusion.is_none().then(span).flatten();
+        let mean_us = time.and(tally.mean_us);
+        let spread = time.and_then(|time| spread_us(&tally.usual, time.median_us, mean_us));
         Row {
+            mean_us,
+            min_us: spread.map(|it| it[0]),
+            max_us: spread.map(|it| it[1]),
             // In a step that was cut short, an op that was not seen to end may still have run.
             count: (was_stamped && (tally.count > 0 || self.has_whole_step)).then_some(tally.count),
             time_us: time.map(|time| time.median_us),
@@ -150,6 +165,16 @@ impl<'a> Figures<'a> {
     }
 }
 
+/// `None` unless the executions differ by more than a clock's noise.
+fn spread_us(executions: &Executions, median_us: f64, mean_us: Option<f64>) -> Option<[f64; 2]> {
+    let (ends, width_nanos) = executions.spread_nanos()?;
+    let is_skewed =
+        mean_us.is_some_and(|mean| (mean - median_us).abs() > (SKEWED * median_us).max(LEAST_SPREAD_US));
+    let is_wide = executions.count() >= LEAST_FOR_A_SPREAD
+        && width_nanos / 1e3 > (WIDE * median_us).max(LEAST_SPREAD_US);
+    (is_skewed || is_wide).then(|| ends.map(|nanos| rounded(nanos.max(0.0) / 1e3)))
+}
+
 /// A row with no figure. `op` refers to its fusion and its parent by their places in `ops`.
 pub(crate) fn described(op: &Op, ops: &[Op], blank: &Row) -> Row {
     let name_of = |id: Option<OpId>| id.map(|id| ops[id.index()].name.clone());
@@ -173,7 +198,7 @@ pub(crate) fn has_time(timing: Timing) -> bool {
 }
 
 fn weight(row: &Row) -> f64 {
-    row.time_us.or(row.alone_us).unwrap_or_default() * row.count.unwrap_or_default() as f64
+    row.mean_or_median_us().or(row.alone_us).unwrap_or_default() * row.count.unwrap_or_default() as f64
 }
 
 /// Gives each kernel its verdict, and puts the most expensive first, each followed by its fused ops.

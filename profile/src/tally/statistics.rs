@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-const Z_95: f64 = 1.96;
+pub(crate) const Z_95: f64 = 1.96;
 /// Student's t at 95%, for two to five values.
 const T_95: [f64; 4] = [12.706, 4.303, 3.182, 2.776];
 
@@ -59,6 +59,13 @@ impl Estimate {
         let error_us = self.error_us.map(|error| rounded(error.hypot(by_us)));
         Self { median_us: rounded(self.median_us.max(0.0)), error_us }
     }
+}
+
+/// Half the width of the 95% interval on the mean of `values`. One value has none.
+pub(crate) fn mean_error(values: &[f64]) -> Option<f64> {
+    let (count, factor) = (values.len() as f64, *T_95.get(values.len().checked_sub(2)?).unwrap_or(&Z_95));
+    let mean = values.iter().sum::<f64>() / count;
+    Some(factor * (values.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / (count * (count - 1.0))).sqrt())
 }
 
 /// To four places, which is finer than any clock and keeps the file short.

@@ -64,6 +64,7 @@ class Launcher:
             "process": process_index(),
             "has_source": bool(source),
             "compile_s": source and source.compile_s,
+            "peak_bytes": _peak_bytes(plain.xla_executable),
             "is_library_function": bool(source and source.is_library_function),
             "donates": bool(source and source.donates),
             "has_effects": bool(effects or plain.mut),
@@ -105,6 +106,14 @@ class Launcher:
             return (Launcher(identity), found) if identity and _are_usable(found) else None
 
         return recall
+
+
+def _peak_bytes(executable: Any) -> int | None:
+    with contextlib.suppress(RuntimeError):
+        it = executable.get_compiled_memory_stats()
+        lasting = it.argument_size_in_bytes + it.output_size_in_bytes - it.alias_size_in_bytes
+        return int(lasting + it.temp_size_in_bytes)
+    return None
 
 
 def _are_usable(arguments: tuple[Any, ...]) -> bool:

@@ -54,6 +54,11 @@ _thread = _Thread()
 # It is in the key of jit's fast path alone, so a new value traces and compiles nothing.
 _key: Any = config.config_ext.Config("hloprof_key", None, include_in_jit_key=True)
 _is_intercepted = threading.Lock()
+_has_seen_a_call = False
+
+
+def sees_calls() -> bool:
+    return _has_seen_a_call
 
 
 def set_process_key(key: int | None) -> None:
@@ -87,6 +92,8 @@ def intercept(
             return compile_module(*args, **kwargs)
 
     def run_executable(runner: Any, *arguments: Any) -> Any:
+        global _has_seen_a_call
+        _has_seen_a_call = True
         if (router := current()) is None or config.no_execution.value:
             _thread.last_call = None
             return Launcher(runner).launch(arguments)

@@ -82,7 +82,7 @@ class Source:
             return CompileRequest(*asked.args)
         finally:
             _thread.wants_request = False
-        raise RuntimeError("JAX compiled it in a way that hloprof does not know")
+        raise NotImplementedError("JAX compiled it in a way that hloprof does not know")
 
 
 class FinalModule:

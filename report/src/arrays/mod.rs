@@ -81,7 +81,7 @@ impl Use<'_> {
 
 fn total(module: &ModuleProfile, run: &Run, uses: &[Use]) -> ArrayTotal {
     let sum = |of_one: &dyn Fn(&Traffic) -> Option<f64>| {
-        let in_a_step = uses.iter().filter_map(|it| Some(of_one(it.traffic)? * run.per_step(it.kernel.row)));
+        let in_a_step = uses.iter().filter_map(|it| Some(of_one(it.traffic)? * run.weight(it.kernel.row)));
         in_a_step.reduce(|a, b| a + b).map(rounded)
     };
     let count = |kind| sum(&|it| (it.kind == kind).then_some(1.0)).unwrap_or_default();

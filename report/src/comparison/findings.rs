@@ -68,7 +68,8 @@ pub(super) fn of(pair: &Pair) -> Vec<FindingChange> {
     let are_probed = sides.iter().all(|it| it.run.was_probed());
     let [before, after] = sides.map(|it| {
         let mut all = findings::of(it.profile, it.module, it.run).all;
-        all.retain(|finding| are_probed || !finding.needs_probes);
+        // The steps are compared, and a finding between them saves nothing of those.
+        all.retain(|finding| (are_probed || !finding.needs_probes) && finding.calls.is_none());
         all
     });
     // All the rows' lines, so that those with the same text pair up in their order.

@@ -3,7 +3,7 @@
 mod findings;
 mod totals;
 
-use hloprof_profile::{Diff, Pair, Profile, ProgramDiff};
+use hloprof_profile::{Diff, Pair, Profile, ProgramDiff, Run};
 use serde::Serialize;
 
 pub use self::findings::{Fate, FindingChange, Saving};
@@ -25,6 +25,9 @@ pub struct ProgramComparison {
     pub diff: ProgramDiff,
     /// Why the two steps may not do the same work.
     pub different_work: Option<String>,
+    /// From call to call, before and after, where both profiles know it.
+    pub period_us: Option<[f64; 2]>,
+    pub idle_us: Option<[f64; 2]>,
     /// Those that are gone first, then the new ones.
     pub findings: Vec<FindingChange>,
     /// `None` with `different_work`, or if no finding is gone.
@@ -58,6 +61,8 @@ impl ProgramComparison {
         let (lines, scopes) = totals::of(pair);
         let findings = findings::of(pair);
         let saving = findings::saving(pair, &findings).filter(|_| different_work.is_none());
-        Self { diff, different_work, findings, saving, lines, scopes }
+        let both = |us: fn(&Run) -> Option<f64>| us(pair.before.run).zip(us(pair.after.run)).map(Into::into);
+        let (period_us, idle_us) = (both(|run| run.period_us), both(|run| run.idle_us));
+        Self { diff, different_work, period_us, idle_us, findings, saving, lines, scopes }
     }
 }

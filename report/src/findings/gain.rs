@@ -69,8 +69,12 @@ pub(super) fn lines<'a>(stakes: impl IntoIterator<Item = (Node<'a>, f64)>) -> Ve
 
 /// Such as ` at model.py:70, 69 and 71`.
 pub(super) fn at(nodes: &[Node]) -> String {
+    at_lines(lines(whole(nodes)))
+}
+
+pub(super) fn at_lines(lines: Vec<&str>) -> String {
     let (mut said, mut last_file) = (Vec::new(), String::new());
-    for place in lines(whole(nodes)).into_iter().take(MOST_LINES_SAID).map(cells::source) {
+    for place in lines.into_iter().take(MOST_LINES_SAID).map(cells::source) {
         let (file, line) = place.rsplit_once(':').unwrap_or((&place, ""));
         said.push(if file == last_file { line.to_owned() } else { place.clone() });
         last_file = file.to_owned();

@@ -9,7 +9,8 @@ use crate::cells::whole_percent;
 const LITTLE: f64 = 0.15;
 const NEAR: f64 = 0.6;
 
-pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
+/// `has_others`: there are findings between the steps too.
+pub(super) fn sentence(step: &Step, findings: &[Finding], has_others: bool) -> String {
     let saved: f64 = findings.iter().map(|finding| finding.share).sum();
     let in_f32 = in_f32(step);
     let nothing = match (findings.is_empty(), &in_f32) {
@@ -17,6 +18,7 @@ pub(super) fn sentence(step: &Step, findings: &[Finding]) -> String {
             return "Little can be found without the program's HLO, which `import` takes with `--hlo`."
                 .to_owned();
         }
+        (true, None) if has_others => "Inside the step, no change that would save 1% of it was found. ",
         (true, None) => "No change that would save 1% of the step was found. ",
         (true, Some(_)) => "Apart from its type, no change that would save 1% of the step was found. ",
         (false, _) => "",

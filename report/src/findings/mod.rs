@@ -1,11 +1,13 @@
 //! What to change, and what that would save.
 //!
 //! A `step` sets each kernel against the device's `roof`. Each of the `causes` proposes gains in it,
-//! and `ranking` makes findings of them, so that no microsecond is promised twice.
+//! and `ranking` makes findings of them, so that no microsecond is promised twice. Those of the `host` lie
+//! between the steps.
 
 mod causes;
 mod gain;
 mod groups;
+mod host;
 mod limit;
 mod ranking;
 mod roof;
@@ -16,7 +18,7 @@ use hloprof_profile::{DeviceProfile, ModuleProfile, Profile, Run};
 use serde::Serialize;
 
 use self::step::Step;
-use crate::cells::{self, inert};
+use crate::cells::{inert, time};
 use crate::view::View;
 
 /// A line of the roll-up by finding. Times are for one step.
@@ -49,6 +51,9 @@ pub(crate) struct Finding {
     pub title: &'static str,
     #[serde(skip)]
     pub needs_probes: bool,
+    /// For one between the steps: how many of those there were.
+    #[serde(skip)]
+    pub calls: Option<u64>,
 }
 
 pub(crate) struct Findings {
@@ -59,18 +64,30 @@ pub(crate) struct Findings {
 }
 
 pub(crate) fn of(profile: &Profile, module: &ModuleProfile, run: &Run) -> Findings {
-    in_run(&module.with_traffic(run), module.parsed().as_ref(), profile.device(&run.device))
+    let (device, compiles) = (profile.device(&run.device), profile.compiles.iter().flatten());
+    let compiles: Vec<_> =
+        compiles.filter(|it| it.process == device.and_then(|it| it.process)).cloned().collect();
+    let between = profile.wall_clock_of(module, run).map(|clock| host::of(clock, &compiles, module));
+    in_run(&module.with_traffic(run), module.parsed().as_ref(), device, between.unwrap_or_default())
 }
 
-fn in_run(run: &Run, module: Option<&Module>, device: Option<&DeviceProfile>) -> Findings {
+fn in_run(
+    run: &Run,
+    module: Option<&Module>,
+    device: Option<&DeviceProfile>,
+    between: Vec<Finding>,
+) -> Findings {
     let step = Step::new(run, module, device);
-    let all = ranking::rank(&step, causes::find(&step));
-    Findings { limit: limit::sentence(&step, &all), all }
+    let mut all = ranking::rank(&step, causes::find(&step));
+    let limit = limit::sentence(&step, &all, !between.is_empty());
+    all.extend(between);
+    all.sort_by(|a, b| b.saving_us.total_cmp(&a.saving_us));
+    Findings { limit, all }
 }
 
 /// What is slow, as far as the rows alone tell. The table and `--by finding` also read the HLO, and so find more.
 pub fn findings(run: &Run) -> Vec<String> {
-    let Findings { all, limit } = in_run(run, None, None);
+    let Findings { all, limit } = in_run(run, None, None, Vec::new());
     all.iter().map(|finding| &finding.sentences[0]).chain([&limit]).map(|text| inert(text)).collect()
 }
 
@@ -79,7 +96,7 @@ impl Findings {
     pub fn shown(self, view: &View) -> Vec<Finding> {
         let is_shown = |finding: &Finding| {
             let words = finding.sources.iter().chain(&finding.ops).chain([&finding.text]);
-            finding.ops.iter().any(|op| view.ops.contains(op))
+            (view.ops.is_everything() || finding.ops.iter().any(|op| view.ops.contains(op)))
                 && view.finds(words.map(String::as_str).chain([finding.kind]))
         };
         self.all.into_iter().filter(is_shown).take(view.top.unwrap_or(usize::MAX)).collect()
@@ -91,13 +108,12 @@ pub(crate) fn in_view(profile: &Profile, view: &View) -> Vec<Finding> {
     let mut all = Vec::new();
     for (module, run) in view.main_runs(profile) {
         let shown = of(profile, module, run).shown(view).into_iter();
-        all.extend(shown.map(|finding| (finding.saving_us * run.steps.max(1) as f64, finding)));
+        all.extend(
+            shown.map(|finding| {
+                (finding.saving_us * finding.calls.unwrap_or(run.steps).max(1) as f64, finding)
+            }),
+        );
     }
     all.sort_by(|a, b| b.0.total_cmp(&a.0));
     all.into_iter().map(|(_, finding)| finding).collect()
-}
-
-/// Such as `4.2 ms`.
-fn time(us: f64) -> String {
-    if us < 999.5 { format!("{} µs", cells::rough(us.abs())) } else { format!("{:.1} ms", us / 1e3) }
 }

@@ -10,7 +10,7 @@ use super::{Finding, time};
 use crate::cells::whole_percent;
 
 /// Of the step.
-const LEAST_SHARE: f64 = 0.01;
+pub(super) const LEAST_SHARE: f64 = 0.01;
 /// Of the saving: how much further its range reaches each way, where no probe divided a kernel.
 const WITHOUT_PROBES: f64 = 0.2;
 /// Of the saving: an edit changes what XLA fuses around it, which no cause foresees.
@@ -62,15 +62,11 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
         (high.max(likely) + unsure).min((step.us - step.us / 20.0).max(likely)),
     );
 
-    let range = match low > 0.0 {
-        true => format!("between {} and {}", time(low), time(high)),
-        false => format!("perhaps nothing, and at most {}", time(high)),
-    };
     let code = gain.cure.code.map(|code| format!("`{code}`")).unwrap_or_default();
     let sentences = [
         gain.observed.clone(),
         gain.cure.advice.replace("{}", &code).replace("{subject}", &gain.subject),
-        format!("It should save {} a step ({}): {range}.", time(likely), whole_percent(likely / step.us)),
+        promise([low, likely, high], step.us),
     ];
     let own = line_sums(stakes.iter().copied())
         .filter_map(|(line, us)| (us >= LEAST_OF_A_LINE * at_stake_us).then_some(line));
@@ -92,5 +88,14 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
         saving_low_us: rounded(low),
         saving_high_us: rounded(high),
         share: rounded(likely / step.us),
+        calls: None,
     }
+}
+
+pub(super) fn promise([low, likely, high]: [f64; 3], step_us: f64) -> String {
+    let range = match low > 0.0 {
+        true => format!("between {} and {}", time(low), time(high)),
+        false => format!("perhaps nothing, and at most {}", time(high)),
+    };
+    format!("It should save {} a step ({}): {range}.", time(likely), whole_percent(likely / step_us))
 }

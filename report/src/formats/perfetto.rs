@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use hloprof_profile::{Kernel, KernelLaunch, Profile, Row, Traffic, gzip};
+use hloprof_profile::{Kernel, KernelLaunch, Mode, Profile, Row, Traffic, WallClock, gzip};
 use serde_json::{Value, json};
 
 use super::Spec;
-use crate::cells::is_active;
+use crate::cells::{self, is_active};
 use crate::parts::{Part, estimated_traffic_us};
 use crate::records::escaped;
 use crate::slices::{self, Lanes, OnDevice};
@@ -16,6 +16,8 @@ pub(super) const SPEC: Spec = Spec { is_binary: true, ..Spec::new(&[".json.gz", 
 
 /// Those of async work come after the tracks of steps.
 const FIRST_ASYNC_TRACK: usize = 1000;
+/// And the host's after those.
+const FIRST_HOST_TRACK: usize = 1_000_000;
 
 /// The events of one device.
 struct Process<'t> {
@@ -66,11 +68,35 @@ impl Process<'_> {
         }
     }
 
+    fn add_host(&mut self, clock: &WallClock, origin_ns: u64) {
+        let since = |start_ns: u64, duration_ns: u64| {
+            let start = start_ns.max(origin_ns);
+            Some([start - origin_ns, start_ns.saturating_add(duration_ns).checked_sub(start)?])
+        };
+        for time in clock.gaps_ns.iter().filter_map(|&[start_ns, duration_ns]| since(start_ns, duration_ns)) {
+            self.slice(FIRST_HOST_TRACK, time, "idle", "idle", json!({}));
+        }
+        let mut lanes = Lanes::default();
+        for (slice, time) in
+            clock.slices.iter().filter_map(|it| Some((it, since(it.start_ns, it.duration_ns)?)))
+        {
+            let lane = if slice.is_sampled { 0 } else { 1 + lanes.take(time[0], time[0] + time[1]) };
+            let name = format!("{}{}", slice.activity, cells::at(slice.source.as_deref()));
+            let args = json!({ "source": slice.source, "sampled": slice.is_sampled });
+            self.slice(FIRST_HOST_TRACK + 1 + lane, time, "host", &name, args);
+        }
+        for track in std::mem::take(&mut self.tracks) {
+            let names =
+                ["Device idle", "Host, by samples of its stack", "Host: compiles, and hloprof's own work"];
+            self.name("thread_name", Some(track), names[(track - FIRST_HOST_TRACK).min(2)].to_owned());
+        }
+    }
+
     fn add(&mut self, device: &OnDevice) {
         let mut spans = Vec::new();
         for (timed, step, track) in device.steps() {
-            let began = step.start_ns - device.origin_ns;
-            let args = json!({ "hlo_module": timed.module.name, "mode": timed.module.mode, "note": "with its stamps" });
+            let (began, has_stamps) = (step.start_ns - device.origin_ns, timed.module.mode != Mode::Trace);
+            let args = json!({ "hlo_module": timed.module.name, "mode": timed.module.mode, "note": has_stamps.then_some("with its stamps") });
             self.slice(track, [began, step.duration_ns], "step", &timed.module.name, args);
             for (slice, kernel) in timed.named(&step.slices) {
                 self.op(track, [began + slice.start_ns, slice.duration_ns], kernel);
@@ -128,6 +154,8 @@ fn trace(profile: &Profile, view: &View, notes: &mut Vec<String>) -> Result<Vec<
         let model = profile.device(device.name).map(|known| format!(" {}", known.model)).unwrap_or_default();
         process.name("process_name", None, format!("{}{model}", device.name));
         process.add(device);
+        let clocks = profile.wall_clocks.iter().flatten().filter(|clock| clock.device == device.name);
+        clocks.for_each(|clock| process.add_host(clock, device.origin_ns));
     }
     let about = json!({
         "attributed": "The slice of a fused op, a load, a store or a launch has the length that probes measured. Its place within the kernel means nothing.",

@@ -12,7 +12,7 @@ use hloprof_profile::MeasuredModule;
 use super::{FirstBuild, Origin, compile, parse, require_room, target_of};
 use crate::choice::MOST_PROGRAMS;
 use crate::recording::LiveModule;
-use crate::{Carrier, Error, Host, Program, ProgramInfo, Result, Session};
+use crate::{Carrier, Error, ErrorKind, Host, Program, ProgramInfo, Result, Session};
 
 const NO_SOURCE: &str = "it was compiled before hloprof was first used, or loaded from bytes, and JAX has not \
                          kept what it came from. Call the jitted function, or `.compile()` it after the first \
@@ -37,19 +37,19 @@ impl<H: Host> Session<H> {
         executable: &H::Executable,
         info: &ProgramInfo,
     ) -> Result<Option<Arc<FirstBuild<H>>>> {
-        let warning = if self.store.recording().modules.len() >= MOST_PROGRAMS {
-            format!("only the first {MOST_PROGRAMS} programs were recorded")
+        let _own = self.store.watch().own_work();
+        if self.store.recording().modules.len() >= MOST_PROGRAMS {
+            self.warn(format!("only the first {MOST_PROGRAMS} programs were recorded"));
         } else if !info.has_source {
-            format!("{} was left alone: {NO_SOURCE}", info.name)
+            self.warn(format!("{} was left alone: {NO_SOURCE}", info.name));
         } else if let Err(error) = self.host.open_devices(executable) {
-            format!("programs on {} were left alone: {}", info.platform, error.for_warning()?)
+            self.leave_alone(&format!("programs on {} were", info.platform), error)?;
         } else {
             match self.build_live(program, executable, info) {
                 Ok(first) => return Ok(first),
-                Err(error) => format!("{} was left alone: {}", info.name, error.for_warning()?),
+                Err(error) => self.leave_alone(&format!("{} was", info.name), error)?,
             }
-        };
-        self.warn(warning);
+        }
         Ok(None)
     }
 
@@ -172,6 +172,9 @@ impl<H: Host> Session<H> {
             };
             match attempt() {
                 Ok(first) => return Ok((first, failures)),
+                Err(error) if error.kind == ErrorKind::Unsupported && !self.has_modules() => {
+                    return Err(error);
+                }
                 Err(error) => failures.push((mode, Error::new(error.for_warning()?))),
             }
             progress(&format!("{mode} mode failed, trying again without it"));

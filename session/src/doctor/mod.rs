@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use checks::{BackEnd, Installation, check};
-pub use packages::{jax_package, require_package};
+pub use packages::{jax_package, lack_of_hook, require_package};
 
 use crate::child::{Child, Ending};
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 use super::Finding;
 use crate::{Error, Result};
 
-const OLDEST_JAX: &str = "0.10.2";
+const OLDEST_JAX: &str = "0.6.2";
+const OLDEST_WITH_HOOK: &str = "0.10.2";
 // The least compute capability and driver of each of JAX's builds.
 const CARD_FOR_12: f64 = 5.2;
 const DRIVER_FOR_12: u32 = 525;
@@ -85,11 +86,10 @@ fn of_cuda_13(packages: &[(String, String)]) -> Vec<&str> {
 
 /// What pip should install here, such as `jax[cuda13]>=0.10.2`.
 pub fn jax_package() -> String {
-    format!("{}>={OLDEST_JAX}", Cuda::of_this_machine().map_or("jax", |cuda| cuda.package))
+    format!("{}>={OLDEST_WITH_HOOK}", Cuda::of_this_machine().map_or("jax", |cuda| cuda.package))
 }
 
-/// For `jax` and `jaxlib`. `version` is `None` if it is not installed, and empty for a source tree.
-pub fn require_package(package: &str, version: Option<&str>, python: &str) -> Result<()> {
+fn is_older(version: &str, than: &str) -> bool {
     let release = |version: &str| -> Vec<u64> {
         version
             .split(|it: char| !it.is_ascii_digit())
@@ -97,11 +97,27 @@ pub fn require_package(package: &str, version: Option<&str>, python: &str) -> Re
             .take(3)
             .collect()
     };
+    !version.is_empty() && release(version) < release(than)
+}
+
+/// Why only `trace` mode works with that version of `jax` or `jaxlib`.
+pub fn lack_of_hook(package: &str, version: &str) -> Option<String> {
+    is_older(version, OLDEST_WITH_HOOK)
+        .then(|| format!("{package} {version} lacks the compiler hook, which came in {OLDEST_WITH_HOOK}"))
+}
+
+/// For `jax` and `jaxlib`. `version` is `None` if it is not installed, and empty for a source tree.
+pub fn require_package(package: &str, version: Option<&str>, python: &str, needs_hook: bool) -> Result<()> {
     let fault = match version {
         None => format!("{package} is not installed"),
-        Some(version) if !version.is_empty() && release(version) < release(OLDEST_JAX) => {
+        Some(version) if is_older(version, OLDEST_JAX) => {
             format!(
-                "{package} {version} is too old: the compiler hook that hloprof needs came in {OLDEST_JAX}"
+                "{package} {version} is too old: hloprof needs {OLDEST_JAX}, and {OLDEST_WITH_HOOK} to look inside fusions"
+            )
+        }
+        Some(version) if needs_hook && is_older(version, OLDEST_WITH_HOOK) => {
+            format!(
+                "{package} {version} is too old: the compiler hook came in {OLDEST_WITH_HOOK}, and without it only `trace` mode works"
             )
         }
         Some(_) => return Ok(()),
@@ -110,7 +126,9 @@ pub fn require_package(package: &str, version: Option<&str>, python: &str) -> Re
         Some(cuda) => (cuda.package, cuda.obstacle.map(|it| format!(". {it}")).unwrap_or_default()),
         None => ("jax", format!(", with {} or `jax[rocm7-local]` for a GPU", either_build())),
     };
-    Err(Error::new(format!("{fault}. Run `{python} -m pip install -U '{package}>={OLDEST_JAX}'`{more}")))
+    Err(Error::new(format!(
+        "{fault}. Run `{python} -m pip install -U '{package}>={OLDEST_WITH_HOOK}'`{more}"
+    )))
 }
 
 /// No failure in itself: the old card may be hidden, or the driver's libraries replaced.

@@ -3,12 +3,17 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use hloprof_model::{Device, DeviceInfo};
-use hloprof_profile::{Calibration, Place};
+use hloprof_model::{Device, DeviceInfo, Nanos};
+use hloprof_profile::{Calibration, ClockPairs, Place};
 use hloprof_runtime_shim::Recorder;
 use parking_lot::Mutex;
 
+use crate::watch::now_ns;
 use crate::{Error, Result};
+
+/// A stamp that took longer to come back waited for the program's kernels, and says too little.
+const LONGEST_ROUND_TRIP_NS: u64 = 400_000;
+const ROUND_TRIPS: usize = 3;
 
 /// All sessions of a process share one.
 pub struct Devices {
@@ -24,6 +29,7 @@ pub(crate) struct Opened {
     pub place: Place,
     /// Made before the first stamp ran. A later one might find the device busy.
     pub calibration: Calibration,
+    pub clock: ClockPairs,
 }
 
 /// No GPU is drained while it lives.
@@ -45,9 +51,29 @@ impl Devices {
             let opened = self.recorder.open(device).map_err(Error::new).and_then(|()| self.calibrate(device));
             let (info, calibration) =
                 opened.map_err(|error| Error::new(format!("{}: {error}", place.name)))?;
-            self.opened.lock().insert(device, Opened { info, place, calibration });
+            self.opened
+                .lock()
+                .insert(device, Opened { info, place, calibration, clock: ClockPairs::default() });
+            self.synchronize(device);
         }
         Ok(())
+    }
+
+    /// Reads the device's clock beside the host's. If that fails, earlier readings serve.
+    pub(crate) fn synchronize(&self, device: Device) {
+        let Ok(clock) = self.recorder.clock(device) else { return };
+        let round_trip = |_| {
+            let sent = now_ns();
+            let stamp = clock.series(Nanos(0.0), 1).ok()?.pop()?;
+            let took = now_ns() - sent;
+            Some((took, clock.info().instant_ns(stamp.reading.enter), sent + took / 2))
+        };
+        if let Some((took, device_ns, host_ns)) = (0..ROUND_TRIPS).filter_map(round_trip).min()
+            && let Some(Opened { clock, .. }) = self.opened.lock().get_mut(&device)
+            && (took < LONGEST_ROUND_TRIP_NS || clock.is_empty())
+        {
+            clock.push(device_ns, host_ns);
+        }
     }
 
     /// A drain is a kernel, which another profiler would count.

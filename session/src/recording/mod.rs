@@ -3,9 +3,11 @@
 mod devices;
 mod drain;
 mod module;
+mod steps;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hlo_parser::Module;
@@ -16,22 +18,27 @@ use hloprof_profile::{ModuleProfile, Profile, WarmUp};
 use devices::Calibrations;
 pub use devices::{Devices, DrainHold};
 pub(crate) use module::LiveModule;
+use steps::Steps;
 pub use store::{Destination, Store};
 
 use crate::choice::MOST_PROGRAMS;
-use crate::{Error, Result};
+use crate::{Error, Purpose, Result, Watch, Window};
 
 /// Over all modules. A sample takes about 100 bytes.
 const MOST_WAITING: usize = 1 << 19;
 /// A set-up module that took less than either has no rows.
 const LEAST_SET_UP_SHARE: f64 = 0.01;
 const LEAST_SET_UP_US: f64 = 1000.0;
+pub(crate) const SAVED_EARLY: &str = "this was saved while the job was running, and lacks any later steps";
 const NAMES_SHOWN: usize = 8;
 
 pub(crate) struct Recording {
     devices: &'static Devices,
     pub modules: Vec<LiveModule>,
     modules_seen: usize,
+    steps: Steps,
+    watch: Arc<Watch>,
+    window: Window,
     unmatched_patterns: Vec<Miss>,
     /// Kernels of a dump that did not run.
     pub left_out: Vec<Op>,
@@ -55,17 +62,26 @@ fn some_of<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
 }
 
 impl Recording {
-    pub fn new(devices: &'static Devices, unmatched_patterns: Vec<Miss>, idle_reason: &'static str) -> Self {
+    pub fn new(
+        devices: &'static Devices,
+        unmatched_patterns: Vec<Miss>,
+        purpose: Purpose,
+        window: Window,
+    ) -> Self {
+        let part = (!window.is_everything()).then(|| format!("Recorded of each program: {window}"));
         Self {
             devices,
             modules: Vec::new(),
             modules_seen: 0,
+            steps: Steps::default(),
+            watch: Arc::default(),
+            window,
             unmatched_patterns,
             left_out: Vec::new(),
             warnings: Vec::new(),
-            notes: Vec::new(),
+            notes: part.into_iter().collect(),
             passed_over: BTreeMap::new(),
-            idle_reason,
+            idle_reason: purpose.idle_reason(),
             warm_up: WarmUp::FirstStep,
             is_unsaved: false,
             wants_save: false,
@@ -74,7 +90,8 @@ impl Recording {
     }
 
     pub fn close(&mut self) {
-        (self.modules, self.is_closed) = (Vec::new(), true);
+        (self.modules, self.steps, self.is_closed) = (Vec::new(), Steps::default(), true);
+        self.watch.end();
     }
 
     pub fn module(&mut self, id: ModuleId) -> Option<&mut LiveModule> {
@@ -102,6 +119,7 @@ impl Recording {
     fn gather(&mut self) {
         let samples: usize = self.modules.iter_mut().filter_map(|module| module.gather().ok()).sum();
         self.is_unsaved |= samples > 0;
+        self.modules.iter_mut().for_each(|module| module.hand_over_steps(&mut self.steps));
         if self.modules.iter().map(LiveModule::waiting).sum::<usize>() > MOST_WAITING {
             self.modules.iter_mut().for_each(|module| drop(module.digest()));
         }
@@ -158,6 +176,10 @@ impl Recording {
             )));
         }
         profile.add_left_out(&self.left_out);
+        if let Some(seen) = self.watch.seen() {
+            self.steps.devices().filter(|_| is_idle).for_each(|device| self.devices.synchronize(device));
+            self.steps.account(&mut profile, self.devices, seen, self.window);
+        }
         let tiny = self.remove_tiny_set_up(&mut profile);
         self.notes
             .iter()
@@ -178,7 +200,10 @@ impl Recording {
         }
         let total_us: f64 = profile.modules.iter().map(ModuleProfile::total_us).sum();
         let least_us = (LEAST_SET_UP_SHARE * total_us).max(LEAST_SET_UP_US);
-        let tiny = profile.modules.extract_if(.., |module| is_set_up(module) && module.total_us() < least_us);
+        let main: Vec<_> = profile.modules.iter().filter(|it| profile.is_main(it)).map(|it| it.id).collect();
+        let is_tiny =
+            |it: &ModuleProfile| is_set_up(it) && it.total_us() < least_us && !main.contains(&it.id);
+        let tiny = profile.modules.extract_if(.., |module| is_tiny(module));
         let names: Vec<_> = tiny.map(|module| module.name).collect();
         (!names.is_empty()).then(|| format!("Left out as tiny set-up programs: {}", some_of(&names)))
     }

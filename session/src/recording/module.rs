@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hloprof_instrument::{Budget, Observed, Speeds};
-use hloprof_model::{Device, Mark, ModuleId, SiteMap};
+use hloprof_model::{Device, Mark, ModuleId, SiteMap, Ticks};
 use hloprof_profile::{
     Log, MeasuredModule, Probes, Profile, Recorded, Row, Trace, TracedStep, WarmUp, marks,
 };
 
-use super::{Calibrations, Devices};
+use super::{Calibrations, Devices, Steps};
 use crate::{Error, Result};
 
 /// XLA's tracer drops events beyond two million.
@@ -25,12 +25,14 @@ struct Samples {
     blank: Log,
     /// The stamps that have run, while `jax.profiler` traces a step.
     traced_marks: Option<BTreeMap<Device, Vec<Mark>>>,
+    /// When each began and ended, until [`LiveModule::hand_over_steps`].
+    new_steps: Vec<(Device, [Ticks; 2])>,
 }
 
 impl Samples {
     fn new(devices: &'static Devices, id: ModuleId, map: &SiteMap, blank: Log) -> Self {
         devices.recorder.register(id, marks(map));
-        Self { devices, id, logs: BTreeMap::new(), blank, traced_marks: None }
+        Self { devices, id, logs: BTreeMap::new(), blank, traced_marks: None, new_steps: Vec::new() }
     }
 
     /// Takes what the recorder has collected. Gives the number of samples.
@@ -43,7 +45,7 @@ impl Samples {
                 let room = MOST_TRACED_STAMPS - marks.len();
                 marks.extend(samples.iter().take(room).map(|sample| sample.mark.clone()));
             }
-            log.extend(samples);
+            log.extend_and_tell(samples, |ends| self.new_steps.push((device, ends)));
             if log.is_full() {
                 digest(self.devices, log, map, device)?;
             }
@@ -78,6 +80,8 @@ pub(crate) struct LiveModule {
     pub measured: MeasuredModule,
     /// It is one of JAX's own small functions.
     pub is_set_up: bool,
+    /// By XLA's count, for the plain build.
+    pub peak_bytes: Option<u64>,
     /// Over all devices, since the warm-up. `None` once steps start without a word.
     steps_started: Option<u64>,
     stamped: Samples,
@@ -93,6 +97,7 @@ impl LiveModule {
             measured,
             traced: BTreeMap::new(),
             is_set_up: false,
+            peak_bytes: None,
             steps_started: Some(0),
             probed: Err(TOO_FEW_CALLS),
         }
@@ -102,6 +107,15 @@ impl LiveModule {
     pub fn gather(&mut self) -> Result<usize> {
         let probed = self.probed.as_mut().map_or(Ok(0), |probed| probed.samples.gather(&probed.map));
         Ok(self.stamped.gather(&self.measured.map)? + probed?)
+    }
+
+    pub(super) fn hand_over_steps(&mut self, steps: &mut Steps) {
+        let probed = self.probed.iter_mut().map(|probed| (&mut probed.samples, true));
+        for (samples, has_probes) in probed.chain([(&mut self.stamped, false)]) {
+            for (device, ends) in samples.new_steps.drain(..) {
+                steps.push(device, self.measured.id, ends, has_probes);
+            }
+        }
     }
 
     /// How many of its samples take room one by one.
@@ -233,6 +247,9 @@ impl LiveModule {
                 Recorded { device: &opened.info, calibration, place, log, warm_up, probes, traced },
             );
         }
+        let runs =
+            profile.modules.iter_mut().filter(|it| it.id == self.measured.id).flat_map(|it| &mut it.runs);
+        runs.for_each(|run| run.peak_bytes = self.peak_bytes);
         Ok(())
     }
 }

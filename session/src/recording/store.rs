@@ -1,13 +1,14 @@
 //! A recording as threads share it, and the place that a job's profile goes to.
 
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 use std::{io, thread};
 
 use hloprof_profile::Profile;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{Recording, drain};
-use crate::{Error, Result};
+use crate::tracing::Tracing;
+use crate::{Error, Result, Watch};
 
 pub trait Destination: Send {
     /// Comes before the first save, in a job of several processes.
@@ -24,6 +25,9 @@ pub trait Destination: Send {
 
 pub struct Store {
     recording: Mutex<Recording>,
+    watch: Arc<Watch>,
+    /// Once it is set, the profile comes from there.
+    pub(crate) tracing: OnceLock<Tracing>,
     /// For a job, until its profile has been delivered. Lock it before `recording`.
     destination: Mutex<Option<Box<dyn Destination>>>,
     threads: Once,
@@ -32,8 +36,20 @@ pub struct Store {
 
 impl Store {
     pub(crate) fn new(recording: Recording) -> Self {
-        let (threads, process) = (Once::new(), Once::new());
-        Self { recording: Mutex::new(recording), destination: Mutex::default(), threads, process }
+        let (threads, process, tracing, watch) =
+            (Once::new(), Once::new(), OnceLock::new(), recording.watch.clone());
+        Self {
+            recording: Mutex::new(recording),
+            watch,
+            tracing,
+            destination: Mutex::default(),
+            threads,
+            process,
+        }
+    }
+
+    pub fn watch(&self) -> &Arc<Watch> {
+        &self.watch
     }
 
     pub(crate) fn recording(&self) -> MutexGuard<'_, Recording> {
@@ -67,8 +83,9 @@ impl Store {
 
     /// The profile so far, for which no device need be idle.
     pub fn snapshot(&self, warning: &str) -> Result<Profile> {
+        let traced = self.tracing.get().map(|tracing| tracing.so_far(self));
         let mut recording = self.recording();
-        let profile = recording.profile(false);
+        let profile = traced.unwrap_or_else(|| recording.profile(false));
         (recording.is_unsaved, recording.wants_save) = (false, false);
         profile.map(|mut profile| {
             profile.warn(warning.to_owned());

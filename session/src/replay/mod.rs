@@ -2,6 +2,7 @@
 
 mod inputs;
 mod plan;
+mod saved;
 mod serve;
 mod worker;
 
@@ -13,6 +14,7 @@ use hloprof_profile::some_of;
 use serde::{Deserialize, Serialize};
 
 pub use plan::plan;
+pub use saved::probe_saved;
 pub use serve::{announce, perform, serve};
 pub use worker::Process;
 
@@ -23,6 +25,9 @@ pub struct Settings {
     #[serde(flatten)]
     pub options: Options,
     pub in_place: bool,
+    /// The selected fusions are cut out, and nothing else runs.
+    #[serde(default)]
+    pub only_fusions: bool,
     pub seed: u64,
     pub iterations: u64,
     pub allow_elided_constants: bool,

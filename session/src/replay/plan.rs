@@ -8,7 +8,7 @@ use hloprof_instrument::replay::{Dump, Kernel};
 use hloprof_instrument::{Selection, require_matches};
 use hloprof_model::Platform;
 use hloprof_profile::Profile;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::DeserializeOwned;
 
 use super::FaultKind::{Fatal, Refused};
@@ -60,7 +60,15 @@ impl<W: Worker> Plan<'_, W> {
         }
         let (module, settings) = (self.dump.module(), self.settings);
         require_matches(module, &self.selection)?;
-        let kernels = self.dump.kernels(&self.selection)?;
+        let mut kernels = self.dump.kernels(&self.selection)?;
+        if settings.only_fusions {
+            let fusions = module.instructions().filter(|op| op.opcode() == "fusion");
+            let fusions: FxHashSet<_> = fusions.map(|op| op.name()).collect();
+            kernels.retain(|it| it.obstacle.is_none() && fusions.contains(it.name.as_str()));
+            if kernels.is_empty() {
+                return Err(Refused.because("it has no fusion that can run alone"));
+            }
+        }
         let must_run_whole = self.selection.is_everything()
             || settings.in_place
             || (!settings.results.is_empty() && kernels.len() > 1)
@@ -68,6 +76,7 @@ impl<W: Worker> Plan<'_, W> {
             || module
                 .instructions()
                 .any(|op| op.class() == OpClass::ControlFlow && self.selection.contains(op.name()));
+        let must_run_whole = must_run_whole && !settings.only_fusions;
         let mut names = (!must_run_whole).then(|| kernels.iter().map(|it| it.name.clone()).collect());
         if !settings.inputs.is_empty() && self.keys.is_empty() {
             names = self.match_inputs(names)?;

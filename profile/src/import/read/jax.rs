@@ -8,8 +8,10 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::sources::trace::events::{Event, Labels, TraceData, Work, is_container, mixed_compiles};
-use crate::xspace::{GPU_PLANE, HLO_PROTO, Plane, Space, Value};
-use crate::{HloProto, rounded};
+use crate::xspace::{self, GPU_PLANE, HLO_PROTO, Line, Plane, Space, Value};
+use crate::{HloProto, KernelLaunch, rounded};
+
+const HOST_PLANE: &str = "/host:CPU";
 
 /// `jax.profiler` writes no more into its JSON.
 const MOST_JSON_EVENTS: usize = 1_000_000;
@@ -52,10 +54,53 @@ fn describe_device(plane: &Plane, data: &mut TraceData) -> Option<String> {
     Some(device.device.clone())
 }
 
+pub(in crate::import) fn decoded(bytes: &[u8]) -> Result<Space, String> {
+    Space::decode(bytes).map_err(|error| format!("it is no xplane.pb, or one that was cut short ({error})"))
+}
+
 pub(super) fn xplane(bytes: &[u8]) -> Result<TraceData, String> {
-    let space = Space::decode(bytes)
-        .map_err(|error| format!("it is no xplane.pb, or one that was cut short ({error})"))?;
-    let mut data = TraceData { warnings: space.warnings, ..TraceData::default() };
+    decoded(bytes).map(|space| of_gpus(&space))
+}
+
+fn start_ns(line: &Line, event: &xspace::Event) -> u64 {
+    line.timestamp_ns.saturating_add(event.offset_ps.unwrap_or(0) / 1000).max(0) as u64
+}
+
+/// The ops of XLA:CPU. One that other threads finish has a second event for its end.
+pub(in crate::import) fn host_ops(space: &Space) -> Vec<Event> {
+    let mut events = Vec::new();
+    for plane in space.planes.iter().filter(|plane| plane.name == HOST_PLANE) {
+        let ends = plane.events().filter(|(_, raw)| plane.name_of(raw).starts_with("end: "));
+        let ends: BTreeMap<_, _> = ends
+            .filter_map(|(line, raw)| Some((plane.shown(&raw.stats, "_c")?, start_ns(line, raw))))
+            .collect();
+        for (line, raw) in plane.events() {
+            let stat = |key| plane.shown(&raw.stats, key);
+            let Some((op, module)) = stat("hlo_op").zip(stat("hlo_module")) else { continue };
+            let (start_ns, number) = (start_ns(line, raw), |key| stat(key)?.parse().ok());
+            let end_ns = stat("_p").and_then(|id| ends.get(&id).copied());
+            let nanos =
+                end_ns.map_or(raw.duration_ps as f64 / 1e3, |end| end.saturating_sub(start_ns) as f64);
+            events.push(Event {
+                device: format!("cpu:{}", number("device_ordinal").unwrap_or(0)),
+                start_ns,
+                nanos,
+                work: Work::Kernel(KernelLaunch::parse(&op, rounded(nanos / 1e3), "")),
+                call: stat("run_id").and_then(|id| Some(id.parse::<i64>().ok()? as u64)),
+                labels: Labels {
+                    module: Some(module.into()),
+                    program_id: number("program_id"),
+                    op: Some(op.into()),
+                    scope: None,
+                },
+            });
+        }
+    }
+    events
+}
+
+pub(in crate::import) fn of_gpus(space: &Space) -> TraceData {
+    let mut data = TraceData { warnings: space.warnings.clone(), ..TraceData::default() };
     for plane in &space.planes {
         for (&id, metadata) in &plane.event_metadata {
             if let Some(Value::Bytes(proto)) = plane.stat(&metadata.stats, HLO_PROTO) {
@@ -68,12 +113,11 @@ pub(super) fn xplane(bytes: &[u8]) -> Result<TraceData, String> {
         }
         let Some(device) = describe_device(plane, &mut data) else { continue };
         for (line, raw) in plane.events() {
-            let start_ns = line.timestamp_ns.saturating_add(raw.offset_ps.unwrap_or(0) / 1000).max(0) as u64;
-            let times = (start_ns, raw.duration_ps as f64 / 1e3);
+            let times = (start_ns(line, raw), raw.duration_ps as f64 / 1e3);
             data.events.extend(event(&device, plane.name_of(raw), times, |key| plane.shown(&raw.stats, key)));
         }
     }
-    Ok(data)
+    data
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,6 @@
 //! One reader for each tool's files.
 
-mod jax;
+pub(super) mod jax;
 mod nsys;
 mod numbers;
 mod rocprof;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use hloprof_model::{DeviceInfo, Mark, OpId, Sample, SiteMap, Ticks};
+use hloprof_model::{DeviceInfo, Mark, OpId, Reading, Sample, SiteMap, Ticks};
 use rustc_hash::FxHashMap;
 
 use super::overheads::Baselines;
@@ -80,7 +80,7 @@ pub struct Log {
     pub(crate) steps: Steps,
     pub(crate) dropped: u64,
     /// When each running step began.
-    running: FxHashMap<u64, Ticks>,
+    running: FxHashMap<u64, Reading>,
     busy: (Ticks, u64),
     /// Of its module. It is found at the first save, and clones share it.
     pub(crate) facts: Arc<OnceLock<KernelFacts>>,
@@ -92,14 +92,22 @@ impl Log {
         Self { steps: Steps { figures_to_keep: MOST_KEPT_FIGURES, ..Steps::default() }, ..Self::default() }
     }
 
-    pub fn extend(&mut self, mut samples: Vec<Sample>) {
+    pub fn extend(&mut self, samples: Vec<Sample>) {
+        self.extend_and_tell(samples, |_| {});
+    }
+
+    /// `on_step` learns when each whole step began and ended.
+    pub fn extend_and_tell(&mut self, mut samples: Vec<Sample>, mut on_step: impl FnMut([Ticks; 2])) {
         for Sample { mark, reading } in &samples {
             match mark {
-                Mark::StepBegin => drop(self.running.insert(reading.run, reading.leave)),
+                Mark::StepBegin => drop(self.running.insert(reading.run, *reading)),
                 Mark::StepEnd => {
-                    let ticks =
-                        self.running.remove(&reading.run).and_then(|began| reading.enter.since(began));
-                    ticks.inspect(|&ticks| self.count_step(ticks));
+                    if let Some(began) = self.running.remove(&reading.run)
+                        && let Some(ticks) = reading.enter.since(began.leave)
+                    {
+                        self.count_step(ticks);
+                        on_step([began.enter, reading.leave]);
+                    }
                 }
                 Mark::Gap { dropped } => {
                     self.dropped += dropped;

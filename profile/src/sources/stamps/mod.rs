@@ -237,7 +237,7 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock, O
     let is_first_timed = timed.steps() > log.steps.later.steps();
     let shown =
         log.steps.last.iter().filter(|step| is_first_timed || step.start_ns != log.steps.first_start_ns);
-    let run = Run {
+    let mut run = Run {
         device: name,
         steps: log.steps.count() + own_steps as u64,
         timed_steps: timed.steps(),
@@ -251,6 +251,8 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock, O
         rows,
         timeline: Timeline::of(shown.cloned().collect(), &module.map.ops),
         transfers: recorded.traced.map(|traced| traced.transfers.clone()),
+        ..Run::default()
     };
+    run.count_trips();
     Some((run, timed.core_clock, bandwidth))
 }

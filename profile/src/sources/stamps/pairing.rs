@@ -104,6 +104,7 @@ impl Pairing {
                 } else if sample.mark == Mark::StepEnd
                     && let Some(Lane { mut step, entered, began, .. }) = self.lanes.remove(&run)
                 {
+                    step.tally.end_step();
                     step.tally.step.push(step.nanos);
                     step.tally.step_taken_off.push(step.taken_off);
                     step.tally.rest.push(step.nanos - step.in_ops);

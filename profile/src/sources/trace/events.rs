@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 pub(crate) use crate::schema::launch::Work;
-use crate::{DeviceProfile, HloProto};
+use crate::{DeviceProfile, HloProto, Span};
 
 /// What XLA said of a launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +49,12 @@ pub(crate) struct Event {
     pub labels: Labels,
     /// The same for all that one op, or one graph, launched at one time.
     pub call: Option<u64>,
+}
+
+impl Event {
+    pub fn span(&self) -> Span {
+        self.start_ns..self.start_ns.saturating_add(self.nanos.round() as u64)
+    }
 }
 
 /// All runs of one kernel under one op, from a file that has only their statistics.

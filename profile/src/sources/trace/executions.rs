@@ -9,9 +9,9 @@ use super::align::{Candidates, align};
 use super::events::{Event, Work};
 use super::owners::Owner;
 use super::schedule::{Schedule, Shows};
-use super::{TracedRun, steps};
-use crate::TimelineStep;
+use super::{Takes, TracedRun, steps};
 use crate::sources::{Execution, Kind};
+use crate::{Span, TimelineStep};
 
 /// The events of one execution.
 pub(super) struct Launches<'e> {
@@ -35,6 +35,13 @@ impl Launches<'_> {
         });
         launches.collect()
     }
+}
+
+pub(super) fn span_of<'e>(events: impl Iterator<Item = &'e Event>) -> Span {
+    events
+        .map(Event::span)
+        .reduce(|one, other| one.start.min(other.start)..one.end.max(other.end))
+        .unwrap_or(0..0)
 }
 
 /// The trace's own word holds over the schedule's.
@@ -98,18 +105,41 @@ fn grouped<'e>(
 
 impl TracedRun<'_> {
     /// `events` are in the order of their starts.
-    pub(super) fn add_events(&mut self, events: &[&Event]) {
+    pub(super) fn add_events(&mut self, events: &[&Event], takes: Takes) {
         let (schedule, candidates) = (self.owners.schedule, &mut vec![Vec::new(); events.len()]);
         schedule.inspect(|schedule| (*candidates, self.detours) = align(schedule, events));
         let all = grouped(events, candidates, schedule);
         let whole = steps::anchor(&all, schedule)
             .and_then(|at| Some((&all[at].owner, &all[steps::whole(&all, at, schedule)?])));
         let (anchor, kept) = whole.map_or((None, &all[..]), |(anchor, whole)| (Some(anchor), whole));
-        self.steps = anchor.map(|anchor| kept.iter().filter(|it| it.owner == *anchor).count() as u64);
         (self.are_steps_guessed, self.has_partial_step) = (schedule.is_none(), kept.len() < all.len());
+        // What comes before the first anchor is the first step's beginning.
+        let mut anchors = 0;
+        let steps = kept.chunk_by(|one, next| {
+            anchors += usize::from(Some(&one.owner) == anchor);
+            Some(&next.owner) != anchor || anchors == 0
+        });
+        let steps = steps.map(|step| (span_of(step.iter().flat_map(|it| it.events.iter().copied())), step));
+        self.add_steps(steps, anchor.is_some(), takes);
+    }
+
+    /// `are_steps`: each is known to be one call of the program.
+    pub(super) fn add_steps<'l>(
+        &mut self,
+        steps: impl Iterator<Item = (Span, &'l [Launches<'l>])>,
+        are_steps: bool,
+        takes: Takes,
+    ) {
+        let mut taken = Vec::new();
+        for (span, step) in steps {
+            let is_taken = takes(span.start);
+            self.spans.extend(are_steps.then(|| (span.clone(), is_taken)));
+            taken.extend(is_taken.then_some((span, step)));
+        }
+        self.steps = are_steps.then_some(taken.len() as u64);
 
         let mut last = BTreeMap::new();
-        last.extend(kept.iter().map(|launches| (&launches.owner, launches)));
+        last.extend(taken.iter().flat_map(|it| it.1).map(|launches| (&launches.owner, launches)));
         for (owner, Launches { events, .. }) in last {
             let (details, labels) = (self.owners.entry(owner), &events[0].labels);
             details.launches.extend(events.iter().map(|event| event.work.clone()));
@@ -119,8 +149,8 @@ impl TracedRun<'_> {
         }
 
         let mut sizes = FxHashMap::default();
-        for step in kept.chunk_by(|_, next| Some(&next.owner) != anchor) {
-            let start_ns = step[0].events[0].start_ns;
+        for (span, step) in taken {
+            let (start_ns, nanos) = (span.start, (span.end - span.start) as f64);
             let (mut timeline, mut free_from) = (TimelineStep { start_ns, ..TimelineStep::default() }, 0);
             for (position, launches) in step.iter().enumerate() {
                 let details = self.owners.entry(&launches.owner);
@@ -135,6 +165,8 @@ impl TracedRun<'_> {
                 self.tally.add(&execution);
                 timeline.add(&execution);
             }
+            self.tally.end_step();
+            self.step_nanos.push([nanos, nanos - step.iter().map(Launches::nanos).sum::<f64>()]);
             self.timeline.push(timeline);
         }
     }

@@ -10,12 +10,14 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use crate::arrays::{self, ArrayTotal};
-use crate::cells::inert;
+use crate::cells::{self, inert};
 use crate::parts::{self, MadeFrom, Part};
 use crate::rollup::Total;
 use crate::view::{By, View};
+use crate::wall_clock::{self, HostLine};
 use crate::{findings, rollup, scope, summary};
 
+const HOST_LINES: usize = 6;
 const LONGEST_HLO: usize = 3000;
 /// A run says them once, or the page does not show them.
 const NOT_IN_ROWS: [&str; 5] = ["module", "module_id", "device", "iterations_us", "traffic"];
@@ -29,7 +31,29 @@ pub(super) fn of(profile: &Profile, view: &View) -> Value {
     }
     let notes = profile.devices.iter().map(summary::of_device);
     let notes = notes.chain(profile.notes.iter().flatten().cloned()).collect_vec();
-    as_shown(json!({ "modules": modules, "runs": runs, "notes": notes, "warnings": profile.warnings }))
+    let clock = |clock| {
+        let mut lines = wall_clock::host_lines(clock, &View::default());
+        lines.truncate(HOST_LINES);
+        let line = |it: &HostLine| {
+            json!({
+                "activity": it.activity.map(|it| it.to_string()), "source": it.source.as_deref().map(cells::source),
+                "idle": cells::time(it.idle_us), "share": cells::percent(it.share), "code": it.code,
+            })
+        };
+        let part = |it: &wall_clock::Part| {
+            json!({
+                "name": it.name, "step": it.step_us.map(cells::time), "share": it.share.map(cells::percent), "whole": cells::time(it.whole_us),
+            })
+        };
+        json!({
+            "headline": wall_clock::headline(clock), "about": wall_clock::about(profile, clock),
+            "parts": wall_clock::parts(clock).iter().map(part).collect_vec(), "lines": lines.iter().map(line).collect_vec(),
+        })
+    };
+    let clocks = wall_clock::in_view(profile, view).into_iter().map(clock).collect_vec();
+    as_shown(
+        json!({ "clocks": clocks, "modules": modules, "runs": runs, "notes": notes, "warnings": profile.warnings }),
+    )
 }
 
 /// Without nulls, and with nothing in any text that could reorder what is around it.

@@ -44,6 +44,27 @@ function showRun(run) {
   document.title = `${run.title} · hloprof`;
 }
 
+/** `titles` are by the field that each column shows. */
+function plainGrid(titles, lines, figures) {
+  const keys = Object.keys(titles).filter((key) => lines.some((line) => line[key]));
+  const cells = (tag, line) => el("tr", {}, keys.map((key) => el(tag, { class: figures.includes(key) ? "number" : "" }, line[key] ?? "")));
+  return lines.length > 0 && el("div", { class: "scroll" }, el("table", {}, el("thead", {}, cells("th", titles)), el("tbody", {}, lines.map((line) => cells("td", line)))));
+}
+
+byId("clock").hidden = data.clocks.length === 0;
+show(
+  byId("clock"),
+  data.clocks.map((clock) => [
+    el("h2", {}, clock.headline),
+    el(
+      "div",
+      { class: "beside" },
+      plainGrid({ name: "wall clock", step: "in a step", share: "share", whole: "in all" }, clock.parts, ["step", "share", "whole"]),
+      plainGrid({ activity: "while the device was idle", source: "source", idle: "in a step", share: "share", code: "code" }, clock.lines, ["idle", "share"]),
+    ),
+    el("p", {}, linked(clock.about.join(" "), new Map())),
+  ]),
+);
 show(byId("warnings"), data.warnings.map((warning) => el("p", {}, `Warning: ${warning}`)));
 show(byId("notes"), data.notes.map((note) => el("p", {}, note)));
 filled(byId("runs"), { onchange: ({ target }) => showRun(data.runs[target.selectedIndex]) }, data.runs.map((run) => el("option", {}, run.title)));

@@ -9,12 +9,17 @@ use super::layout::Need::{Needed, Useful, Wanted};
 use crate::cells::{self, counted};
 use crate::{Comparison, Fate, FindingChange, ProgramComparison, Saving, Screen, TotalChange};
 
-fn step(ProgramComparison { diff, different_work, .. }: &ProgramComparison) -> Vec<String> {
-    let Some(cause) = different_work else { return Vec::from_iter(diff::step(diff)) };
+fn step(
+    ProgramComparison { diff, different_work, period_us, idle_us, .. }: &ProgramComparison,
+) -> Vec<String> {
+    let both = |us: [f64; 2]| us.map(cells::time).join(", then ");
+    let idle = idle_us.map(|us| format!(" The device is idle for {}.", both(us))).unwrap_or_default();
+    let period = period_us.map(|us| format!("From call to call: {}.{idle}", both(us)));
+    let Some(cause) = different_work else { return diff::step(diff).into_iter().chain(period).collect() };
     let steps = diff.step_before.zip(diff.step_after);
     let steps = steps.map(|(a, b)| format!("Step: {}, then {}.", cells::estimate(a), cells::estimate(b)));
     let doubt = format!("No verdict, as the two steps may not do the same work: {cause}.");
-    steps.into_iter().chain([doubt]).collect()
+    steps.into_iter().chain(period).chain([doubt]).collect()
 }
 
 fn saving(saving: Saving, gone: usize) -> String {

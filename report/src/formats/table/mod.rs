@@ -1,4 +1,4 @@
-//! The report for a terminal: for each run a heading, its findings, and its grid of ops or a roll-up.
+//! The report for a terminal: the wall clock, then for each run a heading, its findings, and its grid of ops or a roll-up.
 
 mod arrays;
 mod comparison;
@@ -7,9 +7,12 @@ mod findings;
 mod fold;
 mod grid;
 mod layout;
+mod memory;
+mod repeats;
 mod totals;
 mod tree;
 mod unhidden;
+mod wall_clock;
 
 use std::collections::BTreeSet;
 
@@ -50,6 +53,22 @@ fn joined(mut blocks: Vec<String>) -> String {
 }
 
 pub fn table(profile: &Profile, view: &View) -> String {
+    let clocks = |is_whole| {
+        let all = crate::wall_clock::in_view(profile, view).into_iter();
+        all.flat_map(|clock| wall_clock::of(profile, clock, view, is_whole)).collect()
+    };
+    let mut blocks = match view.by {
+        Some(By::Host) => clocks(true),
+        Some(By::Compile) => wall_clock::compiles(profile, view),
+        Some(By::Memory) => view.memories(profile).iter().flat_map(|it| memory::of(it, view)).collect(),
+        None if !view.filters_ops() => [clocks(false), programs(profile, view)].concat(),
+        _ => programs(profile, view),
+    };
+    blocks.push(footer(profile, view));
+    joined(blocks)
+}
+
+fn programs(profile: &Profile, view: &View) -> Vec<String> {
     let mut blocks = Vec::new();
     for (module, run) in view.main_runs(profile) {
         let devices = view.compares_devices(run).then(|| steps_by_device(module));
@@ -67,6 +86,10 @@ pub fn table(profile: &Profile, view: &View) -> String {
         blocks.extend((!body.is_empty()).then(|| format!("{title}\n{about}")));
         blocks.extend(body);
     }
+    blocks
+}
+
+fn footer(profile: &Profile, view: &View) -> String {
     let (set_up, runs) = (view.hidden_set_up(profile), view.runs(profile).into_iter());
     let only_named: BTreeSet<_> = runs.filter(|it| set_up.contains(&it.0.id)).map(|it| &it.0.name).collect();
     let mut footer: Vec<_> = profile.devices.iter().map(summary::of_device).collect();
@@ -76,8 +99,7 @@ pub fn table(profile: &Profile, view: &View) -> String {
     }
     footer.extend(profile.notes.iter().flatten().cloned());
     let footer = [view.screen.paragraph(footer), warnings(&profile.warnings, view.screen)];
-    blocks.push(footer.iter().filter(|part| !part.is_empty()).join("\n"));
-    joined(blocks)
+    footer.iter().filter(|part| !part.is_empty()).join("\n")
 }
 
 /// What `top` cut off.
@@ -113,7 +135,11 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
     let (listed, rest) = kernels.split_at(kernels.len().min(view.table_top()));
     let mut blocks =
         grid::of(run, listed, view, the_rest(rest.iter().map(|shown| shown.kernel.row.share), "kernel"));
-    blocks.push(unhidden::of(listed, screen));
+    blocks.extend([
+        unhidden::of(listed, screen),
+        repeats::loops(run, &kernels, screen),
+        repeats::spreads(listed, screen),
+    ]);
     if view.filters_ops() {
         return blocks;
     }

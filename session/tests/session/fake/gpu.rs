@@ -88,7 +88,7 @@ impl Clock for Gpu {
     }
 
     fn series(&self, _: Nanos, _: usize) -> Result<Vec<RawSample>, Error> {
-        unreachable!("only `doctor` runs a series")
+        Ok(Vec::new())
     }
 
     fn calibrate(&self) -> Result<EmptyIntervals, Error> {

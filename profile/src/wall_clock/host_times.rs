@@ -1,0 +1,108 @@
+//! Divides the time in which a device ran nothing among the host's lines.
+//!
+//! That time is known exactly, and so are compiles. Samples of the stack divide the rest.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::spans::{Span, Spans};
+use super::{HostLog, Moments, StackSample, Upload};
+use crate::tally::statistics::Z_95;
+use crate::{Activity, HostTime, rounded};
+
+/// Of the time at a site that makes a NumPy array. With more beside a step, it waits for that step.
+const MOSTLY: f64 = 0.8;
+
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    idle_ns: f64,
+    overlapped_ns: f64,
+    samples: f64,
+    bytes: Option<u64>,
+}
+
+/// Its share of the time in `set`. The sleep before it counts whole or not at all, which has no bias.
+fn weight(sample: &StackSample, set: &Spans) -> f64 {
+    (set.within(&sample.held) + if set.holds(sample.held.start) { u64::from(sample.slept_ns) } else { 0 })
+        as f64
+}
+
+/// The upload that a call or a wait stands behind.
+fn awaited<'u>(sample: &StackSample, host: &HostLog, uploads: &'u [Upload]) -> Option<&'u Upload> {
+    let is_small = host.sites[sample.site as usize].bytes.is_none_or(|bytes| bytes < Upload::LEAST_BYTES);
+    let may_wait = matches!(sample.activity, Activity::Call | Activity::Wait | Activity::Upload)
+        || (sample.activity == Activity::Read && is_small);
+    let begun = &uploads[..uploads.partition_point(|it| it.span.start <= sample.held.end)];
+    begun.last().filter(|it| may_wait && it.span.end > sample.held.start)
+}
+
+/// Totals over `scope`, whose `gaps` hold none of hloprof's known work.
+pub(super) fn of(scope: &Spans, gaps: &Spans, moments: &Moments, host: &HostLog) -> Vec<HostTime> {
+    let mut by_line = BTreeMap::<(Activity, Option<&String>), Sums>::new();
+    let (mut gaps, mut busy) = (gaps.clone(), scope.without(gaps).without(&moments.own));
+    let source = |site: u32| host.sites[site as usize].source.as_ref();
+    let compiles = host.compiles.iter().map(|(span, it)| (it.source.as_ref(), span.clone())).collect_vec();
+    let tracing = host.tracing.iter().map(|(span, site)| (source(*site), span.clone())).collect_vec();
+    for (activity, mut spans) in [(Activity::Compile, compiles), (Activity::Trace, tracing)] {
+        spans.sort_by_key(|it| it.1.start);
+        // Threads may compile side by side.
+        let mut counted_until = 0;
+        for (source, Span { start, end }) in spans.iter().cloned() {
+            let (span, sums) =
+                (start.max(counted_until)..end, by_line.entry((activity, source)).or_default());
+            sums.idle_ns += gaps.within(&span) as f64;
+            sums.overlapped_ns += busy.within(&span) as f64;
+            counted_until = counted_until.max(end);
+        }
+        let spans = spans.into_iter().map(|it| it.1).collect();
+        (gaps, busy) = (gaps.without(&spans), busy.without(&spans));
+    }
+
+    let mut by_site = BTreeMap::<(Activity, u32), Sums>::new();
+    for sample in &host.samples {
+        let (idle_ns, overlapped_ns) = (weight(sample, &gaps), weight(sample, &busy));
+        let upload = awaited(sample, host, &moments.uploads).filter(|_| idle_ns > 0.0);
+        let key = upload
+            .map_or((sample.activity, sample.site), |it| (Activity::Upload, it.site.unwrap_or(sample.site)));
+        let sums = by_site.entry(key).or_default();
+        sums.idle_ns += idle_ns;
+        sums.overlapped_ns += overlapped_ns;
+        sums.samples += f64::from(u8::from(idle_ns > 0.0));
+        sums.bytes = sums.bytes.max(upload.map(|it| it.bytes));
+    }
+    let seen: Spans =
+        host.samples.iter().map(|it| it.held.start.saturating_sub(it.slept_ns.into())..it.held.end).collect();
+    let sum = |of: fn(&Sums) -> f64| by_site.values().map(of).sum::<f64>();
+    let (weights, count) = (sum(|it| it.idle_ns), sum(|it| it.samples));
+    let sampled_ns = if count > 0.0 { (gaps.total() - gaps.without(&seen).total()) as f64 } else { 0.0 };
+    by_line.entry((Activity::Unknown, None)).or_default().idle_ns = gaps.total() as f64 - sampled_ns;
+    for ((activity, site), own) in by_site {
+        let site = &host.sites[site as usize];
+        let waits =
+            site.may_read && moments.is_cpu && own.overlapped_ns > MOSTLY * (own.idle_ns + own.overlapped_ns);
+        let activity = if waits && activity == Activity::Host { Activity::Read } else { activity };
+        let sums = by_line.entry((activity, site.source.as_ref())).or_default();
+        sums.idle_ns += own.idle_ns * sampled_ns / weights.max(1.0);
+        sums.overlapped_ns += own.overlapped_ns;
+        sums.samples += own.samples;
+        let moves = matches!(activity, Activity::Read | Activity::Upload);
+        sums.bytes = sums.bytes.max(own.bytes).max(site.bytes).filter(|_| moves);
+    }
+
+    let time = |((activity, source), sums): ((Activity, Option<&String>), Sums)| {
+        // Agresti and Coull's interval, which a few samples that all agree do not shrink to nothing.
+        let share = (sums.samples + 2.0) / (count + 4.0);
+        let error_ns = Z_95 * sampled_ns * (share * (1.0 - share) / (count + 4.0)).sqrt();
+        HostTime {
+            activity,
+            source: source.cloned(),
+            idle_us: sums.idle_ns / 1e3,
+            overlapped_us: sums.overlapped_ns / 1e3,
+            error_us: if sums.samples > 0.0 { rounded(error_ns / 1e3) } else { 0.0 },
+            bytes: sums.bytes,
+        }
+    };
+    let all = by_line.into_iter().map(time).filter(|it| it.idle_us + it.overlapped_us > 0.0);
+    all.sorted_by(|a, b| b.idle_us.total_cmp(&a.idle_us)).collect()
+}

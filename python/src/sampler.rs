@@ -1,0 +1,105 @@
+//! The thread that samples the job's stack.
+//!
+//! A signal would interrupt the job's system calls, and before Python 3.12 a pending call waits for the
+//! next switch of threads. So it takes the interpreter's lock, as any thread does.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use hloprof_session::Watch;
+use hloprof_session::watch::{Pace, now_ns};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use pyo3::{ffi, intern};
+
+use crate::stacks::Stacks;
+
+/// Python's own. A thread that wants the lock waits so long, and would see only where the job lets go of it.
+const USUAL_INTERVAL_S: f64 = 0.005;
+const SHORT_INTERVAL_S: f64 = 0.0002;
+const WHILE_UNWANTED: Duration = Duration::from_millis(20);
+
+pub struct Sampler {
+    pub watch: Arc<Watch>,
+    pub stacks: Stacks,
+    /// Python's number for the thread that calls the job's programs.
+    pub thread: AtomicU64,
+}
+
+/// One that the job has set stays.
+pub fn shorten_switch_interval(py: Python<'_>, is_short: bool) -> PyResult<()> {
+    let (from, to) =
+        if is_short { (USUAL_INTERVAL_S, SHORT_INTERVAL_S) } else { (SHORT_INTERVAL_S, USUAL_INTERVAL_S) };
+    let sys = py.import(intern!(py, "sys"))?;
+    let present: f64 = sys.call_method0(intern!(py, "getswitchinterval"))?.extract()?;
+    if (present - from).abs() < 2e-6 {
+        sys.call_method1("setswitchinterval", (to,)).map(drop)
+    } else {
+        Ok(())
+    }
+}
+
+/// In some versions of Python, a collection during the call deadlocks.
+fn current_frames<'py>(sys: &Bound<'py, PyModule>) -> PyResult<Bound<'py, PyDict>> {
+    // SAFETY: this thread holds the interpreter's lock, here and below.
+    let was_enabled = unsafe { ffi::PyGC_Disable() } != 0;
+    let frames = sys.call_method0(intern!(sys.py(), "_current_frames"));
+    if was_enabled {
+        // SAFETY: as above.
+        unsafe { ffi::PyGC_Enable() };
+    }
+    Ok(frames?.cast_into()?)
+}
+
+impl Sampler {
+    /// Gives a number that stays the same while the job's other threads stand still.
+    fn sample(&self, sys: &Bound<'_, PyModule>, [slept_from, due]: [u64; 2], taken: u64) -> PyResult<u64> {
+        let (mut own, mut others) = (None, 0_u64);
+        for (thread, frame) in current_frames(sys)? {
+            if thread.extract::<u64>()? == self.thread.load(Relaxed) {
+                own = Some(frame);
+            } else {
+                let offset: i64 = frame.getattr(intern!(sys.py(), "f_lasti"))?.extract()?;
+                others = others.wrapping_add(
+                    (frame.getattr(intern!(sys.py(), "f_code"))?.as_ptr() as u64) ^ ((offset as u64) << 48),
+                );
+            }
+        }
+        if let Some(frame) = own {
+            let stack = self.stacks.read(frame, &self.watch)?;
+            let inner: Vec<_> = stack.inner.iter().map(Arc::as_ref).collect();
+            self.watch.note_sample(due..taken, due - slept_from, stack.site, &inner, stack.bytes);
+        }
+        Ok(others)
+    }
+
+    /// Until the watch ends.
+    pub fn run(&self, py: Python<'_>) -> PyResult<()> {
+        let (sys, mut pace, mut last) = (py.import("sys")?, Pace::default(), now_ns());
+        while !self.watch.has_ended() {
+            if !self.watch.wants_samples() {
+                shorten_switch_interval(py, false)?;
+                py.detach(|| {
+                    while !(self.watch.wants_samples() || self.watch.has_ended()) {
+                        thread::park_timeout(WHILE_UNWANTED);
+                    }
+                });
+                last = now_ns();
+            }
+            let sleep = pace.sleep();
+            let due = py.detach(|| {
+                thread::sleep(sleep);
+                now_ns()
+            });
+            let taken = now_ns();
+            // A stack that cannot be read leaves its time unsampled.
+            let others =
+                self.sample(&sys, [std::mem::replace(&mut last, taken), due], taken).unwrap_or_default();
+            pace.note(Duration::from_nanos(taken - due), others);
+            shorten_switch_interval(py, pace.is_alone())?;
+        }
+        shorten_switch_interval(py, false)
+    }
+}

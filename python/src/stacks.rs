@@ -1,0 +1,93 @@
+//! Reads Python's stacks.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use hloprof_session::Watch;
+use hloprof_session::watch::{Code, Folders, users_frame};
+use pyo3::intern;
+use pyo3::prelude::*;
+
+const DEEPEST: usize = 300;
+/// A job that makes functions without end must not fill the memory.
+const MOST_KNOWN: usize = 1 << 14;
+
+/// By the addresses of code objects, which are kept alive.
+#[derive(Default)]
+struct Known {
+    codes: HashMap<usize, (Py<PyAny>, Arc<Code>)>,
+    /// With the offset of an instruction.
+    sites: HashMap<(usize, i64), u32>,
+}
+
+pub struct Stacks {
+    folders: Folders,
+    /// Gives the `file:line`, the line and the expression at an instruction.
+    describe: Py<PyAny>,
+    /// It is never held while Python runs.
+    known: Mutex<Known>,
+}
+
+pub struct Stack {
+    pub site: Option<u32>,
+    /// The frames inside the user's, the innermost first.
+    pub inner: Vec<Arc<Code>>,
+    /// Of an array that is being read.
+    pub bytes: u64,
+}
+
+impl Stacks {
+    pub fn new(folders: Folders, describe: Py<PyAny>) -> Self {
+        Self { folders, describe, known: Mutex::default() }
+    }
+
+    fn known(&self) -> std::sync::MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn code(&self, object: &Bound<'_, PyAny>) -> PyResult<Arc<Code>> {
+        if let Some((_, code)) = self.known().codes.get(&(object.as_ptr() as usize)) {
+            return Ok(code.clone());
+        }
+        let text = |name| PyResult::Ok(object.getattr(name)?.str()?.to_string_lossy().into_owned());
+        let code = Arc::new(Code::new(text("co_filename")?, text("co_name")?, &self.folders));
+        let mut known = self.known();
+        let forgotten = (known.codes.len() >= MOST_KNOWN).then(|| std::mem::take(&mut *known));
+        known.codes.insert(object.as_ptr() as usize, (object.clone().unbind(), code.clone()));
+        drop((known, forgotten));
+        Ok(code)
+    }
+
+    /// The frames are read before any Python runs, as their thread might go on meanwhile.
+    pub fn read(&self, mut frame: Bound<'_, PyAny>, watch: &Watch) -> PyResult<Stack> {
+        let (py, mut codes, mut frames) = (frame.py(), Vec::<Arc<Code>>::new(), Vec::new());
+        while !frame.is_none() && codes.len() < DEEPEST && !codes.last().is_some_and(|it| it.ends_the_walk())
+        {
+            let (object, outer) =
+                (frame.getattr(intern!(py, "f_code"))?, frame.getattr(intern!(py, "f_back"))?);
+            codes.push(self.code(&object)?);
+            frames.push((std::mem::replace(&mut frame, outer), object));
+        }
+        let users = users_frame(&codes.iter().map(Arc::as_ref).collect::<Vec<_>>());
+        codes.truncate(users.unwrap_or(usize::MAX));
+        let site = users.map(|at| self.site(&frames[at].0, &frames[at].1, watch)).transpose()?;
+        let bytes = |at: usize| {
+            frames[at].0.getattr("f_locals")?.get_item("self")?.getattr("nbytes")?.extract::<u64>()
+        };
+        let bytes = codes.iter().position(|it| it.reads()).and_then(|at| bytes(at).ok()).unwrap_or(0);
+        Ok(Stack { site, inner: codes, bytes })
+    }
+
+    fn site(&self, frame: &Bound<'_, PyAny>, code: &Bound<'_, PyAny>, watch: &Watch) -> PyResult<u32> {
+        let py = frame.py();
+        let key = (code.as_ptr() as usize, frame.getattr(intern!(py, "f_lasti"))?.extract()?);
+        if let Some(&site) = self.known().sites.get(&key) {
+            return Ok(site);
+        }
+        let (source, line, expression) =
+            self.describe.call1(py, (code, key.1, frame.getattr("f_lineno")?))?.extract(py)?;
+        let site = watch.site(source, line, expression);
+        self.known().sites.insert(key, site);
+        Ok(site)
+    }
+}
