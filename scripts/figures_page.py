@@ -69,6 +69,40 @@ TABLES: dict[str, Columns] = {
         "Largest promise": "{share:.1%}",
     },
     "mistake_targets": {"Target": "{row}", "Met": "{met} of {of}", "Needed": "{needed}"},
+    "faults": {
+        "Job": "`{job}`",
+        "Mode": "`{mode}`",
+        "Step µs": "{written_us:,.0f}",
+        "True gain": "{gain_us:,.0f}",
+        "The first finding's saving": "{saving_us:,.0f}",
+        "Off by": "{off:.0%}",
+    },
+    "parts": {
+        "Job": "`{row}`",
+        "All parts, against the job's timer": "{whole:.2%}",
+        "Period, against a plain run": "{period:.1%}",
+        "Programs, against CUPTI": "{programs:.1%}",
+        "Idle": "{idle:.1%}",
+        "Idle in `trace` mode": "{traced_idle:.1%}",
+    },
+    "followed": {
+        "Job": "`{row}`",
+        "As written, µs": "{written_us:,.0f}",
+        "Findings followed": "{edits}",
+        "Then": "{followed_us:,.0f}",
+        "Its fixed version": "{fixed_us:,.0f}",
+        "Ratio": "{ratio:.2f}",
+    },
+    "sampler": {"The host runs": "{row}", "Added to a step of 30 ms": added("added")},
+    "trace_mode": PROGRAM
+    | {
+        "Ops": "{ops}",
+        "Only in `stamp` mode": "{missing}",
+        "Median µs": "{median_us:.2f}",
+        "Median share": "{relative:.1%}",
+        "Of 0.3 µs or 3%": "{of_allowed:.2f}",
+    },
+    "memory": PROGRAM | {"XLA's figure": "{xla_mb:,.1f} MB", "The arrays are off by": "{off:.2%}"},
     "owners": PROGRAM
     | {
         "Ops": "{ops:.1%}",

@@ -56,7 +56,7 @@ impl Router {
         }
     }
 
-    /// For a call that took the fast path although it was due. Threads can leave such a shortcut.
+    /// For a key under which the fast path has learnt the wrong thing, as threads can make it do.
     pub fn renew_ticket(&mut self, key: &mut Key, host: &impl Host) -> Result<()> {
         let old = std::mem::replace(&mut self.tickets[self.route as usize], new_ticket());
         key.change(old ^ self.tickets[self.route as usize], host)

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -14,6 +15,11 @@ use crate::route::{Route, Router};
 use crate::step::{Outcome, Wait};
 use crate::window::Cursor;
 use crate::{Call, Host, Program, ProgramInfo, Purpose, Result, Session, Shortcut};
+
+/// After so many recorded calls, a set-up program is weighed.
+const TRIAL_CALLS: u32 = 64;
+/// Stamps would make a shorter one's call much dearer for the host, and the job would get the blame.
+const SHORTEST_SET_UP_STEP: Duration = Duration::from_micros(20);
 
 thread_local! {
     static LOCKS_HELD: Cell<u32> = const { Cell::new(0) };
@@ -61,6 +67,9 @@ pub(crate) struct State<H: Host> {
     first: Option<Arc<FirstBuild<H>>>,
     has_run: bool,
     is_yet_to_trace: bool,
+    trial_calls_left: u32,
+    /// The fast path was refused under the plain route's key, and would never ask again.
+    has_spoilt_key: bool,
     /// Until they have run, or cannot.
     pub probes: Option<Probes<H>>,
 }
@@ -81,6 +90,8 @@ impl<H: Host> Tracker<H> {
             first: None,
             has_run: false,
             is_yet_to_trace: false,
+            has_spoilt_key: false,
+            trial_calls_left: if is_set_up { TRIAL_CALLS } else { 0 },
             probes: None,
         };
         Self { info, is_set_up, cursor, state: Mutex::new(state) }
@@ -103,6 +114,7 @@ impl<H: Host> Tracker<H> {
         let mut state = self.state();
         state.router.note_miss(&mut session.key.lock(), &session.host)?;
         let shortcut = self.shortcut(&state);
+        state.has_spoilt_key |= shortcut.is_none() && state.router.route == Route::Plain;
         // The time until it has a build is set-up.
         let is_recorded = self.cursor.lock().take_call(|| session.read_timer(state.first.is_some()));
         if is_recorded && state.first.is_none() {
@@ -123,12 +135,27 @@ impl<H: Host> Tracker<H> {
         };
 
         let mut state = self.state();
+        if let Some(first) = &first {
+            self.end_trial_if_due(session, &mut state, first);
+        }
         if self.cursor().is_over() && state.first.take().is_some() {
             state.probes.take_if(|probes| !probes.may_catch_up());
             session.store.recording().wants_save = true;
         }
         self.update_route(session, &mut state)?;
         Ok((results?, shortcut))
+    }
+
+    fn end_trial_if_due(&self, session: &Session<H>, state: &mut State<H>, first: &FirstBuild<H>) {
+        let left = state.trial_calls_left;
+        state.trial_calls_left = left.saturating_sub(1);
+        if left == 1 {
+            let _own = session.store.watch().own_work();
+            if session.store.recording().drops_set_up(first.id, SHORTEST_SET_UP_STEP) {
+                self.cursor.lock().end();
+                state.probes = None;
+            }
+        }
     }
 
     /// Set-up programs are too short to matter.
@@ -210,7 +237,7 @@ impl<H: Host> Tracker<H> {
     }
 
     fn update_route(&self, session: &Session<H>, state: &mut State<H>) -> Result<()> {
-        let may_go_unseen = session.purpose == Purpose::Job && self.info.can_wait_on_fast_path;
+        let may_go_unseen = session.purpose == Purpose::Job && self.info.can_wait_on_fast_path && state.trial_calls_left == 0;
         let route = match &state.first {
             _ if !self.cursor().is_due() => Route::Plain,
             Some(first) if may_go_unseen && self.cursor().takes_all_the_rest() && state.probes.is_none() => {
@@ -219,7 +246,12 @@ impl<H: Host> Tracker<H> {
             }
             _ => Route::ThroughSession,
         };
-        state.router.take(route, &mut session.key.lock(), &session.host)
+        let key = &mut *session.key.lock();
+        state.router.take(route, key, &session.host)?;
+        if route == Route::Plain && std::mem::take(&mut state.has_spoilt_key) {
+            state.router.renew_ticket(key, &session.host)?;
+        }
+        Ok(())
     }
 
     /// True if the call is counted, and changes no route. It waits for no lock that is held for long.

@@ -23,24 +23,23 @@ def around_compiles(context):
 @contextlib.contextmanager
 def job(ops, every=1):
     """What HLOPROF=stamp sets up. It records only inside the context manager that this gives."""
-    from hloprof import _scope
     from hloprof._native import Options
-    from hloprof._recording import Recording
+    from hloprof._profiler import Profiler
 
     words = [f"--every={every}", *(f"--op={op}" for op in ops)]
     folder = tempfile.TemporaryDirectory()
     path = Path(folder.name, "job.hloprof")
-    recording = Recording(Options.for_environment("stamp", words, path))
+    profiler = Profiler(Options.for_environment("stamp", words, path))
 
     @contextlib.contextmanager
     def turn():
-        _scope.set_for_process(recording)
+        profiler._recording.take_process(True)
         try:
             yield
         finally:
-            _scope.set_for_process(None)
+            profiler.leave_process()
 
-    with folder, contextlib.closing(recording.session):
+    with folder, contextlib.closing(profiler):
         yield turn
         # It fails if the job recorded nothing.
-        recording.session.end_job(True, sys.stdout.flush)
+        profiler.session.end_job(True, sys.stdout.flush)

@@ -23,7 +23,8 @@ def together(runs):
 
 
 def findings(run):
-    return run.profile(stem(run.name)).rows(by="finding")
+    """Of the step itself. The recorder's loop, which waits for each, is not the program's."""
+    return [it for it in run.profile(stem(run.name)).rows(by="finding") if it["ops"]]
 
 
 def lines_of_the_mistake(name):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from common import SAMPLES, faults
+from gpu.cupti import CONTROL_FLOW
 from gpu.figures import AtMost
 from gpu.recordings import Recording, each, profile_by
 from workloads import WORKLOADS
@@ -64,3 +65,33 @@ def test_the_command_times_each_kernel_of_a_split(tmp_path):
     profile = profile_by(tmp_path / "p", "run", "--mode=split", SAMPLES / "gpt2.py")
     kernels = [row for row in profile.rows(modules="jit__gpt2") if not row["fusion"]]
     assert kernels and all(row["time_us"] for row in kernels)
+
+
+@each("run", RUNS)
+def test_trace_mode_gives_the_ops_and_times_of_stamp_mode(run, figures):
+    def times(mode):
+        profile = run.profile(f"{run.name}.{mode}")
+        assert faults(profile) == []
+        kernels = (it for it in profile.rows() if not it["fusion"] and it["opcode"] not in CONTROL_FLOW)
+        return {row["name"]: row["time_us"] for row in kernels if row["time_us"] is not None}
+
+    stamped, traced = times("stamp"), times("trace")
+    apart = np.array([abs(us - stamped[name]) for name, us in traced.items()])
+    allowed = np.maximum(0.3, 0.03 * np.array(list(traced.values())))
+    figures(
+        "trace_mode",
+        run.name,
+        ops=len(traced),
+        missing=AtMost(len(stamped.keys() - traced.keys()), 0),
+        median_us=np.median(apart),
+        relative=np.median(apart / list(traced.values())),
+        of_allowed=AtMost(np.median(apart / allowed), 1),
+    )
+
+
+@each("run", RUNS)
+def test_the_arrays_at_the_peak_make_up_what_xla_needs(run, figures):
+    profile, xla_bytes = run.profile(f"{run.name}.stamp"), run.found()["xla_bytes"]
+    assert profile.steps()[0]["peak_bytes"] == xla_bytes
+    alive = sum(row["bytes"] for row in profile.rows(by="memory"))
+    figures("memory", run.name, xla_mb=xla_bytes / 1e6, off=AtMost(abs(alive / xla_bytes - 1), 0.1))

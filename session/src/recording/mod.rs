@@ -30,6 +30,7 @@ const MOST_WAITING: usize = 1 << 19;
 const LEAST_SET_UP_SHARE: f64 = 0.01;
 const LEAST_SET_UP_US: f64 = 1000.0;
 pub(crate) const SAVED_EARLY: &str = "this was saved while the job was running, and lacks any later steps";
+const CUT_SHORT: &str = "Recorded only for their first calls, as they are tiny un-jitted ops, whose later time counts as idle";
 const NAMES_SHOWN: usize = 8;
 
 pub(crate) struct Recording {
@@ -46,6 +47,8 @@ pub(crate) struct Recording {
     pub notes: Vec<String>,
     /// By the names of the programs that ran: why none of that name was recorded.
     passed_over: BTreeMap<String, Option<&'static str>>,
+    /// Set-up programs of which only the first calls were recorded.
+    cut_short: BTreeSet<String>,
     idle_reason: &'static str,
     warm_up: WarmUp,
     /// Samples have come since the last save.
@@ -81,6 +84,7 @@ impl Recording {
             warnings: Vec::new(),
             notes: part.into_iter().collect(),
             passed_over: BTreeMap::new(),
+            cut_short: BTreeSet::new(),
             idle_reason: purpose.idle_reason(),
             warm_up: WarmUp::FirstStep,
             is_unsaved: false,
@@ -141,6 +145,15 @@ impl Recording {
             if all.is_zero() { 0.0 } else { time.div_duration_f64(all) },
             time.div_f64(steps.max(1) as f64),
         ))
+    }
+
+    /// Whether a set-up program is too short to go on recording, beside the job's own programs.
+    pub fn drops_set_up(&mut self, id: ModuleId, shortest_step: Duration) -> bool {
+        let drops = self.modules.iter().any(|it| !it.is_set_up)
+            && self.weigh(id).is_some_and(|(_, step)| step < shortest_step);
+        let name = self.module(id).filter(|_| drops).map(|it| it.measured.name.clone());
+        self.cut_short.extend(name);
+        drops
     }
 
     /// Throws away what has been recorded so far. Each later step's figures are also kept on their own.
@@ -216,6 +229,7 @@ impl Recording {
         by_reason
             .into_iter()
             .map(|(why, names)| format!("Not recorded, as {why}: {}", some_of(names)))
+            .chain((!self.cut_short.is_empty()).then(|| format!("{CUT_SHORT}: {}", some_of(&self.cut_short))))
             .collect()
     }
 

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 import hloprof
+from common import xla_bytes
 from gpu import cupti, turns
 from gpu.distance import distance, nudged
 from gpu.programs import WORKLOADS, jitted_as
@@ -25,13 +26,14 @@ def record(name, folder):
     with turns.shared():
         function, arguments = WORKLOADS[name]()
         jitted = jitted_as(name, function)
-        (folder / f"{name}.plain.hlo").write_text(jitted.lower(*arguments).compile().as_text())
+        compiled = jitted.lower(*arguments).compile()
+        (folder / f"{name}.plain.hlo").write_text(compiled.as_text())
         expected = unfused = jitted(*arguments)
         # Atomics make some programs differ from themselves.
         repeats = [distance(jitted(*arguments), expected) for _ in range(3)]
         moved = distance(jitted(*jax.tree.map(nudged, arguments)), expected)
         step = max(ROUNDING.get(str(leaf.dtype), 0) for leaf in jax.tree.leaves(arguments))
-        found = {"plain": np.max(repeats, 0).tolist(), "moved": moved}
+        found = {"plain": np.max(repeats, 0).tolist(), "moved": moved, "xla_bytes": xla_bytes(compiled)}
         found["split_limit"] = np.maximum(moved, step).tolist()
         # Any result would be within rounding, so it must match a run that rounds after each op too.
         if moved[1] > CHAOTIC:
@@ -47,6 +49,7 @@ def record(name, folder):
 
     profile("probe", name, expected, kernel_details=True)
     stamped = profile("stamp", f"{name}.stamp", expected)
+    profile("trace", f"{name}.trace", expected)
     found |= cupti.compare(jitted, arguments)
     ops = _most_expensive_fusions(stamped, 10) if name == "gpt2_train" else None
     profile("split", f"{name}.split", unfused, ops=ops, kernel_details=name == "gpt2_forward")

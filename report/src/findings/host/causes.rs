@@ -9,6 +9,8 @@ use crate::findings::time;
 
 /// Of the programs' time: a host that waits less for them is not held up by them.
 const LEAST_WAIT: f64 = 0.1;
+/// The most that a later read hides, over the host's work after it. With none, the read is already late.
+const WITH_WAKING: f64 = 3.0;
 /// A smaller read takes its time in latency, not in copying.
 const LEAST_COPIED_BYTES: u64 = 1 << 16;
 /// With fewer un-jitted ops in a step there is little to fuse.
@@ -74,7 +76,11 @@ impl<'a> Period<'a> {
     }
 
     fn recompile(&self, line: &'a HostTime) -> Proposal<'a> {
-        let here = self.compiles.iter().filter(|it| it.source == line.source).collect_vec();
+        let mut here = self.compiles.iter().filter(|it| it.source == line.source).collect_vec();
+        let counts = here.iter().copied().counts_by(|it| &it.module);
+        // Others at that line were compiled once, as the job began.
+        let most = counts.values().copied().max().unwrap_or(0);
+        here.retain(|it| 2 * counts[&it.module] > most);
         let names = here.iter().rev().map(|it| it.module.as_str()).unique().collect_vec();
         let cause = here.iter().rev().find_map(|it| it.cause.as_deref());
         let advice = match cause {
@@ -120,7 +126,7 @@ impl<'a> Period<'a> {
         let waits = Some(self.waits()).filter(|it| !it.is_empty())?;
         let others =
             self.steady.host.iter().filter(|it| it.source.is_some() && !waits.contains(it)).collect_vec();
-        let others = largest(&others, idle_us);
+        let (others, others_us) = (largest(&others, idle_us), sum(&others, idle_us));
         let part = |it: &&HostTime| {
             format!("{} of {}{}", time(it.idle_us), it.activity, cells::at(it.source.as_deref()))
         };
@@ -136,7 +142,7 @@ impl<'a> Period<'a> {
                 time(self.steady.mean.idle_us())
             ),
             advice: "Launch the next step first, and read the result after that, or only now and then. If the next step depends on it, do several steps in one call.".to_owned(),
-            idle_us: sum(&waits, |it| it.overlapped_us),
+            idle_us: sum(&waits, |it| it.overlapped_us).min(WITH_WAKING * others_us),
             lines: [waits, others].concat(),
             busy_us: 0.0,
             overlaps: true,

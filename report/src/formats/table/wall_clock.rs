@@ -35,6 +35,7 @@ fn lines(lines: &[HostLine], screen: Screen) -> String {
 /// `is_whole`: with all the host's lines.
 pub(super) fn of(profile: &Profile, clock: &WallClock, view: &View, is_whole: bool) -> Vec<String> {
     let (screen, parts) = (view.screen, wall_clock::parts(clock));
+    let time = |us: f64| if us > 0.0 { time(us) } else { "0".to_owned() };
     let columns = Columns::of(&parts)
         .text("wall clock", Needed, |it| it.name.to_owned())
         .figures("in a step", Needed, |it| it.step_us.map(time))
