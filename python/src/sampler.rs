@@ -12,9 +12,9 @@ use hloprof_session::Watch;
 use hloprof_session::watch::{Pace, now_ns};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use pyo3::{ffi, intern};
+use pyo3::intern;
 
-use crate::stacks::Stacks;
+use crate::stacks::{Stacks, without_collection};
 
 /// Python's own. A thread that wants the lock waits so long, and would see only where the job lets go of it.
 const USUAL_INTERVAL_S: f64 = 0.005;
@@ -41,23 +41,12 @@ pub fn shorten_switch_interval(py: Python<'_>, is_short: bool) -> PyResult<()> {
     }
 }
 
-/// In some versions of Python, a collection during the call deadlocks.
-fn current_frames<'py>(sys: &Bound<'py, PyModule>) -> PyResult<Bound<'py, PyDict>> {
-    // SAFETY: this thread holds the interpreter's lock, here and below.
-    let was_enabled = unsafe { ffi::PyGC_Disable() } != 0;
-    let frames = sys.call_method0(intern!(sys.py(), "_current_frames"));
-    if was_enabled {
-        // SAFETY: as above.
-        unsafe { ffi::PyGC_Enable() };
-    }
-    Ok(frames?.cast_into()?)
-}
-
 impl Sampler {
     /// Gives a number that stays the same while the job's other threads stand still.
     fn sample(&self, sys: &Bound<'_, PyModule>, [slept_from, due]: [u64; 2], taken: u64) -> PyResult<u64> {
         let (mut own, mut others) = (None, 0_u64);
-        for (thread, frame) in current_frames(sys)? {
+        let frames = without_collection(sys.py(), || sys.call_method0(intern!(sys.py(), "_current_frames")))?;
+        for (thread, frame) in frames.cast_into::<PyDict>()? {
             if thread.extract::<u64>()? == self.thread.load(Relaxed) {
                 own = Some(frame);
             } else {

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use hloprof_session::Watch;
 use hloprof_session::watch::{Code, Folders, users_frame};
-use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::{ffi, intern};
 
 const DEEPEST: usize = 300;
 /// A job that makes functions without end must not fill the memory.
@@ -36,6 +36,19 @@ pub struct Stack {
     pub bytes: u64,
 }
 
+/// A collection runs Python, and so lets the other threads go on. Before 3.12, any allocation may start
+/// one, even while CPython makes the object for a frame, which its thread may then free.
+pub fn without_collection<T>(_: Python<'_>, read: impl FnOnce() -> T) -> T {
+    // SAFETY: this thread holds the interpreter's lock, here and below.
+    let was_enabled = unsafe { ffi::PyGC_Disable() } != 0;
+    let result = read();
+    if was_enabled {
+        // SAFETY: as above.
+        unsafe { ffi::PyGC_Enable() };
+    }
+    result
+}
+
 impl Stacks {
     pub fn new(folders: Folders, describe: Py<PyAny>) -> Self {
         Self { folders, describe, known: Mutex::default() }
@@ -51,30 +64,30 @@ impl Stacks {
         }
         let text = |name| PyResult::Ok(object.getattr(name)?.str()?.to_string_lossy().into_owned());
         let code = Arc::new(Code::new(text("co_filename")?, text("co_name")?, &self.folders));
-        let mut known = self.known();
-        let forgotten = (known.codes.len() >= MOST_KNOWN).then(|| std::mem::take(&mut *known));
-        known.codes.insert(object.as_ptr() as usize, (object.clone().unbind(), code.clone()));
-        drop((known, forgotten));
+        self.known().codes.insert(object.as_ptr() as usize, (object.clone().unbind(), code.clone()));
         Ok(code)
     }
 
     /// The frames are read before any Python runs, as their thread might go on meanwhile.
     pub fn read(&self, mut frame: Bound<'_, PyAny>, watch: &Watch) -> PyResult<Stack> {
         let (py, mut codes, mut frames) = (frame.py(), Vec::<Arc<Code>>::new(), Vec::new());
-        while !frame.is_none() && codes.len() < DEEPEST && !codes.last().is_some_and(|it| it.ends_the_walk())
-        {
-            let (object, outer) =
-                (frame.getattr(intern!(py, "f_code"))?, frame.getattr(intern!(py, "f_back"))?);
-            codes.push(self.code(&object)?);
-            frames.push((std::mem::replace(&mut frame, outer), object));
-        }
-        let users = users_frame(&codes.iter().map(Arc::as_ref).collect::<Vec<_>>());
-        codes.truncate(users.unwrap_or(usize::MAX));
+        let (users, array) = without_collection(py, || {
+            while !(frame.is_none() || codes.len() == DEEPEST || codes.last().is_some_and(|it| it.ends_the_walk())) {
+                let (object, outer) =
+                    (frame.getattr(intern!(py, "f_code"))?, frame.getattr(intern!(py, "f_back"))?);
+                codes.push(self.code(&object)?);
+                frames.push((std::mem::replace(&mut frame, outer), object));
+            }
+            let users = users_frame(&codes.iter().map(Arc::as_ref).collect::<Vec<_>>());
+            codes.truncate(users.unwrap_or(usize::MAX));
+            let reading = codes.iter().position(|it| it.reads());
+            PyResult::Ok((users, reading.and_then(|at| frames[at].0.getattr("f_locals").ok()?.get_item("self").ok())))
+        })?;
         let site = users.map(|at| self.site(&frames[at].0, &frames[at].1, watch)).transpose()?;
-        let bytes = |at: usize| {
-            frames[at].0.getattr("f_locals")?.get_item("self")?.getattr("nbytes")?.extract::<u64>()
-        };
-        let bytes = codes.iter().position(|it| it.reads()).and_then(|at| bytes(at).ok()).unwrap_or(0);
+        let bytes = array.and_then(|it| it.getattr("nbytes").ok()?.extract().ok()).unwrap_or(0);
+        let mut known = self.known();
+        let forgotten = (known.codes.len() >= MOST_KNOWN).then(|| std::mem::take(&mut *known));
+        drop((known, forgotten));
         Ok(Stack { site, inner: codes, bytes })
     }
 
