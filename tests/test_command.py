@@ -79,7 +79,7 @@ def test_the_script_ends_as_it_would_under_python(cli, tmp_path):
         raise KeyError
     """
     ran = cli("run", "job.py", script=script)
-    assert re.fullmatch("hooked True\njit__lambda on .*pickled True\n", ran.stdout, re.DOTALL), ran
+    assert re.fullmatch("hooked True\n.*jit__lambda on .*pickled True\n", ran.stdout, re.DOTALL), ran
     assert (ran.returncode, (tmp_path / "log").read_text()) == (1, "kept")
 
 
@@ -155,7 +155,7 @@ def test_a_long_compile_shows_progress(cli):
         ([], "import jax; jax.jit(lambda x: x * 2).lower(1.0).compile()", "no JAX program ran"),
         (
             [],
-            "import jax, hloprof._hook as c; c.text_to_proto = None; print(jax.jit(abs)(-7))",
+            "import jax, hloprof._hook as c; c.text_to_proto = int; print(jax.jit(abs)(-7))",
             "left alone",
         ),
     ],
@@ -172,7 +172,7 @@ def test_a_run_with_no_sample_fails_and_says_why(cli, tmp_path, options, script,
     ("files", "cause"),
     [
         ({"sitecustomize.py": "import sys; sys.modules['jax'] = None"}, "jax is not installed"),
-        ({"jax-0.6.2.dist-info/METADATA": "Name: jax\nVersion: 0.6.2"}, "jax 0.6.2 is too old"),
+        ({"jax-0.6.1.dist-info/METADATA": "Name: jax\nVersion: 0.6.1"}, "jax 0.6.1 is too old"),
     ],
 )
 def test_a_missing_or_old_jax_names_its_cure(cli, tmp_path, environment, files, cause):

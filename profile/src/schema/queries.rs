@@ -41,22 +41,16 @@ impl Profile {
             total > 0.0 && (only_copies(module) || allowance > 0.0)
         };
         let modules = self.modules.iter().rev().filter(is_set_up);
-        modules.filter(|module| !self.is_main(module)).map(|module| module.id).collect()
+        let has_clock = |it: &ModuleProfile| it.runs.iter().any(|run| self.wall_clock_of(it, run).is_some());
+        modules.filter(|module| !has_clock(module)).map(|module| module.id).collect()
     }
 
-    /// Whether a wall clock's steps are its calls. Of several modules of that name, the most expensive is.
-    pub fn is_main(&self, module: &ModuleProfile) -> bool {
-        module.runs.iter().any(|run| self.wall_clock_of(module, run).is_some())
-    }
-
+    /// A wall clock goes with the module whose calls are its steps, or else with the most expensive.
     pub fn wall_clock_of(&self, module: &ModuleProfile, run: &Run) -> Option<&WallClock> {
-        let has_it = |it: &&WallClock| {
-            it.device == run.device && it.steady.as_ref().is_some_and(|it| it.module == module.name)
-        };
-        let is_namesake =
-            |it: &&ModuleProfile| it.name == module.name && it.runs.iter().any(|it| it.device == run.device);
-        let is_first = || self.modules.iter().find(is_namesake).is_some_and(|first| first.id == module.id);
-        self.wall_clocks.iter().flatten().find(has_it).filter(|_| is_first())
+        let clock = self.wall_clocks.iter().flatten().find(|it| it.device == run.device)?;
+        let name = &clock.steady.as_ref()?.module;
+        let there = self.modules.iter().filter(|it| it.runs.iter().any(|it| it.device == run.device));
+        (there.min_by_key(|it| it.name != *name)?.id == module.id).then_some(clock)
     }
 
     pub fn device(&self, name: &str) -> Option<&DeviceProfile> {

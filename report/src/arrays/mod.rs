@@ -4,7 +4,7 @@ pub(crate) mod likeness;
 
 use std::collections::HashMap;
 
-use hloprof_profile::{Access, Kernel, ModuleProfile, Run, Traffic, rounded};
+use hloprof_profile::{Access, Kernel, ModuleProfile, Row, Run, Traffic, rounded};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
@@ -80,13 +80,14 @@ impl Use<'_> {
 }
 
 fn total(module: &ModuleProfile, run: &Run, uses: &[Use]) -> ArrayTotal {
-    let sum = |of_one: &dyn Fn(&Traffic) -> Option<f64>| {
-        let in_a_step = uses.iter().filter_map(|it| Some(of_one(it.traffic)? * run.weight(it.kernel.row)));
-        in_a_step.reduce(|a, b| a + b).map(rounded)
+    let in_a_step = |times: fn(&Run, &Row) -> f64, of_one: &dyn Fn(&Traffic) -> Option<f64>| {
+        let parts = uses.iter().filter_map(|it| Some(of_one(it.traffic)? * times(run, it.kernel.row)));
+        parts.reduce(|a, b| a + b).map(rounded)
     };
-    let count = |kind| sum(&|it| (it.kind == kind).then_some(1.0)).unwrap_or_default();
+    let sum = |us: &dyn Fn(&Traffic) -> Option<f64>| in_a_step(Run::weight, us);
+    let count = |kind| in_a_step(Run::per_step, &|it| (it.kind == kind).then_some(1.0)).unwrap_or_default();
     let bytes = |is_counted: fn(&Traffic) -> bool| {
-        sum(&|it| is_counted(it).then_some(it.bytes as f64)).unwrap_or_default().round() as u64
+        in_a_step(Run::per_step, &|it| is_counted(it).then_some(it.bytes as f64)).unwrap_or_default().round() as u64
     };
     let share = |Use { kernel: Kernel { row, .. }, traffic, .. }: &Use| {
         Some(row.share? * traffic.measured_us()? / row.time_us.filter(|&us| us > 0.0)?)

@@ -213,10 +213,7 @@ impl Recording {
         }
         let total_us: f64 = profile.modules.iter().map(ModuleProfile::total_us).sum();
         let least_us = (LEAST_SET_UP_SHARE * total_us).max(LEAST_SET_UP_US);
-        let main: Vec<_> = profile.modules.iter().filter(|it| profile.is_main(it)).map(|it| it.id).collect();
-        let is_tiny =
-            |it: &ModuleProfile| is_set_up(it) && it.total_us() < least_us && !main.contains(&it.id);
-        let tiny = profile.modules.extract_if(.., |module| is_tiny(module));
+        let tiny = profile.modules.extract_if(.., |module| is_set_up(module) && module.total_us() < least_us);
         let names: Vec<_> = tiny.map(|module| module.name).collect();
         (!names.is_empty()).then(|| format!("Left out as tiny set-up programs: {}", some_of(&names)))
     }
