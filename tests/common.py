@@ -2,8 +2,13 @@
 
 from pathlib import Path
 
+import jax
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "samples"
+HAS_HOOK = jax.__version_info__ >= (0, 10, 2)
+needs_hook = pytest.mark.skipif(not HAS_HOOK, reason="this JAX has no compiler hook")
 
 
 def faults(profile):

@@ -7,10 +7,14 @@ from functools import partial
 
 import jax
 import pytest
-from jax.extend.xla import PipelineStage, register_hlo_module_transformation
 
 from awkward import CASES
-from hloprof._jax_private import module_name, text_to_proto
+from common import HAS_HOOK
+
+if HAS_HOOK:
+    from jax.extend.xla import PipelineStage, register_hlo_module_transformation
+
+    from hloprof._jax_private import module_name, text_to_proto
 
 _stand_in = {}
 
@@ -30,7 +34,8 @@ def _hook_ahead_of_hloprofs():
     def replace(proto):
         return _stand_in.get("proto") if module_name(proto) == "jit_stub" else None
 
-    register_hlo_module_transformation(replace, name="stub", stage=PipelineStage.POST_SCHEDULER)
+    if HAS_HOOK:
+        register_hlo_module_transformation(replace, name="stub", stage=PipelineStage.POST_SCHEDULER)
 
 
 @pytest.fixture

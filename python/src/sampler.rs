@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
+use hloprof_profile::Activity;
 use hloprof_session::Watch;
 use hloprof_session::watch::{Pace, now_ns};
 use pyo3::prelude::*;
@@ -42,8 +43,8 @@ pub fn shorten_switch_interval(py: Python<'_>, is_short: bool) -> PyResult<()> {
 }
 
 impl Sampler {
-    /// Gives a number that stays the same while the job's other threads stand still.
-    fn sample(&self, sys: &Bound<'_, PyModule>, [slept_from, due]: [u64; 2], taken: u64) -> PyResult<u64> {
+    /// Gives what the job was doing, and a number that stays the same while the job's other threads stand still.
+    fn sample(&self, sys: &Bound<'_, PyModule>, [slept_from, due]: [u64; 2], taken: u64) -> PyResult<(Option<Activity>, u64)> {
         let (mut own, mut others) = (None, 0_u64);
         let frames = without_collection(sys.py(), || sys.call_method0(intern!(sys.py(), "_current_frames")))?;
         for (thread, frame) in frames.cast_into::<PyDict>()? {
@@ -56,12 +57,10 @@ impl Sampler {
                 );
             }
         }
-        if let Some(frame) = own {
-            let stack = self.stacks.read(frame, &self.watch)?;
-            let inner: Vec<_> = stack.inner.iter().map(Arc::as_ref).collect();
-            self.watch.note_sample(due..taken, due - slept_from, stack.site, &inner, stack.bytes);
-        }
-        Ok(others)
+        let Some(frame) = own else { return Ok((None, others)) };
+        let stack = self.stacks.read(frame, &self.watch)?;
+        let inner: Vec<_> = stack.inner.iter().map(Arc::as_ref).collect();
+        Ok((Some(self.watch.note_sample(due..taken, due - slept_from, stack.site, &inner, stack.bytes)), others))
     }
 
     /// Until the watch ends.
@@ -84,9 +83,9 @@ impl Sampler {
             });
             let taken = now_ns();
             // A stack that cannot be read leaves its time unsampled.
-            let others =
+            let (found, others) =
                 self.sample(&sys, [std::mem::replace(&mut last, taken), due], taken).unwrap_or_default();
-            pace.note(Duration::from_nanos(taken - due), others);
+            pace.note(Duration::from_nanos(taken - due), found, others);
             shorten_switch_interval(py, pace.is_alone())?;
         }
         shorten_switch_interval(py, false)

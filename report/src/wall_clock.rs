@@ -1,6 +1,7 @@
 //! Where a job's time went, in sentences and records.
 
-use hloprof_profile::{Account, Activity, Compile, Profile, WallClock, rounded, some_of};
+use hloprof_profile::{Account, Activity, Compile, Mode, Profile, WallClock, rounded, some_of};
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::cells::{counted, percent, time, whole_percent};
@@ -8,6 +9,7 @@ use crate::view::View;
 
 /// Of the period. With more, the job ran at another pace than it does alone.
 const MUCH_OWN_WORK: f64 = 0.1;
+const MANY_LAUNCHES: f64 = 8.0;
 
 /// One part of the wall clock.
 #[derive(Serialize)]
@@ -42,6 +44,10 @@ pub(crate) fn in_view<'p>(profile: &'p Profile, view: &View) -> Vec<&'p WallCloc
         .flatten()
         .filter(|it| view.device.as_ref().is_none_or(|device| *device == it.device));
     all.take(if view.all { usize::MAX } else { 1 }).collect()
+}
+
+pub(crate) fn time_or_zero(us: f64) -> String {
+    if us > 0.0 { time(us) } else { "0".to_owned() }
 }
 
 pub(crate) fn headline(clock: &WallClock) -> String {
@@ -80,7 +86,7 @@ pub(crate) fn parts(clock: &WallClock) -> Vec<Part> {
     let part = |(name, us): (_, Of)| Part {
         name,
         step_us: mean.as_ref().map(us),
-        share: mean.filter(|it| name != OWN && it.job_us() > 0.0).map(|it| us(&it) / it.job_us()),
+        share: mean.filter(|it| name != OWN && us(it) > 0.0).map(|it| us(&it) / it.job_us()),
         whole_us: us(&clock.whole),
     };
     all.into_iter()
@@ -102,10 +108,16 @@ pub(crate) fn about(profile: &Profile, clock: &WallClock) -> Vec<String> {
                 some_of(&names, 3)
             ),
         });
+        let pauses = steady.pauses_us.iter().map(|&us| time(us)).join(" and one of ");
+        all.extend((!pauses.is_empty()).then(|| format!("Left out as a pause: one of {pauses}.")));
         let own = steady.mean.own_us / steady.mean.job_us();
         all.extend((own > MUCH_OWN_WORK).then(|| {
-            format!("That work adds {} to a step, so the job alone may differ: `--mode trace` adds least.", whole_percent(own))
+            format!("That work adds {} to a step, so the job alone may differ.", whole_percent(own))
         }).filter(|_| names.is_empty()));
+    }
+    let is_traced = || profile.modules.iter().any(|it| it.mode == Mode::Trace);
+    if clock.steady.as_ref().is_some_and(|it| it.eager_calls >= MANY_LAUNCHES) && is_traced() {
+        all.push("jax.profiler slows each launch, and that counts as the host's time.".to_owned());
     }
     let process = profile.device(&clock.device).and_then(|device| device.process);
     let compiles = || profile.compiles.iter().flatten().filter(|it| it.process == process);

@@ -73,6 +73,8 @@ def test_trace_mode_gives_the_ops_and_times_of_stamp_mode(run, figures):
         profile = run.profile(f"{run.name}.{mode}")
         assert faults(profile) == []
         kernels = (it for it in profile.rows() if not it["fusion"] and it["opcode"] not in CONTROL_FLOW)
+        # The end of an async op launches nothing.
+        kernels = (it for it in kernels if not it["opcode"].endswith("-done"))
         return {row["name"]: row["time_us"] for row in kernels if row["time_us"] is not None}
 
     stamped, traced = times("stamp"), times("trace")

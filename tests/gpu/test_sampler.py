@@ -4,6 +4,7 @@ import statistics
 import time
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -16,6 +17,7 @@ ARRAY = np.linspace(0, 1, 1 << 14)
 WORK = {
     "Python": lambda count: sum(it * it for it in range(count)),
     "NumPy": lambda count: [np.sin(ARRAY)[0] for _ in range(count)],
+    "Un-jitted ops": lambda count: [jnp.negative(x) for x in [jnp.ones(8)] * count],
 }
 
 
@@ -37,7 +39,7 @@ def test_sampling_the_stack(name, figures):
     ratios = []
     for _ in range(ROUNDS):
         before = steps_s()
-        with hloprof.trace("stamp"):
+        with hloprof.trace("stamp", modules=["none"]):
             # The sampler finds its pace.
             WORK[name](10 * count)
             watched = steps_s()

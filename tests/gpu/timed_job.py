@@ -19,8 +19,7 @@ from gpu import turns
 
 script, output = map(Path, sys.argv[1:3])
 sys.path.insert(0, str(script.parent))
-driver = importlib.import_module("loop" if (script.parent / "loop.py").exists() else "common")
-drive, spans = driver.drive, []
+spans = []
 jax.monitoring.register_event_time_span_listener(
     lambda event, start, end, **_: spans.append((start, end))
 )
@@ -35,7 +34,9 @@ def in_turn(step):
     return call
 
 
-driver.drive = lambda *all: drive(*(in_turn(it) if callable(it) else it for it in all))
 with turns.alone() if "--alone" in sys.argv else turns.shared() as turn:
+    driver = importlib.import_module("loop" if (script.parent / "loop.py").exists() else "common")
+    drive = driver.drive
+    driver.drive = lambda *all: drive(*(in_turn(it) if callable(it) else it for it in all))
     runpy.run_path(os.fspath(script), run_name="__main__")
     output.write_text(json.dumps({"whole_us": 1e6 * (time.time() - min(spans)[0])}))

@@ -55,6 +55,9 @@ pub struct Steady {
     /// All that were recorded, and the periods behind the figures.
     pub calls: u64,
     pub periods: u64,
+    /// One or two far longer periods, which are left out.
+    #[serde(default)]
+    pub pauses_us: Vec<f64>,
     pub mean: Account,
     /// Half the width of the 95% interval on the mean idle time.
     pub error_us: Option<f64>,

@@ -22,16 +22,16 @@ impl Run {
             .into_iter()
             .collect();
         let figures = |row: &Row| {
-            // The condition runs once more than the body.
-            let trips = inside
-                .get(row.name.as_str())?
-                .iter()
-                .filter(|it| it.opcode != "while" || it.span_us.is_some());
-            let trips = trips.filter_map(|it| it.count).min()? as f64;
             // A trace shows no loop, only its kernels.
-            let runs =
-                row.count.filter(|&count| count > 0).or(row.parent.is_none().then_some(self.steps))? as f64;
-            let all_us = row.span_us.map_or_else(|| total_us(row, &inside), |span_us| span_us * runs);
+            let runs = row.count.filter(|&count| count > 0).or(row.parent.is_none().then_some(self.steps))?;
+            let counted = inside.get(row.name.as_str())?.iter().filter(|it| it.opcode != "while" || it.span_us.is_some());
+            let counts = counted.filter_map(|it| it.count).collect_vec();
+            // The condition runs once more than the body, or never if XLA knows the trips.
+            let has_trips = counts.iter().any(|&count| count > runs);
+            let trips = counts.into_iter().filter(|&count| count > 0 || !has_trips).min()? as f64;
+            // The median span misses an inner loop's long runs, and the rows miss what was not selected.
+            let runs = runs as f64;
+            let all_us = total_us(row, &inside).max(row.span_us.unwrap_or(0.0) * runs);
             Some((rounded(trips / runs), (trips > 0.0).then(|| rounded(all_us / trips))))
         };
         let all = self.rows.iter().map(|row| figures(row).filter(|_| row.opcode == "while")).collect_vec();

@@ -28,11 +28,14 @@ fn weight(sample: &StackSample, set: &Spans) -> f64 {
         as f64
 }
 
+fn moves_much(sample: &StackSample, host: &HostLog) -> bool {
+    host.sites[sample.site as usize].bytes.is_some_and(|bytes| bytes >= Upload::LEAST_BYTES)
+}
+
 /// The upload that a call or a wait stands behind.
 fn awaited<'u>(sample: &StackSample, host: &HostLog, uploads: &'u [Upload]) -> Option<&'u Upload> {
-    let is_small = host.sites[sample.site as usize].bytes.is_none_or(|bytes| bytes < Upload::LEAST_BYTES);
     let may_wait = matches!(sample.activity, Activity::Call | Activity::Wait | Activity::Upload)
-        || (sample.activity == Activity::Read && is_small);
+        || (sample.activity == Activity::Read && !moves_much(sample, host));
     let begun = &uploads[..uploads.partition_point(|it| it.span.start <= sample.held.end)];
     begun.last().filter(|it| may_wait && it.span.end > sample.held.start)
 }
@@ -59,12 +62,15 @@ pub(super) fn of(scope: &Spans, gaps: &Spans, moments: &Moments, host: &HostLog)
         (gaps, busy) = (gaps.without(&spans), busy.without(&spans));
     }
 
+    // A tracer does not say which line began a copy.
+    let senders = host.samples.iter().filter(|it| it.activity == Activity::Upload).counts_by(|it| it.site);
+    let sender = senders.into_iter().max_by_key(|&(site, count)| (count, site)).map(|it| it.0);
     let mut by_site = BTreeMap::<(Activity, u32), Sums>::new();
     for sample in &host.samples {
         let (idle_ns, overlapped_ns) = (weight(sample, &gaps), weight(sample, &busy));
         let upload = awaited(sample, host, &moments.uploads).filter(|_| idle_ns > 0.0);
-        let key = upload
-            .map_or((sample.activity, sample.site), |it| (Activity::Upload, it.site.unwrap_or(sample.site)));
+        let sender = sender.filter(|_| !moves_much(sample, host)).unwrap_or(sample.site);
+        let key = upload.map_or((sample.activity, sample.site), |it| (Activity::Upload, it.site.unwrap_or(sender)));
         let sums = by_site.entry(key).or_default();
         sums.idle_ns += idle_ns;
         sums.overlapped_ns += overlapped_ns;

@@ -121,7 +121,7 @@ impl<'p> Moments<'p> {
 
     /// `every`: one call in so many was recorded.
     fn steady(&self, module: &str, starts: &[u64], every: u64, host: &HostLog) -> Option<Steady> {
-        let Periods { spans, unrecorded } = periods::steady(starts, self, host)?;
+        let Periods { spans, pauses_ns, unrecorded } = periods::steady(starts, self, host)?;
         let (scope, count): (Spans, _) =
             (spans.iter().cloned().collect(), (spans.len() as u64 * every) as f64);
         let (mean, times) = self.account(&scope, count, host);
@@ -131,6 +131,7 @@ impl<'p> Moments<'p> {
             module: module.to_owned(),
             calls: starts.len() as u64,
             periods: spans.len() as u64,
+            pauses_us: pauses_ns.into_iter().map(|ns| ns as f64 / 1e3).collect(),
             mean,
             error_us: mean_error(&idle_us).map(rounded),
             eager_us: rounded(self.programs_ns(&scope, is_eager) / 1e3 / count),

@@ -8,12 +8,14 @@ use super::spans::{Span, Spans, length};
 use super::{HostLog, Moments};
 
 /// So many times the median period. A few such are pauses, as between two loops.
-const PAUSE: u64 = 5;
+const PAUSE: u64 = 2;
 const MOST_PAUSES: usize = 2;
+const PERIODS_FOR_A_PAUSE: usize = 8;
 const LEAST_RECURRENCES: usize = 3;
 
 pub(super) struct Periods {
     pub spans: Vec<Span>,
+    pub pauses_ns: Vec<u64>,
     /// Programs that may have run unseen in them.
     pub unrecorded: Vec<String>,
 }
@@ -53,12 +55,12 @@ pub(super) fn steady(starts: &[u64], moments: &Moments, host: &HostLog) -> Optio
     let median =
         kept.iter().map(|&at| length(&all[at])).sorted_unstable().nth(kept.len().checked_sub(1)? / 2)?;
     let is_pause = |at: usize| length(&all[at]) > PAUSE * median;
-    if kept.iter().filter(|&&at| is_pause(at)).count() <= MOST_PAUSES {
-        prefer(&mut kept, &|at| !is_pause(at));
-    }
+    let are_few = kept.iter().filter(|&&at| is_pause(at)).count() <= (kept.len() / PERIODS_FOR_A_PAUSE).clamp(1, MOST_PAUSES);
+    let pauses_ns = kept.extract_if(.., |at| are_few && is_pause(*at)).map(|at| length(&all[at])).collect();
     let unrecorded: BTreeSet<_> = unseen().filter(|_| !is_all_seen).map(|it| it.0.clone()).collect();
     Some(Periods {
         spans: kept.into_iter().map(|at| all[at].clone()).collect(),
+        pauses_ns,
         unrecorded: unrecorded.into_iter().collect(),
     })
 }

@@ -25,9 +25,6 @@ pub struct Settings {
     #[serde(flatten)]
     pub options: Options,
     pub in_place: bool,
-    /// The selected fusions are cut out, and nothing else runs.
-    #[serde(default)]
-    pub only_fusions: bool,
     pub seed: u64,
     pub iterations: u64,
     pub allow_elided_constants: bool,

@@ -24,14 +24,20 @@ struct Plan<'a, W> {
     dump: Dump,
     settings: &'a Settings,
     selection: Selection,
+    /// The selected fusions are cut out, and nothing else runs.
+    only_fusions: bool,
     worker: W,
     warnings: Vec<String>,
     keys: BTreeMap<String, String>,
 }
 
 pub fn plan(dump: Dump, settings: &Settings, worker: impl Worker) -> Result<Profile> {
+    plan_of(dump, settings, worker, false)
+}
+
+pub(super) fn plan_of(dump: Dump, settings: &Settings, worker: impl Worker, only_fusions: bool) -> Result<Profile> {
     let selection = Selection::new(&settings.options.ops)?;
-    Plan { dump, settings, selection, worker, warnings: Vec::new(), keys: BTreeMap::new() }.run()
+    Plan { dump, settings, selection, only_fusions, worker, warnings: Vec::new(), keys: BTreeMap::new() }.run()
 }
 
 pub(super) fn read(text: String) -> Result<Dump> {
@@ -61,7 +67,7 @@ impl<W: Worker> Plan<'_, W> {
         let (module, settings) = (self.dump.module(), self.settings);
         require_matches(module, &self.selection)?;
         let mut kernels = self.dump.kernels(&self.selection)?;
-        if settings.only_fusions {
+        if self.only_fusions {
             let fusions = module.instructions().filter(|op| op.opcode() == "fusion");
             let fusions: FxHashSet<_> = fusions.map(|op| op.name()).collect();
             kernels.retain(|it| it.obstacle.is_none() && fusions.contains(it.name.as_str()));
@@ -76,7 +82,7 @@ impl<W: Worker> Plan<'_, W> {
             || module
                 .instructions()
                 .any(|op| op.class() == OpClass::ControlFlow && self.selection.contains(op.name()));
-        let must_run_whole = must_run_whole && !settings.only_fusions;
+        let must_run_whole = must_run_whole && !self.only_fusions;
         let mut names = (!must_run_whole).then(|| kernels.iter().map(|it| it.name.clone()).collect());
         if !settings.inputs.is_empty() && self.keys.is_empty() {
             names = self.match_inputs(names)?;

@@ -4,8 +4,8 @@ use hloprof_instrument::Selection;
 use hloprof_profile::{ModuleProfile, Profile};
 
 use super::FaultKind::Fatal;
-use super::plan::read;
-use super::{Fault, Settings, Task, Worker, plan};
+use super::plan::{plan_of, read};
+use super::{Fault, Settings, Task, Worker};
 
 /// Each takes a compile.
 const MOST_PROGRAMS: usize = 8;
@@ -49,9 +49,9 @@ pub fn probe_saved(
     let (mut count, mut failures) = (0, Vec::new());
     for (module, ops) in chosen {
         // A profile leaves out large constants.
-        let mut settings = Settings { only_fusions: true, allow_elided_constants: true, ..settings.clone() };
+        let mut settings = Settings { allow_elided_constants: true, ..settings.clone() };
         settings.options.ops = ops;
-        match read(module.hlo).and_then(|dump| plan(dump, &settings, &mut worker)) {
+        match read(module.hlo).and_then(|dump| plan_of(dump, &settings, &mut worker, true)) {
             Ok(replay) => {
                 let probed = profile.add_probes(module.id, &replay).map_err(|cause| Fatal.because(cause))?;
                 let is_news =

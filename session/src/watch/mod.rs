@@ -152,7 +152,7 @@ impl Watch {
     }
 
     /// `inner` are the frames inside that of `site`. `bytes` are those of an array that is being read.
-    pub fn note_sample(&self, held: Span, slept_ns: u64, site: Option<u32>, inner: &[&Code], bytes: u64) {
+    pub fn note_sample(&self, held: Span, slept_ns: u64, site: Option<u32>, inner: &[&Code], bytes: u64) -> Activity {
         let (state, site) = (&mut *self.state.lock(), site.unwrap_or(NO_SITE));
         let role = &mut state.roles[site as usize];
         let activity = stack::activity(inner, *role, self.is_routed.load(Relaxed));
@@ -166,6 +166,7 @@ impl Watch {
         }
         let slept_ns = slept_ns.try_into().unwrap_or(u32::MAX);
         push_within(MOST_SAMPLES, &mut state.log.samples, StackSample { held, slept_ns, site, activity });
+        activity
     }
 
     /// A call that has missed the fast path.

@@ -49,6 +49,26 @@ EDITS = {
             "x = s.emb(t)": "x = s.emb(t).astype(bf)",
         },
         ("wide_type", "s.head("): {"lin(D, V, r)": "lin(D, V, r, dtype=bf)"},
+        ("intermediates", "log_softmax"): {
+            "    onehot = jax.nn.one_hot(t[:, 1:], V)\n": "",
+            "-(onehot * jax.nn.log_softmax(logits)).sum(-1).mean()": (
+                "(jax.nn.logsumexp(logits.astype(jnp.float32), -1)"
+                " - jnp.take_along_axis(logits, t[:, 1:, None], -1)[..., 0]).mean()"
+            ),
+        },
+        ("calls", "train_step("): {
+            "@nnx.jit\ndef train_step(m, opt, t):": (
+                "@jax.jit\ndef train_step(leaves, t):\n"
+                "    m, opt = nnx.merge(graph, tree.unflatten(leaves))"
+            ),
+            "    return loss\n": "    return jax.tree.leaves(nnx.state((m, opt))), loss\n",
+            "losses = []": (
+                "graph, state = nnx.split((model, opt))\n"
+                "leaves, tree = jax.tree.flatten(state)\nlosses = []"
+            ),
+            "    losses.append(": "    leaves[:], loss = train_step(leaves, batch)\n    losses.append(",
+            "train_step(model, opt, batch)": "loss",
+        },
     },
 }
 

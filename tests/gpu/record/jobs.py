@@ -16,7 +16,9 @@ def run(script, folder, *options, profile=None, mode="probe"):
     under = ["-m", "hloprof", "run", f"--mode={mode}", "-o", folder / profile] if profile else []
     # Every run of a job then has the same kernels.
     tuned = f"--xla_gpu_per_fusion_autotune_cache_dir={folder / script.stem}.tuned"
-    said = recordings.python(*under, TIMED_JOB, script, witness, *options, XLA_FLAGS=tuned).stdout
+    # With paths cut short, Flax's lines would pass for the user's.
+    env = {"XLA_FLAGS": tuned, "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX": ""}
+    said = recordings.python(*under, TIMED_JOB, script, witness, *options, **env).stdout
     time, unit = re.search(r"([\d.]+) (µs|ms) a ", said).groups()
     return json.loads(witness.read_text()) | {"us": float(time) * {"µs": 1, "ms": 1e3}[unit]}
 

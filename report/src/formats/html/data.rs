@@ -14,7 +14,7 @@ use crate::cells::{self, inert};
 use crate::parts::{self, MadeFrom, Part};
 use crate::rollup::Total;
 use crate::view::{By, View};
-use crate::wall_clock::{self, HostLine};
+use crate::wall_clock::{self, HostLine, time_or_zero};
 use crate::{findings, rollup, scope, summary};
 
 const HOST_LINES: usize = 6;
@@ -33,6 +33,7 @@ pub(super) fn of(profile: &Profile, view: &View) -> Value {
     let notes = notes.chain(profile.notes.iter().flatten().cloned()).collect_vec();
     let clock = |clock| {
         let mut lines = wall_clock::host_lines(clock, &View::default());
+        lines.retain(|it| it.idle_us > 0.0);
         lines.truncate(HOST_LINES);
         let line = |it: &HostLine| {
             json!({
@@ -42,7 +43,7 @@ pub(super) fn of(profile: &Profile, view: &View) -> Value {
         };
         let part = |it: &wall_clock::Part| {
             json!({
-                "name": it.name, "step": it.step_us.map(cells::time), "share": it.share.map(cells::percent), "whole": cells::time(it.whole_us),
+                "name": it.name, "step": it.step_us.map(time_or_zero), "share": it.share.map(cells::percent), "whole": time_or_zero(it.whole_us),
             })
         };
         json!({

@@ -8,7 +8,7 @@ use super::layout::Columns;
 use super::layout::Need::{Extra, Needed, Useful, Wanted};
 use super::{not_listed, share_style};
 use crate::cells::{self, Places, percent, time};
-use crate::wall_clock::{self, HostLine};
+use crate::wall_clock::{self, HostLine, time_or_zero};
 use crate::{Screen, View};
 
 /// Above the programs, so many of the host's lines are listed, if each has that much of the period.
@@ -25,7 +25,7 @@ fn lines(lines: &[HostLine], screen: Screen) -> String {
         .text("source", Needed, |it| it.source.as_deref().map(|place| places.short(place)))
         .figures("idle", Needed, |it| unless_zero(it.idle_us))
         .figures("±", Useful, |it| unless_zero(it.error_us))
-        .figures("share", Wanted, |it| percent(it.share))
+        .figures("share", Wanted, |it| (it.idle_us > 0.0).then(|| percent(it.share)))
         .figures("beside", Useful, |it| unless_zero(it.overlapped_us))
         .figures("bytes", Extra, |it| it.bytes.map(|bytes| cells::count(bytes, "B")))
         .text("code", Useful, |it| it.code.clone());
@@ -35,12 +35,11 @@ fn lines(lines: &[HostLine], screen: Screen) -> String {
 /// `is_whole`: with all the host's lines.
 pub(super) fn of(profile: &Profile, clock: &WallClock, view: &View, is_whole: bool) -> Vec<String> {
     let (screen, parts) = (view.screen, wall_clock::parts(clock));
-    let time = |us: f64| if us > 0.0 { time(us) } else { "0".to_owned() };
     let columns = Columns::of(&parts)
         .text("wall clock", Needed, |it| it.name.to_owned())
-        .figures("in a step", Needed, |it| it.step_us.map(time))
+        .figures("in a step", Needed, |it| it.step_us.map(time_or_zero))
         .figures("share", Needed, |it| it.share.map(percent))
-        .figures("in all", Wanted, |it| time(it.whole_us));
+        .figures("in all", Wanted, |it| time_or_zero(it.whole_us));
     let grid = (!parts.is_empty()).then(|| screen.grid(columns, |_| Style::new()).text);
     let about = Some(screen.paragraph(wall_clock::about(profile, clock))).filter(|it| !it.is_empty());
     let opening =
