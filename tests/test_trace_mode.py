@@ -29,8 +29,9 @@ def step(x):
     return jnp.sort(jnp.tan(x * 1e9) + x)
 
 
-def kernels(profile, **view):
-    return {it["name"]: it for it in profile.rows(**view) if not it["fusion"]}
+def kernels(profile):
+    rows = (it for it in profile.rows() if it["opcode"] != "call" or it["count"])
+    return {it["name"]: it for it in rows if not it["fusion"]}
 
 
 def test_measure_compiles_nothing_again_and_names_the_modules_ops():
@@ -51,6 +52,13 @@ def test_measure_compiles_nothing_again_and_names_the_modules_ops():
 def test_it_gives_the_ops_of_stamp_mode():
     stamped, traced = (hloprof.measure(step, mode, iterations=2)(X)[1] for mode in ("stamp", "trace"))
     assert {it["name"] for it in traced.rows()} == {it["name"] for it in stamped.rows()}
+
+
+def test_a_small_loop_that_is_one_kernel_has_its_time():
+    loop = jax.jit(lambda x: jax.lax.fori_loop(0, 10_000, lambda _, y: jnp.sin(y), x))
+    _, profile = hloprof.measure(loop, "trace", iterations=2)(X[:2])
+    # No machine takes a sine in a nanosecond.
+    assert sum(it["time_us"] for it in profile.rows(by="opcode")) > 10
 
 
 @pytest.mark.parametrize(
@@ -92,7 +100,7 @@ def test_a_job_with_no_program_is_an_error(cli):
 
 
 MOVED = {
-    "no hook": "import jax.extend.xla as it; del it.register_hlo_module_transformation",
+    "no hook": "from jax._src import xla_transform as it; del it.register_hlo_module_transformation",
     "a private module": "import jax, sys; sys.modules['hloprof._jax_private.uploads'] = None",
     "a signature": "import hloprof._hook as it; it.text_to_proto = lambda: 0",
 }

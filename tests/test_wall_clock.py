@@ -127,19 +127,19 @@ def test_a_loop_has_its_trips_and_their_cost(mode):
     @jax.jit
     def loop(x):
         def trip(at, x):
-            return jax.lax.fori_loop(0, jnp.where(at == 3, 12, 1), lambda _, y: jnp.sin(y), x)
+            return jax.lax.fori_loop(0, jnp.where(at == 3, 12, 1), lambda _, y: jnp.sort(y), x)
 
         return jax.lax.fori_loop(0, 8, trip, x)
 
-    _, profile = hloprof.measure(loop, mode, iterations=4)(np.tile(X, 16))
+    _, profile = hloprof.measure(loop, mode, iterations=4)(X)
     outer = next(it for it in profile.rows() if it["opcode"] == "while" and not it["parent"])
     assert outer["trips"] == 8
-    sine = next(it for it in profile.rows() if "sin" in it["name"] and not it["fusion"])
-    assert sine["count"] == 4 * (7 + 12)
-    assert 8 * outer["trip_us"] >= 0.99 * 19 * sine["mean_us"]
+    sort = next(it for it in profile.rows() if it["opcode"] == "sort")
+    assert sort["count"] == 4 * (7 + 12)
+    assert 8 * outer["trip_us"] >= 0.99 * 19 * sort["mean_us"]
     if mode == "stamp":
-        inner = profile[sine["parent"]]
-        assert inner["trips"] == 19 / 8 and inner["trip_us"] >= 0.99 * sine["mean_us"]
+        inner = profile[sort["parent"]]
+        assert inner["trips"] == 19 / 8 and inner["trip_us"] >= 0.99 * sort["mean_us"]
 
 
 @needs_hook

@@ -5,6 +5,7 @@ import functools
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from hloprof._native import TraceSession
 
 _start_trace = jax.profiler.start_trace
 _sessions: list[TraceSession] = []
+# The threads that are starting a trace of hloprof's.
+_starting: set[int] = set()
 
 
 def wait_for_arrays() -> None:
@@ -51,7 +54,11 @@ class Tracer:
         options.python_tracer_level, options.host_tracer_level = 0, 0 if is_gpu else 2
         with contextlib.ExitStack() as stack:
             self._folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hloprof"))
-            _start_trace(self._folder, profiler_options=options)
+            _starting.add(threading.get_ident())
+            try:
+                _start_trace(self._folder, profiler_options=options)
+            finally:
+                _starting.remove(threading.get_ident())
             self._removal = stack.pop_all()
 
     def stop(self) -> bytes:
@@ -74,12 +81,20 @@ def _with_the_tracer_free(work: Callable[[], Any]) -> Any:
 def _give_way() -> None:
     """A process has one tracer, and the job may want it."""
 
-    @functools.wraps(_start_trace)
-    def start_trace(*args: Any, **kwargs: Any) -> Any:
-        return _with_the_tracer_free(lambda: _start_trace(*args, **kwargs))
+    def giving_way(start: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(start)
+        def in_its_place(*args: Any, **kwargs: Any) -> Any:
+            if threading.get_ident() in _starting:
+                return start(*args, **kwargs)
+            return _with_the_tracer_free(lambda: start(*args, **kwargs))
 
-    for module in (jax.profiler, sys.modules[_start_trace.__module__]):
-        vars(module)["start_trace"] = start_trace
+        return in_its_place
+
+    if session_class := getattr(jax.profiler, "ProfileSession", None):
+        session_class.start = giving_way(session_class.start)
+    else:
+        for module in (jax.profiler, sys.modules[_start_trace.__module__]):
+            vars(module)["start_trace"] = giving_way(_start_trace)
     _mosaic.give_way(_with_the_tracer_free)
 
 
