@@ -102,7 +102,12 @@ TABLES: dict[str, Columns] = {
         "Median share": "{relative:.1%}",
         "Of 0.3 µs or 3%": "{of_allowed:.2f}",
     },
-    "memory": PROGRAM | {"XLA's figure": "{xla_mb:,.1f} MB", "The arrays are off by": "{off:.2%}"},
+    "memory": PROGRAM
+    | {
+        "XLA's figure": "{xla_mb:,.1f} MB",
+        "The peak is off by": "{peak:.2%}",
+        "The arrays are off by": "{off:.2%}",
+    },
     "owners": PROGRAM
     | {
         "Ops": "{ops:.1%}",

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Runs the Python tests on JAX 0.11.2, with the real XLA:GPU compiler, and on the newest JAX, and those of
-# that compiler on 0.10.2. It needs no GPU, but Python 3.12 or newer (PYTHON names it), the wheel and
-# .venv of scripts/install.sh, and 3 GB. It runs those that depend most on the version. With --all it
-# runs all, which takes 25 minutes.
+# that compiler on 0.10.2, and those of trace mode on 0.8 and 0.6.2. It needs no GPU, but Python 3.12 or
+# newer (PYTHON names it; OLDEST_PYTHON may name 3.10), the wheel and .venv of scripts/install.sh, and 4 GB.
+# It runs those that depend most on the version. With --all it runs all, which takes 25 minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -42,10 +42,16 @@ run_those_or_all() {
 install_with_gpu_compiler .venv-gpu-compiler 0.11.2
 run_those_or_all '' gpu_compiler same_program corpus random_fusions
 install_into .venv-newest jax
-run_those_or_all 'not unchanged and not process and not buffer' devices trace measure unbroken hook
+run_those_or_all 'not unchanged and not process and not buffer' devices trace measure unbroken hook trace_mode wall_clock
 install_with_gpu_compiler .venv-oldest 0.10.2
 if [ "${HLOPROF_ALL:-}" ]; then
     run_tests tests/test_same_program.py
 else
     run_tests tests/test_same_program.py -k 'collectives or offloaded'
 fi
+
+# These have no hook.
+install_into .venv-0.8 'jax==0.8.*'
+run_tests tests/test_trace_mode.py tests/test_wall_clock.py -k 'not collection and not perfetto'
+PYTHON=${OLDEST_PYTHON:-${PYTHON:-}} install_into .venv-0.6 jax==0.6.2
+run_tests tests/test_trace_mode.py tests/test_wall_clock.py

@@ -79,7 +79,9 @@ def test_the_script_ends_as_it_would_under_python(cli, tmp_path):
         raise KeyError
     """
     ran = cli("run", "job.py", script=script)
-    assert re.fullmatch("hooked True\n.*jit__lambda on .*pickled True\n", ran.stdout, re.DOTALL), ran
+    assert re.fullmatch("hooked True\n.*jit__lambda on .*pickled True\n", ran.stdout, re.DOTALL), (
+        ran
+    )
     assert (ran.returncode, (tmp_path / "log").read_text()) == (1, "kept")
 
 

@@ -50,7 +50,9 @@ def test_measure_compiles_nothing_again_and_names_the_modules_ops():
 
 @needs_hook
 def test_it_gives_the_ops_of_stamp_mode():
-    stamped, traced = (hloprof.measure(step, mode, iterations=2)(X)[1] for mode in ("stamp", "trace"))
+    stamped, traced = (
+        hloprof.measure(step, mode, iterations=2)(X)[1] for mode in ("stamp", "trace")
+    )
     assert {it["name"] for it in traced.rows()} == {it["name"] for it in stamped.rows()}
 
 
@@ -100,7 +102,7 @@ def test_a_job_with_no_program_is_an_error(cli):
 
 
 MOVED = {
-    "no hook": "from jax._src import xla_transform as it; del it.register_hlo_module_transformation",
+    "no hook": "import jax._src.xla_transform as it; del it.register_hlo_module_transformation",
     "a private module": "import jax, sys; sys.modules['hloprof._jax_private.uploads'] = None",
     "a signature": "import hloprof._hook as it; it.text_to_proto = lambda: 0",
 }

@@ -149,7 +149,9 @@ def test_an_op_whose_executions_differ_has_its_total_and_its_spread():
         return np.int32(at)
 
     def loop(x):
-        return jax.lax.fori_loop(np.int32(0), 8, lambda at, x: x + jax.pure_callback(nap, at, at), x)
+        return jax.lax.fori_loop(
+            np.int32(0), 8, lambda at, x: x + jax.pure_callback(nap, at, at), x
+        )
 
     _, profile = hloprof.measure(loop, "stamp", iterations=3)(X)
     call = profile.rows()[0]

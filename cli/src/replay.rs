@@ -12,7 +12,7 @@ use crate::{Error, files, python};
 pub fn hand_to_python(mut replay: Replay, python: Option<&Path>) -> Result<(), Error> {
     replay.rewriting.refuse_trace_mode("replay")?;
     let (path, content, is_profile) = match dump::or_profile(&replay.dump, &replay.rewriting.ops)? {
-        Given::Dump(dump) => (dump.path.clone(), of_dump(&mut replay, dump)?.into_bytes(), false),
+        Given::Dump(dump) => (dump.path.clone(), of_dump(&mut replay, *dump)?.into_bytes(), false),
         Given::Profile(profile) => {
             (replay.dump.clone(), of_profile(&mut replay).map(|()| profile.to_bytes())?, true)
         }

@@ -58,10 +58,18 @@ def _arguments(function: Any, args: Any, kwargs: Any, jit: Any) -> Iterator[dict
         parameters = inspect.signature(function).parameters.values()
         names = [it.name for it in parameters if it.kind < it.VAR_POSITIONAL]
     names += [f"args[{at}]" for at in range(len(args) - len(names))]
-    static = {*jit.static_argnames, *(names[: len(args)][at] for at in jit.static_argnums if at < len(args))}
+    static = {
+        *jit.static_argnames,
+        *(names[: len(args)][at] for at in jit.static_argnums if at < len(args)),
+    }
     for name, value in [*zip(names, args, strict=False), *sorted(kwargs.items())]:
         if name in static:
-            yield {"name": name, "value": printable(repr(value)), "is_static": True, "placement": ""}
+            yield {
+                "name": name,
+                "value": printable(repr(value)),
+                "is_static": True,
+                "placement": "",
+            }
             continue
         for path, leaf in jax.tree_util.tree_leaves_with_path(value):
             yield {

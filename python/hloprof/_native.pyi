@@ -20,7 +20,12 @@ class Diff:
 
 class _View(TypedDict, total=False):
     all: bool
-    by: Literal["kernel", "opcode", "scope", "source", "array", "finding", "host", "compile", "memory"] | None
+    by: (
+        Literal[
+            "kernel", "opcode", "scope", "source", "array", "finding", "host", "compile", "memory"
+        ]
+        | None
+    )
     depth: int | None
     sort: Literal["share", "time", "self", "count", "bytes", "flops", "name"] | None
     top: int | None
@@ -106,7 +111,9 @@ class TraceSession:
 
 @final
 class Watch:
-    def __new__(cls, session: Session | TraceSession, folders: object, describe: object) -> Watch: ...
+    def __new__(
+        cls, session: Session | TraceSession, folders: object, describe: object
+    ) -> Watch: ...
     def begin(self) -> None: ...
     def note_call(self, module: str, is_library_function: bool) -> None: ...
     def note_upload(self, size: int, /) -> None: ...

@@ -13,7 +13,8 @@ def printable(text: str) -> str:
 
 
 def _cut_from_paths() -> str | None:
-    return jax.config.values.get("jax_hlo_source_file_canonicalization_regex")
+    pattern: str | None = jax.config.values.get("jax_hlo_source_file_canonicalization_regex")
+    return pattern
 
 
 def as_in_hlo(path: str) -> str:

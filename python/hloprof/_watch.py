@@ -33,14 +33,14 @@ def _of_this_thread() -> "Iterator[tuple[Profiler, Watch]]":
             yield profiler, watch
 
 
-def _on_event(event: str, start: float, end: float, **details: Any) -> None:
+def _on_event(event: str, start_time: float, end_time: float, **details: Any) -> None:
     function = _source_lines.printable(str(details.get("fun_name", "")))
     for profiler, watch in _of_this_thread():
         if event.endswith(_TRACING):
-            watch.note_tracing(function, end - start)
+            watch.note_tracing(function, end_time - start_time)
         elif event.endswith(_COMPILE):
             call = _arguments.of_call_in_progress()
-            watch.note_compile(function, end - start, call)
+            watch.note_compile(function, end_time - start_time, call)
             profiler.after_compile(is_called=call is not None)
 
 
@@ -55,7 +55,9 @@ def _describe(code: CodeType, offset: int, number: int | None) -> tuple[str, str
     with contextlib.suppress(AttributeError, StopIteration, TypeError, ValueError, IndexError):
         positions = code.co_positions()  # type: ignore[attr-defined, unused-ignore]
         first, last, start, end = next(itertools.islice(positions, offset // 2, None))
-        lines = [it.encode() for it in linecache.getlines(code.co_filename)[first - 1 : last]]
+        lines = [
+            it.encode() for it in linecache.getlines(code.co_filename)[(first or 1) - 1 : last]
+        ]
         lines[-1] = lines[-1][:end]
         expression = b"".join(lines)[start:].decode(errors="replace")
     source = f"{_source_lines.as_in_hlo(code.co_filename)}:{number}"

@@ -11,9 +11,9 @@ use std::time::Duration;
 use hloprof_profile::Activity;
 use hloprof_session::Watch;
 use hloprof_session::watch::{Pace, now_ns};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use pyo3::intern;
 
 use crate::stacks::{Stacks, without_collection};
 
@@ -44,7 +44,12 @@ pub fn shorten_switch_interval(py: Python<'_>, is_short: bool) -> PyResult<()> {
 
 impl Sampler {
     /// Gives what the job was doing, and a number that stays the same while the job's other threads stand still.
-    fn sample(&self, sys: &Bound<'_, PyModule>, [slept_from, due]: [u64; 2], taken: u64) -> PyResult<(Option<Activity>, u64)> {
+    fn sample(
+        &self,
+        sys: &Bound<'_, PyModule>,
+        [slept_from, due]: [u64; 2],
+        taken: u64,
+    ) -> PyResult<(Option<Activity>, u64)> {
         let (mut own, mut others) = (None, 0_u64);
         let frames = without_collection(sys.py(), || sys.call_method0(intern!(sys.py(), "_current_frames")))?;
         for (thread, frame) in frames.cast_into::<PyDict>()? {
@@ -60,7 +65,10 @@ impl Sampler {
         let Some(frame) = own else { return Ok((None, others)) };
         let stack = self.stacks.read(frame, &self.watch)?;
         let inner: Vec<_> = stack.inner.iter().map(Arc::as_ref).collect();
-        Ok((Some(self.watch.note_sample(due..taken, due - slept_from, stack.site, &inner, stack.bytes)), others))
+        Ok((
+            Some(self.watch.note_sample(due..taken, due - slept_from, stack.site, &inner, stack.bytes)),
+            others,
+        ))
     }
 
     /// Until the watch ends.

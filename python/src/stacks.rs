@@ -72,7 +72,10 @@ impl Stacks {
     pub fn read(&self, mut frame: Bound<'_, PyAny>, watch: &Watch) -> PyResult<Stack> {
         let (py, mut codes, mut frames) = (frame.py(), Vec::<Arc<Code>>::new(), Vec::new());
         let (users, array) = without_collection(py, || {
-            while !(frame.is_none() || codes.len() == DEEPEST || codes.last().is_some_and(|it| it.ends_the_walk())) {
+            while !(frame.is_none()
+                || codes.len() == DEEPEST
+                || codes.last().is_some_and(|it| it.ends_the_walk()))
+            {
                 let (object, outer) =
                     (frame.getattr(intern!(py, "f_code"))?, frame.getattr(intern!(py, "f_back"))?);
                 codes.push(self.code(&object)?);
@@ -81,7 +84,10 @@ impl Stacks {
             let users = users_frame(&codes.iter().map(Arc::as_ref).collect::<Vec<_>>());
             codes.truncate(users.unwrap_or(usize::MAX));
             let reading = codes.iter().position(|it| it.reads());
-            PyResult::Ok((users, reading.and_then(|at| frames[at].0.getattr("f_locals").ok()?.get_item("self").ok())))
+            PyResult::Ok((
+                users,
+                reading.and_then(|at| frames[at].0.getattr("f_locals").ok()?.get_item("self").ok()),
+            ))
         })?;
         let site = users.map(|at| self.site(&frames[at].0, &frames[at].1, watch)).transpose()?;
         let bytes = array.and_then(|it| it.getattr("nbytes").ok()?.extract().ok()).unwrap_or(0);

@@ -110,3 +110,15 @@ fn a_matmul_has_its_sizes_and_its_share_of_the_peak_for_its_type() {
         "{shown}"
     );
 }
+
+#[test]
+fn a_fault_between_the_steps_comes_first_with_its_true_gain() {
+    for (name, kind, line, gain_us) in [
+        ("blocking_read", "blocking_read", "blocking_read.py:19", 4549.0),
+        ("large_transfer", "transfer", "large_transfer.py:23", 179_799.0),
+    ] {
+        let first = found(&fixture(name)).remove(0);
+        assert_eq!((&first["kind"], &first["sources"][0]), (&kind.into(), &line.into()));
+        assert!((number(&first, "saving_us") / gain_us - 1.0).abs() < 0.1, "{first:#}");
+    }
+}

@@ -237,7 +237,8 @@ impl<H: Host> Tracker<H> {
     }
 
     fn update_route(&self, session: &Session<H>, state: &mut State<H>) -> Result<()> {
-        let may_go_unseen = session.purpose == Purpose::Job && self.info.can_wait_on_fast_path && state.trial_calls_left == 0;
+        let may_go_unseen =
+            session.purpose == Purpose::Job && self.info.can_wait_on_fast_path && state.trial_calls_left == 0;
         let route = match &state.first {
             _ if !self.cursor().is_due() => Route::Plain,
             Some(first) if may_go_unseen && self.cursor().takes_all_the_rest() && state.probes.is_none() => {

@@ -22,7 +22,16 @@ MOST_AT_ONCE = 12
 LONGEST_S = 400
 # They time compiles, so they need the machine to themselves.
 ALONE = ["overhead"]
-SLOWEST_FIRST = ["gpt2_train", "llama", "decode", "removed", "flax_job", "held_out", "repeated", "reductions"]
+SLOWEST_FIRST = [
+    "gpt2_train",
+    "llama",
+    "decode",
+    "removed",
+    "flax_job",
+    "held_out",
+    "repeated",
+    "reductions",
+]
 
 
 def environment(**more):

@@ -1,5 +1,6 @@
 """Each mode leaves a workload's results as they were, and gives each op a figure or a reason."""
 
+import json
 import re
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from common import SAMPLES, faults
 from gpu.cupti import CONTROL_FLOW
 from gpu.figures import AtMost
-from gpu.recordings import Recording, each, profile_by
+from gpu.recordings import Recording, each, profile_by, python
 from workloads import WORKLOADS
 
 pytestmark = pytest.mark.gpu
@@ -72,7 +73,9 @@ def test_trace_mode_gives_the_ops_and_times_of_stamp_mode(run, figures):
     def times(mode):
         profile = run.profile(f"{run.name}.{mode}")
         assert faults(profile) == []
-        kernels = (it for it in profile.rows() if not it["fusion"] and it["opcode"] not in CONTROL_FLOW)
+        kernels = (
+            it for it in profile.rows() if not it["fusion"] and it["opcode"] not in CONTROL_FLOW
+        )
         # The end of an async op launches nothing.
         kernels = (it for it in kernels if not it["opcode"].endswith("-done"))
         return {row["name"]: row["time_us"] for row in kernels if row["time_us"] is not None}
@@ -95,5 +98,8 @@ def test_trace_mode_gives_the_ops_and_times_of_stamp_mode(run, figures):
 def test_the_arrays_at_the_peak_make_up_what_xla_needs(run, figures):
     profile, xla_bytes = run.profile(f"{run.name}.stamp"), run.found()["xla_bytes"]
     assert profile.steps()[0]["peak_bytes"] == xla_bytes
-    alive = sum(row["bytes"] for row in profile.rows(by="memory"))
-    figures("memory", run.name, xla_mb=xla_bytes / 1e6, off=AtMost(abs(alive / xla_bytes - 1), 0.1))
+    said = python("-m", "hloprof", "memory", run.folder / f"{run.name}.plain.hlo", "--format=json")
+    arrays = json.loads(said.stdout)
+    found = {"peak": arrays[0]["peak_bytes"], "off": sum(it["bytes"] for it in arrays)}
+    cells = {key: AtMost(abs(it / xla_bytes - 1), 0.1) for key, it in found.items()}
+    figures("memory", run.name, xla_mb=xla_bytes / 1e6, **cells)

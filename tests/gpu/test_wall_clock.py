@@ -46,7 +46,9 @@ def test_the_first_finding_names_the_fault_and_its_saving(run, mode, figures):
 def test_the_parts_are_those_that_other_clocks_give(run, figures):
     """The parts sum to hloprof's own span by construction, so that proves nothing."""
     found = run.found()
-    (stamps,), (trace,) = (run.profile(f"{run.name}.{it}").wall_clock() for it in ("probe", "trace"))
+    (stamps,), (trace,) = (
+        run.profile(f"{run.name}.{it}").wall_clock() for it in ("probe", "trace")
+    )
     mean, traced = stamps["steady"]["mean"], trace["steady"]["mean"]
     period_us = mean["wall_us"] - mean["own_us"]
     idle = 1 - mean["programs_us"] / period_us
@@ -65,7 +67,10 @@ def test_the_parts_are_those_that_other_clocks_give(run, figures):
 @each("run", OUTSIDE)
 def test_following_the_findings_comes_near_the_fixed_version(run, figures):
     found, script = run.found(), Path(jobs_folder(), f"{run.name}.py")
-    findings, lines = run.profile(f"{run.name}.0").rows(by="finding"), script.read_text().splitlines()
+    findings, lines = (
+        run.profile(f"{run.name}.0").rows(by="finding"),
+        script.read_text().splitlines(),
+    )
     named = {it["kind"]: "".join(named_lines(it, script, lines)) for it in reversed(findings)}
     if run.name == "decode":
         assert findings[0]["kind"] == "recompile" and "concatenate" in named["recompile"]

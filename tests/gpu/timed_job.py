@@ -1,7 +1,7 @@
 """Runs a job of samples/jobs, or one like them, and times it as a witness beside hloprof.
 
-It takes the script, a file for what it finds, and the script's options. The job has the GPU to itself from
-its second step, or with `--alone` from its start.
+It takes the script, a file for what it finds, and the script's options. The job has the GPU to
+itself from its second step, or with `--alone` from its start.
 """
 
 import fcntl

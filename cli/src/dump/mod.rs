@@ -31,7 +31,7 @@ impl DumpFile {
 }
 
 pub(crate) enum Given {
-    Dump(DumpFile),
+    Dump(Box<DumpFile>),
     Profile(Profile),
 }
 
@@ -49,7 +49,9 @@ pub(crate) fn read(path: &Path, ops: &[String]) -> Result<DumpFile, Error> {
 pub(crate) fn or_profile(path: &Path, ops: &[String]) -> Result<Given, Error> {
     let (text, path) = text_and_path(path, ops)?;
     match text.trim_start().starts_with('{').then(|| Profile::from_bytes(text.as_bytes())) {
-        None | Some(Err(FileError::NotAProfile)) => parsed(text, path).map(Given::Dump),
+        None | Some(Err(FileError::NotAProfile)) => {
+            parsed(text, path).map(|dump| Given::Dump(Box::new(dump)))
+        }
         Some(read) => read.map(Given::Profile).map_err(|error| about(&path, error)),
     }
 }

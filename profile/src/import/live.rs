@@ -22,6 +22,9 @@ pub struct LiveTrace {
     is_gpu: bool,
 }
 
+/// A program's name, its id, and how often it ran.
+type Calls = (String, Option<u64>, u64);
+
 /// What is to become of a trace.
 pub trait Wanted {
     fn is_chosen(&self, module: &str) -> bool;
@@ -73,10 +76,7 @@ impl LiveTrace {
     }
 
     /// With each device's steps, those that do not count too, and the number of calls of each program.
-    pub fn profile(
-        &self,
-        wanted: &impl Wanted,
-    ) -> (Profile, Vec<DeviceLog>, Vec<(String, Option<u64>, u64)>) {
+    pub fn profile(&self, wanted: &impl Wanted) -> (Profile, Vec<DeviceLog>, Vec<Calls>) {
         let mut profile = Profile::new(self.data.warnings.clone());
         profile.devices = self.data.devices.values().cloned().collect();
         let (mut logs, mut calls) = (BTreeMap::<&str, DeviceLog>::new(), Vec::new());

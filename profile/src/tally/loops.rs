@@ -24,7 +24,10 @@ impl Run {
         let figures = |row: &Row| {
             // A trace shows no loop, only its kernels.
             let runs = row.count.filter(|&count| count > 0).or(row.parent.is_none().then_some(self.steps))?;
-            let counted = inside.get(row.name.as_str())?.iter().filter(|it| it.opcode != "while" || it.span_us.is_some());
+            let counted = inside
+                .get(row.name.as_str())?
+                .iter()
+                .filter(|it| it.opcode != "while" || it.span_us.is_some());
             let counts = counted.filter_map(|it| it.count).collect_vec();
             // The condition runs once more than the body, or never if XLA knows the trips.
             let has_trips = counts.iter().any(|&count| count > runs);

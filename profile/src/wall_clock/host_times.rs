@@ -70,7 +70,8 @@ pub(super) fn of(scope: &Spans, gaps: &Spans, moments: &Moments, host: &HostLog)
         let (idle_ns, overlapped_ns) = (weight(sample, &gaps), weight(sample, &busy));
         let upload = awaited(sample, host, &moments.uploads).filter(|_| idle_ns > 0.0);
         let sender = sender.filter(|_| !moves_much(sample, host)).unwrap_or(sample.site);
-        let key = upload.map_or((sample.activity, sample.site), |it| (Activity::Upload, it.site.unwrap_or(sender)));
+        let key =
+            upload.map_or((sample.activity, sample.site), |it| (Activity::Upload, it.site.unwrap_or(sender)));
         let sums = by_site.entry(key).or_default();
         sums.idle_ns += idle_ns;
         sums.overlapped_ns += overlapped_ns;

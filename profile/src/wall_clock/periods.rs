@@ -55,7 +55,8 @@ pub(super) fn steady(starts: &[u64], moments: &Moments, host: &HostLog) -> Optio
     let median =
         kept.iter().map(|&at| length(&all[at])).sorted_unstable().nth(kept.len().checked_sub(1)? / 2)?;
     let is_pause = |at: usize| length(&all[at]) > PAUSE * median;
-    let are_few = kept.iter().filter(|&&at| is_pause(at)).count() <= (kept.len() / PERIODS_FOR_A_PAUSE).clamp(1, MOST_PAUSES);
+    let are_few = kept.iter().filter(|&&at| is_pause(at)).count()
+        <= (kept.len() / PERIODS_FOR_A_PAUSE).clamp(1, MOST_PAUSES);
     let pauses_ns = kept.extract_if(.., |at| are_few && is_pause(*at)).map(|at| length(&all[at])).collect();
     let unrecorded: BTreeSet<_> = unseen().filter(|_| !is_all_seen).map(|it| it.0.clone()).collect();
     Some(Periods {

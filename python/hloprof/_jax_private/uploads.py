@@ -1,6 +1,7 @@
 """Tells of large copies to a device. `device_put` returns at once, so samples would miss it."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -19,5 +20,5 @@ def tell(listener: Callable[[int], None]) -> None:
             listener(size)
         return put(aval, sharding, xs, *args, **kwargs)
 
-    if put.__code__.co_varnames[:3] == batched_device_put.__code__.co_varnames[:3]:
+    if list(inspect.signature(put).parameters)[:3] == ["aval", "sharding", "xs"]:
         vars(pxla)["batched_device_put"] = batched_device_put

@@ -87,7 +87,8 @@ fn total(module: &ModuleProfile, run: &Run, uses: &[Use]) -> ArrayTotal {
     let sum = |us: &dyn Fn(&Traffic) -> Option<f64>| in_a_step(Run::weight, us);
     let count = |kind| in_a_step(Run::per_step, &|it| (it.kind == kind).then_some(1.0)).unwrap_or_default();
     let bytes = |is_counted: fn(&Traffic) -> bool| {
-        in_a_step(Run::per_step, &|it| is_counted(it).then_some(it.bytes as f64)).unwrap_or_default().round() as u64
+        in_a_step(Run::per_step, &|it| is_counted(it).then_some(it.bytes as f64)).unwrap_or_default().round()
+            as u64
     };
     let share = |Use { kernel: Kernel { row, .. }, traffic, .. }: &Use| {
         Some(row.share? * traffic.measured_us()? / row.time_us.filter(|&us| us > 0.0)?)

@@ -30,7 +30,8 @@ const MOST_WAITING: usize = 1 << 19;
 const LEAST_SET_UP_SHARE: f64 = 0.01;
 const LEAST_SET_UP_US: f64 = 1000.0;
 pub(crate) const SAVED_EARLY: &str = "this was saved while the job was running, and lacks any later steps";
-const CUT_SHORT: &str = "Recorded only for their first calls, as they are tiny un-jitted ops, whose later time counts as idle";
+const CUT_SHORT: &str =
+    "Recorded only for their first calls, as they are tiny un-jitted ops, whose later time counts as idle";
 const NAMES_SHOWN: usize = 8;
 
 pub(crate) struct Recording {

@@ -35,9 +35,15 @@ pub fn plan(dump: Dump, settings: &Settings, worker: impl Worker) -> Result<Prof
     plan_of(dump, settings, worker, false)
 }
 
-pub(super) fn plan_of(dump: Dump, settings: &Settings, worker: impl Worker, only_fusions: bool) -> Result<Profile> {
+pub(super) fn plan_of(
+    dump: Dump,
+    settings: &Settings,
+    worker: impl Worker,
+    only_fusions: bool,
+) -> Result<Profile> {
     let selection = Selection::new(&settings.options.ops)?;
-    Plan { dump, settings, selection, only_fusions, worker, warnings: Vec::new(), keys: BTreeMap::new() }.run()
+    Plan { dump, settings, selection, only_fusions, worker, warnings: Vec::new(), keys: BTreeMap::new() }
+        .run()
 }
 
 pub(super) fn read(text: String) -> Result<Dump> {

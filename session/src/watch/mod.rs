@@ -152,7 +152,14 @@ impl Watch {
     }
 
     /// `inner` are the frames inside that of `site`. `bytes` are those of an array that is being read.
-    pub fn note_sample(&self, held: Span, slept_ns: u64, site: Option<u32>, inner: &[&Code], bytes: u64) -> Activity {
+    pub fn note_sample(
+        &self,
+        held: Span,
+        slept_ns: u64,
+        site: Option<u32>,
+        inner: &[&Code],
+        bytes: u64,
+    ) -> Activity {
         let (state, site) = (&mut *self.state.lock(), site.unwrap_or(NO_SITE));
         let role = &mut state.roles[site as usize];
         let activity = stack::activity(inner, *role, self.is_routed.load(Relaxed));

@@ -12,7 +12,9 @@ MOST_ROUNDS = 3
 EDITS = {
     "decode": {
         ("recompile", "concatenate"): {
-            'st["out"] = jnp.concatenate([st["out"], st["tok"][:, None]], 1)': 'out.append(st["tok"])',
+            'st["out"] = jnp.concatenate([st["out"], st["tok"][:, None]], 1)': (
+                'out.append(st["tok"])'
+            ),
             "def chunk(c):": "out = []\ndef chunk(c):",
         },
         ("donation", "kc"): {"@jax.jit\n": "@jax.jit(donate_argnums=(1, 2))\n"},
@@ -29,7 +31,9 @@ EDITS = {
     },
     "llama": {
         ("host_work", "rng.choice"): {
-            "np.stack([rng.choice(V, S + 1, p=p) for _ in range(B)])": "rng.choice(V, (B, S + 1), p=p)"
+            "np.stack([rng.choice(V, S + 1, p=p) for _ in range(B)])": (
+                "rng.choice(V, (B, S + 1), p=p)"
+            )
         },
         ("blocking_read", "float("): {
             "losses.append(float(train_step(model, opt, batch)))": (
@@ -38,7 +42,7 @@ EDITS = {
         },
         ("attention", "einsum"): {
             '        sc = jnp.einsum("bqhd,bkhd->bhqk", q, k) / np.sqrt(D // H)\n': "",
-            "        w = jax.nn.softmax(jnp.where(jnp.tril(jnp.ones((S, S), bool)), sc, -1e30))\n": "",
+            "w = jax.nn.softmax(jnp.where(jnp.tril(jnp.ones((S, S), bool)), sc, -1e30))": "",
             'jnp.einsum("bhqk,bkhd->bqhd", w, v)': (
                 "jax.nn.dot_product_attention(q.astype(bf), k.astype(bf), v, is_causal=True, "
                 'implementation=None if SMALL else "cudnn")'
@@ -66,7 +70,9 @@ EDITS = {
                 "graph, state = nnx.split((model, opt))\n"
                 "leaves, tree = jax.tree.flatten(state)\nlosses = []"
             ),
-            "    losses.append(": "    leaves[:], loss = train_step(leaves, batch)\n    losses.append(",
+            "    losses.append(": (
+                "    leaves[:], loss = train_step(leaves, batch)\n    losses.append("
+            ),
             "train_step(model, opt, batch)": "loss",
         },
     },

@@ -33,7 +33,11 @@ def record(name, folder):
         repeats = [distance(jitted(*arguments), expected) for _ in range(3)]
         moved = distance(jitted(*jax.tree.map(nudged, arguments)), expected)
         step = max(ROUNDING.get(str(leaf.dtype), 0) for leaf in jax.tree.leaves(arguments))
-        found = {"plain": np.max(repeats, 0).tolist(), "moved": moved, "xla_bytes": xla_bytes(compiled)}
+        found = {
+            "plain": np.max(repeats, 0).tolist(),
+            "moved": moved,
+            "xla_bytes": xla_bytes(compiled),
+        }
         found["split_limit"] = np.maximum(moved, step).tolist()
         # Any result would be within rounding, so it must match a run that rounds after each op too.
         if moved[1] > CHAOTIC:

@@ -36,7 +36,8 @@ impl<'s> TracedRun<'s> {
     /// `events` are in the order of their starts.
     pub fn of_host_ops<'e>(events: &[&'e Event], schedule: &'s Schedule, takes: Takes) -> Self {
         let outer = |&op: &usize| Some(schedule.ops[op].parent?.index());
-        let runs_once = |op: &usize| successors(outer(op), outer).all(|it| schedule.ops[it].opcode != "while");
+        let runs_once =
+            |op: &usize| successors(outer(op), outer).all(|it| schedule.ops[it].opcode != "while");
         let (mut step, mut seen) = (0, FxHashSet::default());
         // An older XLA numbers no runs. There a step ends where an op outside every loop runs again.
         let steps = executions(events, schedule).into_iter().into_group_map_by(|(op, events)| {
