@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.profiler import start_trace, stop_trace
 
 import hloprof
 from common import HAS_HOOK, ROOT, faults, needs_hook
@@ -87,6 +88,31 @@ def test_the_jobs_own_trace_still_works(tmp_path):
         with jax.profiler.trace(tmp_path):
             step(X).block_until_ready()
     assert list(tmp_path.rglob("*.xplane.pb")) and kernels(profile)
+
+
+def test_names_that_were_imported_earlier_work_as_they_did(tmp_path):
+    with hloprof.trace("trace") as profile:
+        step(X).block_until_ready()
+        with pytest.raises(RuntimeError, match="No profile started"):
+            stop_trace()
+        start_trace(log_dir=tmp_path)
+        stop_trace()
+    assert list(tmp_path.rglob("*.xplane.pb")) and kernels(profile)
+
+
+@pytest.mark.parametrize(
+    ("handler", "status"), [("lambda *_: os._exit(3)", 3), ("signal.SIG_DFL", -15)]
+)
+def test_a_signal_loses_no_profile(cli, tmp_path, handler, status):
+    script = f"""{JOB}
+    import os, signal, time
+    signal.signal(signal.SIGTERM, {handler})
+    time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
+    while True: pass
+    """
+    assert cli("run", "--mode=trace", "-o", "p", "job.py", script=script).returncode == status
+    assert hloprof.load(tmp_path / "p").steps()[0]["count"] == 12
 
 
 def test_the_switch_takes_it_and_uses_no_private_module(python, tmp_path):

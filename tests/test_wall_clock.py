@@ -3,6 +3,7 @@
 import gzip
 import inspect
 import json
+import re
 import sys
 import time
 from functools import partial
@@ -111,6 +112,81 @@ def test_an_op_that_compiles_in_each_step_is_the_first_finding(mode):
     assert "jit_concatenate" in finding["text"] and "8 times" in finding["text"]
 
 
+@in_each_mode
+def test_a_step_that_compiles_now_and_then_is_not_called_busy(mode):
+    step = new_step()
+    with hloprof.trace(mode) as profile:
+        for number in range(18):
+            step(X[: 100 + number // 3]).block_until_ready()
+    assert profile.rows(by="finding")[0]["kind"] == "recompile"
+
+
+def test_a_long_static_value_is_shown_where_it_differs():
+    step = jax.jit(lambda x, _: x, static_argnums=1)
+    with hloprof.trace("trace") as profile:
+        for last in "ab":
+            step(X, "setting " * 20 + last)
+    assert re.search(r"from …[^…]* a' to …[^…]* b'$", profile.compiles()[1]["cause"])
+
+
+@in_each_mode
+@pytest.mark.parametrize(("naps", "said"), [([9], "left out as a pause"), ([9, 19], "in 2 of")])
+def test_a_rare_long_line_is_named(mode, naps, said):
+    step = new_step()
+    with hloprof.trace(mode) as profile:
+        for number in range(24):
+            time.sleep(0.25 if number in naps else 0)
+            step(X).block_until_ready()
+    (clock,) = profile.wall_clock()
+    line = clock["steady"]["pause"] or clock["steady"]["host"][0]
+    assert line["source"] == line_with("time.sleep")
+    # A busy machine adds pauses of its own.
+    assert said in profile.table() or re.search(r"happens in \d of", profile.table())
+
+
+@in_each_mode
+def test_one_wait_after_the_loop_is_no_blocking_read(mode):
+    step, x = jax.jit(lambda x: jnp.tanh(x @ x)), jnp.ones((256, 256))
+    with hloprof.trace(mode) as profile:
+        for _ in range(20):
+            x = step(x)
+        x.block_until_ready()
+    assert "blocking_read" not in [it["kind"] for it in profile.rows(by="finding")]
+
+
+@in_each_mode
+def test_the_whole_account_is_of_the_window(mode):
+    step = new_step()
+    with hloprof.trace(mode, skip=2, steps=3) as profile:
+        for number in range(8):
+            time.sleep(0.3 * (number in (1, 7)))
+            step(X).block_until_ready()
+    assert profile.wall_clock()[0]["whole"]["host_us"] < 0.29e6
+
+
+def test_a_library_that_runs_ops_is_not_taken_for_a_call():
+    optax = pytest.importorskip("optax")
+    weights, optimizer, step = [jnp.ones(8)] * 20, optax.adam(0.1), new_step()
+    state = optimizer.init(weights)
+    with hloprof.trace("trace") as profile:
+        for _ in range(30):
+            step(X)
+            _, state = optimizer.update(weights, state)
+    first = profile.rows(by="host")[0]
+    assert (first["activity"], first["source"]) == ("eager", line_with("optimizer.update"))
+
+
+def test_the_sampler_keeps_no_local_alive(cli):
+    helpers = (
+        f"def write{n}():\n h = open('f', 'w'); h.write('x'); nap(0.002)" for n in range(150)
+    )
+    script = "\n".join(["import jax, os", "from time import sleep as nap", *helpers]) + (
+        "\njax.jit(abs)(1)\n"
+        "print(sum(globals()[f'write{n}']() or os.path.getsize('f') for n in range(150)))"
+    )
+    assert cli("run", "--mode=trace", "job.py", script=script).stdout.startswith("150\n")
+
+
 @needs_hook
 def test_idle_time_is_not_known_where_a_program_ran_unseen():
     step, other = new_step(), jax.jit(lambda x: jnp.sin(x) @ x)
@@ -137,9 +213,16 @@ def test_a_loop_has_its_trips_and_their_cost(mode):
     sort = next(it for it in profile.rows() if it["opcode"] == "sort")
     assert sort["count"] == 4 * (7 + 12)
     assert 8 * outer["trip_us"] >= 0.99 * 19 * sort["mean_us"]
-    if mode == "stamp":
-        inner = profile[sort["parent"]]
-        assert inner["trips"] == 19 / 8 and inner["trip_us"] >= 0.99 * sort["mean_us"]
+    inner = profile[sort["parent"]]
+    assert inner["trips"] == 19 / 8 and inner["trip_us"] >= 0.99 * sort["mean_us"]
+
+
+@in_each_mode
+@pytest.mark.parametrize("trips", [0, 1])
+def test_a_loops_condition_is_no_trip(mode, trips):
+    loop = jax.jit(lambda x, n: jax.lax.fori_loop(0, n, lambda _, y: jnp.sort(y), x))
+    _, profile = hloprof.measure(loop, mode, iterations=2)(X, trips)
+    assert [it["trips"] for it in profile.rows() if it["opcode"] == "while"] == [trips]
 
 
 @needs_hook

@@ -1,6 +1,7 @@
 """The call that JAX is compiling for. JAX's events do not tell it, so it is read off the stack."""
 
 import contextlib
+import functools
 import inspect
 import itertools
 import sys
@@ -35,7 +36,7 @@ def of_call_in_progress() -> dict[str, Any] | None:
 
 def _described(call: Any) -> dict[str, Any]:
     function = inner = call["fun"]
-    while hasattr(inner, "func"):
+    while isinstance(inner, functools.partial):
         inner = inner.func
     code = getattr(inspect.unwrap(inner), "__code__", None)
     is_jaxs = str(getattr(inner, "__module__", "")).startswith("jax.")

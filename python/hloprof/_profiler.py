@@ -2,9 +2,8 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from hloprof import _tracer, _watch
 from hloprof._native import Options, Profile, Session, TraceSession, Watch
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
 
 # Each of a jitted function's compiles is followed by a call.
 _MOST_COMPILES_UNCALLED = 2
+_NEXT_STEP = "To look inside fusions, save the profile, and `hloprof replay` it under another JAX"
 
 
 class _FellBack(Exception):
@@ -46,7 +46,7 @@ class Profiler:
     def _fall_back(self, cause: str) -> None:
         failed = self._recording.leave_plain() if self._recording else None
         self.session = TraceSession(_tracer.Tracer(), self._options, failed)
-        self.session.warn(f"{cause}, so this is `trace` mode, which does not look inside fusions")
+        self.session.warn(f"{cause}, so this is `trace` mode. {_NEXT_STEP}")
 
     def _after_call(self, described: tuple[str, bool] | None, unsupported: str | None) -> None:
         if self.watch and described:
@@ -77,10 +77,14 @@ class Profiler:
         self.watch.begin()
         self._begin_tracing()
 
-    def on_this_thread(self) -> AbstractContextManager[Any]:
-        if scope := sys.modules.get("hloprof._scope"):  # An outer recording must stand aside too.
-            return scope.on_this_thread(self._recording)  # type: ignore[no-any-return]
-        return contextlib.nullcontext()
+    @contextlib.contextmanager
+    def on_this_thread(self) -> Iterator[None]:
+        scope = sys.modules.get("hloprof._scope")  # An outer recording must stand aside too.
+        with (
+            scope.on_this_thread(self._recording) if scope else contextlib.nullcontext(),
+            _watch.hidden_from_others(self),
+        ):
+            yield
 
     def benchmark(self, step: Callable[[bool], None]) -> Profile:
         def with_stamps(is_last: bool) -> None:

@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import socket
-import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import jax
@@ -15,10 +15,18 @@ import jax
 from hloprof import _mosaic, _source_lines
 from hloprof._native import TraceSession
 
-_start_trace = jax.profiler.start_trace
 _sessions: list[TraceSession] = []
-# The threads that are starting a trace of hloprof's.
-_starting: set[int] = set()
+# The threads that are starting or stopping a trace of hloprof's.
+_at_work: set[int] = set()
+
+
+@contextlib.contextmanager
+def _own_call() -> Iterator[None]:
+    _at_work.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _at_work.remove(threading.get_ident())
 
 
 def wait_for_arrays() -> None:
@@ -54,15 +62,12 @@ class Tracer:
         options.python_tracer_level, options.host_tracer_level = 0, 0 if is_gpu else 2
         with contextlib.ExitStack() as stack:
             self._folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hloprof"))
-            _starting.add(threading.get_ident())
-            try:
-                _start_trace(self._folder, profiler_options=options)
-            finally:
-                _starting.remove(threading.get_ident())
+            with _own_call():
+                jax.profiler.start_trace(self._folder, profiler_options=options)
             self._removal = stack.pop_all()
 
     def stop(self) -> bytes:
-        with self._removal:
+        with self._removal, _own_call():
             jax.profiler.stop_trace()
             (file,) = Path(self._folder).rglob("*.xplane.pb")
             return file.read_bytes()
@@ -77,24 +82,32 @@ def _with_the_tracer_free(work: Callable[[], Any]) -> Any:
     return work()
 
 
+def _giving_way(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if threading.get_ident() in _at_work:
+        return original(*args, **kwargs)
+    return _with_the_tracer_free(lambda: original(*args, **kwargs))
+
+
+def _reroute(function: Any) -> None:
+    """In place, as the job may have imported its name already."""
+
+    def trampoline(*args: Any, _hloprof: Any, **kwargs: Any) -> Any:
+        return _hloprof(*args, **kwargs)
+
+    if not isinstance(function, FunctionType) or function.__closure__:
+        return
+    original = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    original.__kwdefaults__, vars(function)["__wrapped__"] = function.__kwdefaults__, original
+    function.__kwdefaults__ = {"_hloprof": functools.partial(_giving_way, original)}
+    function.__code__, function.__defaults__ = trampoline.__code__, None
+
+
 @functools.cache
 def _give_way() -> None:
     """A process has one tracer, and the job may want it."""
-
-    def giving_way(start: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(start)
-        def in_its_place(*args: Any, **kwargs: Any) -> Any:
-            if threading.get_ident() in _starting:
-                return start(*args, **kwargs)
-            return _with_the_tracer_free(lambda: start(*args, **kwargs))
-
-        return in_its_place
-
-    if session_class := getattr(jax.profiler, "ProfileSession", None):
-        session_class.start = giving_way(session_class.start)
-    else:
-        for module in (jax.profiler, sys.modules[_start_trace.__module__]):
-            vars(module)["start_trace"] = giving_way(_start_trace)
+    session_class = getattr(jax.profiler, "ProfileSession", None)
+    _reroute(session_class.start if session_class else jax.profiler.start_trace)
+    _reroute(jax.profiler.stop_trace)
     _mosaic.give_way(_with_the_tracer_free)
 
 

@@ -7,6 +7,7 @@ import linecache
 import os
 import sysconfig
 import threading
+import time
 from collections.abc import Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, Any
@@ -47,6 +48,18 @@ def _on_event(event: str, start_time: float, end_time: float, **details: Any) ->
 def note_upload(size: int) -> None:
     for _, watch in _of_this_thread():
         watch.note_upload(size)
+
+
+@contextlib.contextmanager
+def hidden_from_others(profiler: "Profiler") -> Iterator[None]:
+    """They do not see its programs, and would call the device idle."""
+    began = time.monotonic()
+    try:
+        yield
+    finally:
+        for other, watch in _of_this_thread():
+            if other is not profiler:
+                watch.note_own_work(time.monotonic() - began)
 
 
 def _describe(code: CodeType, offset: int, number: int | None) -> tuple[str, str, str]:

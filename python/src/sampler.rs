@@ -3,14 +3,13 @@
 //! A signal would interrupt the job's system calls, and before Python 3.12 a pending call waits for the
 //! next switch of threads. So it takes the interpreter's lock, as any thread does.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
 use hloprof_profile::Activity;
 use hloprof_session::Watch;
-use hloprof_session::watch::{Pace, now_ns};
+use hloprof_session::watch::{Pace, Threads, now_ns};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -25,8 +24,8 @@ const WHILE_UNWANTED: Duration = Duration::from_millis(20);
 pub struct Sampler {
     pub watch: Arc<Watch>,
     pub stacks: Stacks,
-    /// Python's number for the thread that calls the job's programs.
-    pub thread: AtomicU64,
+    /// It is never held while Python runs.
+    pub threads: Mutex<Threads>,
 }
 
 /// One that the job has set stays.
@@ -43,6 +42,10 @@ pub fn shorten_switch_interval(py: Python<'_>, is_short: bool) -> PyResult<()> {
 }
 
 impl Sampler {
+    pub fn threads(&self) -> MutexGuard<'_, Threads> {
+        self.threads.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Gives what the job was doing, and a number that stays the same while the job's other threads stand still.
     fn sample(
         &self,
@@ -50,18 +53,24 @@ impl Sampler {
         [slept_from, due]: [u64; 2],
         taken: u64,
     ) -> PyResult<(Option<Activity>, u64)> {
-        let (mut own, mut others) = (None, 0_u64);
-        let frames = without_collection(sys.py(), || sys.call_method0(intern!(sys.py(), "_current_frames")))?;
-        for (thread, frame) in frames.cast_into::<PyDict>()? {
-            if thread.extract::<u64>()? == self.thread.load(Relaxed) {
-                own = Some(frame);
-            } else {
-                let offset: i64 = frame.getattr(intern!(sys.py(), "f_lasti"))?.extract()?;
-                others = others.wrapping_add(
-                    (frame.getattr(intern!(sys.py(), "f_code"))?.as_ptr() as u64) ^ ((offset as u64) << 48),
-                );
-            }
-        }
+        let py = sys.py();
+        let (own, others) = without_collection(py, || {
+            let frames = sys.call_method0(intern!(py, "_current_frames"))?.cast_into::<PyDict>()?;
+            let position = |(thread, frame): (Bound<'_, PyAny>, Bound<'_, PyAny>)| {
+                let offset: i64 = frame.getattr(intern!(py, "f_lasti"))?.extract()?;
+                Ok((
+                    thread.extract()?,
+                    frame.getattr(intern!(py, "f_code"))?.as_ptr() as u64 ^ (offset as u64) << 48,
+                ))
+            };
+            let positions = frames.iter().map(position).collect::<PyResult<Vec<_>>>()?;
+            let own = self.threads().choose(&positions, taken);
+            let others = positions
+                .iter()
+                .filter(|it| Some(it.0) != own)
+                .fold(0, |sum: u64, it| sum.wrapping_add(it.1));
+            PyResult::Ok((frames.get_item(own)?, others))
+        })?;
         let Some(frame) = own else { return Ok((None, others)) };
         let stack = self.stacks.read(frame, &self.watch)?;
         let inner: Vec<_> = stack.inner.iter().map(Arc::as_ref).collect();

@@ -68,10 +68,12 @@ impl Stacks {
         Ok(code)
     }
 
-    /// The frames are read before any Python runs, as their thread might go on meanwhile.
-    pub fn read(&self, mut frame: Bound<'_, PyAny>, watch: &Watch) -> PyResult<Stack> {
-        let (py, mut codes, mut frames) = (frame.py(), Vec::<Arc<Code>>::new(), Vec::new());
-        let (users, array) = without_collection(py, || {
+    /// The frames are read and let go before any Python runs. Their thread might go on meanwhile, and a
+    /// frame that was held would keep its locals alive.
+    pub fn read(&self, frame: Bound<'_, PyAny>, watch: &Watch) -> PyResult<Stack> {
+        let (py, mut codes) = (frame.py(), Vec::<Arc<Code>>::new());
+        let (place, array_type) = without_collection(py, || {
+            let (mut frame, mut frames) = (frame, Vec::new());
             while !(frame.is_none()
                 || codes.len() == DEEPEST
                 || codes.last().is_some_and(|it| it.ends_the_walk()))
@@ -83,28 +85,35 @@ impl Stacks {
             }
             let users = users_frame(&codes.iter().map(Arc::as_ref).collect::<Vec<_>>());
             codes.truncate(users.unwrap_or(usize::MAX));
+            let place = |(frame, code): &(Bound<'_, PyAny>, Bound<'_, PyAny>)| {
+                let (offset, line) =
+                    (frame.getattr(intern!(py, "f_lasti"))?, frame.getattr(intern!(py, "f_lineno"))?);
+                PyResult::Ok((code.clone().unbind(), offset.extract()?, line.extract()?))
+            };
+            let type_of = |at: usize| frames[at].0.getattr("f_locals")?.get_item("self")?.getattr("aval");
             let reading = codes.iter().position(|it| it.reads());
             PyResult::Ok((
-                users,
-                reading.and_then(|at| frames[at].0.getattr("f_locals").ok()?.get_item("self").ok()),
+                users.map(|at| place(&frames[at])).transpose()?,
+                reading.and_then(|at| type_of(at).ok()),
             ))
         })?;
-        let site = users.map(|at| self.site(&frames[at].0, &frames[at].1, watch)).transpose()?;
-        let bytes = array.and_then(|it| it.getattr("nbytes").ok()?.extract().ok()).unwrap_or(0);
+        let site = place.map(|place| self.site(py, place, watch)).transpose()?;
+        let bytes = |it: Bound<'_, PyAny>| {
+            it.getattr("size")?.mul(it.getattr("dtype")?.getattr("itemsize")?)?.extract()
+        };
+        let bytes = array_type.and_then(|it| bytes(it).ok()).unwrap_or(0);
         let mut known = self.known();
         let forgotten = (known.codes.len() >= MOST_KNOWN).then(|| std::mem::take(&mut *known));
         drop((known, forgotten));
         Ok(Stack { site, inner: codes, bytes })
     }
 
-    fn site(&self, frame: &Bound<'_, PyAny>, code: &Bound<'_, PyAny>, watch: &Watch) -> PyResult<u32> {
-        let py = frame.py();
-        let key = (code.as_ptr() as usize, frame.getattr(intern!(py, "f_lasti"))?.extract()?);
+    fn site(&self, py: Python<'_>, place: (Py<PyAny>, i64, Option<i64>), watch: &Watch) -> PyResult<u32> {
+        let key = (place.0.as_ptr() as usize, place.1);
         if let Some(&site) = self.known().sites.get(&key) {
             return Ok(site);
         }
-        let (source, line, expression) =
-            self.describe.call1(py, (code, key.1, frame.getattr("f_lineno")?))?.extract(py)?;
+        let (source, line, expression) = self.describe.call1(py, place)?.extract(py)?;
         let site = watch.site(source, line, expression);
         self.known().sites.insert(key, site);
         Ok(site)

@@ -1,7 +1,7 @@
 //! Saves a job's profile when a signal ends it.
 //!
 //! A handler in Python would wait for the main thread, which may hang in a collective. This one needs
-//! neither that thread nor the interpreter's lock, and leaves the signal's effect as it was.
+//! neither that thread nor, with stamps, the interpreter's lock, and leaves the signal's effect as it was.
 //!
 //! signal-hook cannot do this: it calls the job's handler before its own actions, when the process may be
 //! gone, and it installs its handler once, so a job that sets one later would end the saving.
@@ -29,10 +29,14 @@ struct Signal {
     earlier: AtomicUsize,
     takes_info: AtomicBool,
     is_caught: AtomicBool,
+    /// The save is over, and the signal has been sent again for the job's own handler.
+    is_passed_on: AtomicBool,
 }
 
 static SIGNALS: [Signal; 2] = [Signal::new(libc::SIGTERM), Signal::new(libc::SIGHUP)];
 static WATCHING_PROCESS: AtomicI32 = AtomicI32::new(0);
+/// In `trace` mode. The interrupted thread may hold that lock, so it must go on during the save.
+static SAVING_NEEDS_PYTHON: AtomicBool = AtomicBool::new(false);
 
 fn action_of(number: c_int) -> libc::sigaction {
     // SAFETY: all zeros are a valid action, and with no new one the call only reads.
@@ -46,7 +50,13 @@ fn action_of(number: c_int) -> libc::sigaction {
 impl Signal {
     const fn new(number: c_int) -> Self {
         let (takes_info, is_caught) = (AtomicBool::new(false), AtomicBool::new(false));
-        Self { number, earlier: AtomicUsize::new(SIG_DFL), takes_info, is_caught }
+        Self {
+            number,
+            earlier: AtomicUsize::new(SIG_DFL),
+            takes_info,
+            is_caught,
+            is_passed_on: AtomicBool::new(false),
+        }
     }
 
     fn is_fatal(&self) -> bool {
@@ -95,7 +105,11 @@ extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut
     let Some(signal) = SIGNALS.iter().find(|signal| signal.number == number) else { return };
     // A forked child has no thread that watches.
     let is_watched = std::process::id() as i32 == WATCHING_PROCESS.load(SeqCst);
-    signal.is_caught.store(is_watched, SeqCst);
+    let saves = is_watched && !signal.is_passed_on.swap(false, SeqCst);
+    signal.is_caught.store(saves, SeqCst);
+    if saves && SAVING_NEEDS_PYTHON.load(SeqCst) {
+        return;
+    }
     // The job's own handler may end the process at once.
     (0..POLLS_IN_A_HANDLER).take_while(|_| signal.is_caught.load(SeqCst)).for_each(|_| thread::sleep(POLL));
     // SAFETY: the flag says which type the earlier handler has.
@@ -131,25 +145,40 @@ fn watch(store: &Arc<Store>) {
     for signal in SIGNALS.iter().cycle() {
         thread::sleep(POLL);
         if !signal.is_caught.load(SeqCst) {
+            SAVING_NEEDS_PYTHON.store(store.is_tracing(), SeqCst);
             // Any other handler that has replaced ours may call it, and the two would never end.
             signal.catch(|handler| handler == SIG_DFL || handler == pythons);
         } else if signal.is_fatal() {
-            let (store, (done, wait)) = (store.clone(), mpsc::channel::<()>());
-            let _ = thread::Builder::new().spawn(move || {
+            wait_for_at_most(LONGEST_SAVE, store, |store| {
                 let warning = format!("the job was ended by {}", signal.name());
                 if let Err(error) = store.deliver(|| store.snapshot(&warning)) {
                     hloprof_cli::say("error", &error.cause);
                 }
-                drop(done);
             });
-            let _ = wait.recv_timeout(LONGEST_SAVE);
             signal.die();
         } else {
-            store.save(&format!(
-                "this was saved when the job got {}, and lacks any later steps",
-                signal.name()
-            ));
+            let is_held_back = SAVING_NEEDS_PYTHON.load(SeqCst);
+            wait_for_at_most(LONGEST_SAVE, store, |store| {
+                store.save(&format!(
+                    "this was saved when the job got {}, and lacks any later steps",
+                    signal.name()
+                ));
+            });
             signal.is_caught.store(false, SeqCst);
+            if is_held_back {
+                signal.is_passed_on.store(true, SeqCst);
+                // SAFETY: the calls take plain values.
+                unsafe { libc::kill(libc::getpid(), signal.number) };
+            }
         }
     }
+}
+
+fn wait_for_at_most(patience: Duration, store: &Arc<Store>, work: impl FnOnce(&Store) + Send + 'static) {
+    let (store, (done, wait)) = (store.clone(), mpsc::channel::<()>());
+    let _ = thread::Builder::new().spawn(move || {
+        work(&store);
+        drop(done);
+    });
+    let _ = wait.recv_timeout(patience);
 }

@@ -1,11 +1,10 @@
 //! A session's watch of the host, as Python feeds it. See `hloprof/_watch.py`.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use hloprof_session::watch::{Compiled, Folders};
+use hloprof_session::watch::{Compiled, Folders, now_ns};
 use pyo3::prelude::*;
 
 use crate::host::Data;
@@ -34,11 +33,9 @@ impl Watch {
         Ok(self.sampler.stacks.read(frame, &self.sampler.watch)?.site)
     }
 
-    /// The first thread to come is followed, until one calls a program of the user's.
     fn follow(&self, py: Python<'_>, is_library_function: bool) -> PyResult<()> {
-        if !(is_library_function && self.started.is_completed()) {
-            self.sampler.thread.store(py.import("_thread")?.call_method0("get_ident")?.extract()?, Relaxed);
-        }
+        let thread = py.import("_thread")?.call_method0("get_ident")?.extract()?;
+        self.sampler.threads().note_call(thread, !is_library_function, now_ns());
         self.started.call_once(|| {
             let sampler = self.sampler.clone();
             // With no thread, the host's time counts as not sampled.
@@ -58,8 +55,11 @@ impl Watch {
             AnySession::Stamps(session) => session.get().0.store().watch(),
             AnySession::Trace(session) => session.get().0.store().watch(),
         };
-        let sampler =
-            Sampler { watch: watch.clone(), stacks: Stacks::new(folders.0, describe), thread: 0.into() };
+        let sampler = Sampler {
+            watch: watch.clone(),
+            stacks: Stacks::new(folders.0, describe),
+            threads: Mutex::default(),
+        };
         Self { sampler: Arc::new(sampler), started: Once::new(), thread: Mutex::default() }
     }
 
@@ -77,6 +77,10 @@ impl Watch {
     fn note_upload(&self, py: Python<'_>, bytes: u64) -> PyResult<()> {
         self.sampler.watch.note_upload(self.site(py)?, bytes);
         Ok(())
+    }
+
+    fn note_own_work(&self, seconds: f64) {
+        self.sampler.watch.note_own_work(duration(seconds));
     }
 
     fn note_tracing(&self, py: Python<'_>, function: &str, seconds: f64) -> PyResult<()> {

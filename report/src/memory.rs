@@ -6,6 +6,7 @@ use hloprof_profile::{ModuleProfile, rounded};
 use itertools::Itertools;
 use serde::Serialize;
 
+use crate::arrays::likeness::{common, stem_of_argument};
 use crate::cells::{self, count, percent};
 use crate::view::View;
 
@@ -96,7 +97,7 @@ impl Memory {
     ) -> Self {
         let peak_bytes = xlas_bytes.unwrap_or(peak.bytes);
         let likeness = |it: &&LiveArray| {
-            let stem = it.array.is_argument.then(|| it.array.name.replace(|c: char| c.is_ascii_digit(), ""));
+            let stem = it.array.is_argument.then(|| stem_of_argument(&it.array.name));
             (kind(it.holding), it.array.shape.clone(), it.array.source.clone(), stem)
         };
         let held = |all: Vec<&LiveArray>| {
@@ -104,7 +105,9 @@ impl Memory {
                 (&all[0].array, all.iter().fold(0, |sum: u64, it| sum.saturating_add(it.bytes)));
             Held {
                 module: name.to_owned(),
-                name: first.name.clone(),
+                name: common(all.iter().map(|it| it.array.name.clone()))
+                    .filter(|_| first.is_argument)
+                    .unwrap_or_else(|| first.name.clone()),
                 count: all.len(),
                 shape: first.shape.clone(),
                 kind: kind(all[0].holding),

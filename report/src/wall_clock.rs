@@ -1,10 +1,9 @@
 //! Where a job's time went, in sentences and records.
 
 use hloprof_profile::{Account, Activity, Compile, Mode, Profile, WallClock, rounded, some_of};
-use itertools::Itertools;
 use serde::Serialize;
 
-use crate::cells::{counted, percent, time, whole_percent};
+use crate::cells::{self, counted, percent, time, whole_percent};
 use crate::view::View;
 
 /// Of the period. With more, the job ran at another pace than it does alone.
@@ -108,8 +107,14 @@ pub(crate) fn about(profile: &Profile, clock: &WallClock) -> Vec<String> {
                 some_of(&names, 3)
             ),
         });
-        let pauses = steady.pauses_us.iter().map(|&us| time(us)).join(" and one of ");
-        all.extend((!pauses.is_empty()).then(|| format!("Left out as a pause: one of {pauses}.")));
+        all.extend(steady.pause.as_ref().map(|it| {
+            format!(
+                "One more is left out as a pause, with {} of {}{}.",
+                time(it.idle_us),
+                it.activity,
+                cells::at(it.source.as_deref())
+            )
+        }));
         let own = steady.mean.own_us / steady.mean.job_us();
         all.extend(
             (own > MUCH_OWN_WORK)

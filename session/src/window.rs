@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use hloprof_profile::Span;
 use serde::{Deserialize, Serialize};
 
 /// Each program counts its own calls.
@@ -21,6 +22,12 @@ impl Default for Window {
 }
 
 impl Window {
+    /// The part of `whole` that it covers, given when its `steps` ran.
+    pub(crate) fn within(&self, whole: Span, steps: Option<Span>) -> Span {
+        let Some(steps) = steps.filter(|_| !self.is_everything()) else { return whole };
+        whole.start.max(steps.start)..if self.ends() { whole.end.min(steps.end) } else { whole.end }
+    }
+
     pub(crate) fn is_everything(&self) -> bool {
         *self == Self::default()
     }

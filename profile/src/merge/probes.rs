@@ -10,10 +10,22 @@ const LEAST_UNLIKE_US: f64 = 1.0;
 const UNLIKE_NOTE: &str =
     "it took another time alone than in the job (see `copy_us`), so its parts may be off";
 
+fn scaled(row: &Row, factor: f64) -> Row {
+    let mut row = row.clone();
+    let traffic = row.traffic.iter_mut().flatten().flat_map(|it| [&mut it.time_us, &mut it.marginal_us]);
+    let of_ops = [&mut row.self_us, &mut row.inclusive_us, &mut row.marginal_us];
+    let of_kernels = [&mut row.base_us, &mut row.launch_us, &mut row.unexplained_us];
+    traffic.chain(of_ops).chain(of_kernels).flatten().for_each(|us| *us = rounded(*us * factor));
+    row
+}
+
 /// The job's kernel keeps its own time, so what the parts leave of that is unexplained.
 fn with_probes(own: &Row, probed: Kernel) -> Option<Vec<Row>> {
-    let (time_us, alone) = (own.time_us?, probed.row);
-    let more_us = time_us - alone.time_us?;
+    let (time_us, alone_us) = (own.time_us?, probed.row.time_us?);
+    let is_unlike = (time_us - alone_us).abs() > (UNLIKE * time_us).max(LEAST_UNLIKE_US);
+    // Its parts must not come to more than the kernel took.
+    let factor = if is_unlike { (time_us / alone_us).min(1.0) } else { 1.0 };
+    let (alone, more_us) = (scaled(probed.row, factor), time_us - factor * alone_us);
     let mut row = Row {
         base_us: Some(rounded(alone.base_us? + more_us)),
         unexplained_us: alone.unexplained_us.map(|us| rounded(us + more_us)),
@@ -26,7 +38,7 @@ fn with_probes(own: &Row, probed: Kernel) -> Option<Vec<Row>> {
         bound_is_guess: alone.bound_is_guess,
         ..own.clone()
     };
-    if more_us.abs() > (UNLIKE * time_us).max(LEAST_UNLIKE_US) {
+    if is_unlike {
         row.add_note(UNLIKE_NOTE);
     }
     let op = |op: &Row| Row {
@@ -35,7 +47,7 @@ fn with_probes(own: &Row, probed: Kernel) -> Option<Vec<Row>> {
         device: own.device.clone(),
         parent: own.parent.clone(),
         count: own.count,
-        ..op.clone()
+        ..scaled(op, factor)
     };
     Some([row].into_iter().chain(probed.ops.iter().map(op)).collect())
 }

@@ -55,9 +55,9 @@ pub struct Steady {
     /// All that were recorded, and the periods behind the figures.
     pub calls: u64,
     pub periods: u64,
-    /// One or two far longer periods, which are left out.
-    #[serde(default)]
-    pub pauses_us: Vec<f64>,
+    /// What kept the device idle most in a single far longer period, which is left out.
+    pub pause: Option<HostTime>,
+    pub median_idle_us: f64,
     pub mean: Account,
     /// Half the width of the 95% interval on the mean idle time.
     pub error_us: Option<f64>,
@@ -112,6 +112,10 @@ pub struct HostTime {
     pub error_us: f64,
     /// The most that one read or upload there was seen to move.
     pub bytes: Option<u64>,
+    /// How often the samples saw the host come there.
+    pub visits: u64,
+    /// How many periods hold `idle_us`, where the samples can tell.
+    pub in_periods: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 //!
 //! That time is known exactly, and so are compiles. Samples of the stack divide the rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
@@ -13,9 +13,14 @@ use crate::{Activity, HostTime, rounded};
 
 /// Of the time at a site that makes a NumPy array. With more beside a step, it waits for that step.
 const MOSTLY: f64 = 0.8;
+/// With so many samples in each period that has any, few such periods were missed.
+const SURE: f64 = 3.0;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Sums {
+    visits: u64,
+    /// Those with its idle time.
+    periods: BTreeSet<usize>,
     idle_ns: f64,
     overlapped_ns: f64,
     samples: f64,
@@ -40,13 +45,15 @@ fn awaited<'u>(sample: &StackSample, host: &HostLog, uploads: &'u [Upload]) -> O
     begun.last().filter(|it| may_wait && it.span.end > sample.held.start)
 }
 
-/// Totals over `scope`, whose `gaps` hold none of hloprof's known work.
-pub(super) fn of(scope: &Spans, gaps: &Spans, moments: &Moments, host: &HostLog) -> Vec<HostTime> {
+/// Totals over the sorted `periods`, whose `gaps` hold none of hloprof's known work.
+pub(super) fn of(periods: &[Span], gaps: &Spans, moments: &Moments, host: &HostLog) -> Vec<HostTime> {
+    let scope: Spans = periods.iter().cloned().collect();
     let mut by_line = BTreeMap::<(Activity, Option<&String>), Sums>::new();
     let (mut gaps, mut busy) = (gaps.clone(), scope.without(gaps).without(&moments.own));
     let source = |site: u32| host.sites[site as usize].source.as_ref();
     let compiles = host.compiles.iter().map(|(span, it)| (it.source.as_ref(), span.clone())).collect_vec();
     let tracing = host.tracing.iter().map(|(span, site)| (source(*site), span.clone())).collect_vec();
+    let in_jax: Spans = compiles.iter().chain(&tracing).map(|it| it.1.clone()).collect();
     for (activity, mut spans) in [(Activity::Compile, compiles), (Activity::Trace, tracing)] {
         spans.sort_by_key(|it| it.1.start);
         // Threads may compile side by side.
@@ -66,13 +73,19 @@ pub(super) fn of(scope: &Spans, gaps: &Spans, moments: &Moments, host: &HostLog)
     let senders = host.samples.iter().filter(|it| it.activity == Activity::Upload).counts_by(|it| it.site);
     let sender = senders.into_iter().max_by_key(|&(site, count)| (count, site)).map(|it| it.0);
     let mut by_site = BTreeMap::<(Activity, u32), Sums>::new();
-    for sample in &host.samples {
+    let mut last_key = None;
+    // One that waited into a compile shows a function that is being traced.
+    for sample in host.samples.iter().filter(|it| !in_jax.holds(it.held.end)) {
         let (idle_ns, overlapped_ns) = (weight(sample, &gaps), weight(sample, &busy));
         let upload = awaited(sample, host, &moments.uploads).filter(|_| idle_ns > 0.0);
         let sender = sender.filter(|_| !moves_much(sample, host)).unwrap_or(sample.site);
         let key =
             upload.map_or((sample.activity, sample.site), |it| (Activity::Upload, it.site.unwrap_or(sender)));
         let sums = by_site.entry(key).or_default();
+        let is_new = last_key.replace(key) != Some(key);
+        sums.visits += u64::from(is_new && idle_ns + overlapped_ns > 0.0);
+        sums.periods
+            .extend((idle_ns > 0.0).then(|| periods.partition_point(|it| it.start <= sample.held.start)));
         sums.idle_ns += idle_ns;
         sums.overlapped_ns += overlapped_ns;
         sums.samples += f64::from(u8::from(idle_ns > 0.0));
@@ -93,6 +106,8 @@ pub(super) fn of(scope: &Spans, gaps: &Spans, moments: &Moments, host: &HostLog)
         sums.idle_ns += own.idle_ns * sampled_ns / weights.max(1.0);
         sums.overlapped_ns += own.overlapped_ns;
         sums.samples += own.samples;
+        sums.visits += own.visits;
+        sums.periods.extend(own.periods);
         let moves = matches!(activity, Activity::Read | Activity::Upload);
         sums.bytes = sums.bytes.max(own.bytes).max(site.bytes).filter(|_| moves);
     }
@@ -108,6 +123,9 @@ pub(super) fn of(scope: &Spans, gaps: &Spans, moments: &Moments, host: &HostLog)
             overlapped_us: sums.overlapped_ns / 1e3,
             error_us: if sums.samples > 0.0 { rounded(error_ns / 1e3) } else { 0.0 },
             bytes: sums.bytes,
+            visits: sums.visits,
+            in_periods: Some(sums.periods.len() as u64)
+                .filter(|&count| count > 0 && sums.samples >= SURE * count as f64),
         }
     };
     let all = by_line.into_iter().map(time).filter(|it| it.idle_us + it.overlapped_us > 0.0);

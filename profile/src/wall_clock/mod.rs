@@ -17,17 +17,18 @@ pub(crate) use self::spans::Spans;
 use self::spans::length;
 pub use self::spans::{ClockPairs, Span};
 use crate::tally::statistics::mean_error;
-use crate::{Account, Activity, Compile, HostTime, Profile, Steady, WallClock, rounded};
+use crate::{Account, Activity, Compile, HostTime, Profile, Run, Steady, WallClock, rounded};
 
 /// With fewer calls, a program is the main one only if no other has so many.
 const LEAST_CALLS: usize = 3;
 const MOST_LINES: usize = 100;
+const BATCHES: usize = 5;
 
 /// A step on the host's clock.
 struct Step<'p> {
     module: Option<&'p str>,
     span: Span,
-    /// What its stamps took.
+    /// What its stamps and probes took.
     added_ns: f64,
     has_probes: bool,
 }
@@ -51,10 +52,14 @@ impl<'p> Moments<'p> {
             runs.filter(|it| it.1.device == device.name).map(|it| (it.0.id, it)).collect();
         let step = |step: &DeviceStep| {
             let known = runs.get(&step.module_id);
+            let added_ns = |run: &Run| match step.has_probes {
+                true => (length(&step.span) as f64 - run.step.map_or(0.0, |it| it.median_us) * 1e3).max(0.0),
+                false => run.added_us.unwrap_or(0.0) * 1e3,
+            };
             Step {
                 module: known.map(|it| it.0.name.as_str()),
                 span: device.clock.on_host(&step.span),
-                added_ns: known.and_then(|it| it.1.added_us).unwrap_or(0.0) * 1e3,
+                added_ns: known.map_or(0.0, |it| added_ns(it.1)),
                 has_probes: step.has_probes,
             }
         };
@@ -78,7 +83,7 @@ impl<'p> Moments<'p> {
 
     /// The time in `scope` of some steps, without their stamps.
     fn programs_ns(&self, scope: &Spans, is_wanted: impl Fn(&Step) -> bool) -> f64 {
-        let steps = || self.steps.iter().filter(|it| !it.has_probes && is_wanted(it));
+        let steps = || self.steps.iter().filter(|it| is_wanted(it));
         let added = |it: &Step| {
             it.added_ns.min(length(&it.span) as f64) * f64::from(u8::from(scope.holds(it.span.start)))
         };
@@ -86,10 +91,11 @@ impl<'p> Moments<'p> {
         ((scope.total() - outside.total()) as f64 - steps().map(added).sum::<f64>()).max(0.0)
     }
 
-    /// Both are for one of `count` equal parts of `scope`.
-    fn account(&self, scope: &Spans, count: f64, host: &HostLog) -> (Account, Vec<HostTime>) {
+    /// Both are for one of `count` equal parts of the `periods` together, which are sorted.
+    fn account(&self, periods: &[Span], count: f64, host: &HostLog) -> (Account, Vec<HostTime>) {
+        let scope: &Spans = &periods.iter().cloned().collect();
         let gaps = scope.without(&self.busy).without(&self.own);
-        let mut times = host_times::of(scope, &gaps, self, host);
+        let mut times = host_times::of(periods, &gaps, self, host);
         for time in &mut times {
             for us in [&mut time.idle_us, &mut time.overlapped_us, &mut time.error_us] {
                 *us = rounded(*us / count);
@@ -121,19 +127,26 @@ impl<'p> Moments<'p> {
 
     /// `every`: one call in so many was recorded.
     fn steady(&self, module: &str, starts: &[u64], every: u64, host: &HostLog) -> Option<Steady> {
-        let Periods { spans, pauses_ns, unrecorded } = periods::steady(starts, self, host)?;
+        let Periods { spans, pause, unrecorded } = periods::steady(starts, self, host)?;
         let (scope, count): (Spans, _) =
             (spans.iter().cloned().collect(), (spans.len() as u64 * every) as f64);
-        let (mean, times) = self.account(&scope, count, host);
-        let idle_us = spans.iter().map(|it| (length(it) - self.busy.within(it)) as f64 / 1e3).collect_vec();
+        let (mean, times) = self.account(&spans, count, host);
+        let gaps = scope.without(&self.busy).without(&self.own);
+        let mut idle_us = spans.iter().map(|it| gaps.within(it) as f64 / 1e3).collect_vec();
+        // Neighbouring periods are not independent, as where every tenth saves a checkpoint.
+        let batches = idle_us.chunks_exact((idle_us.len() / BATCHES).max(1));
+        let means = batches.map(|it| it.iter().sum::<f64>() / it.len() as f64).collect_vec();
+        idle_us.sort_by(f64::total_cmp);
         let is_eager = |step: &Step| step.module.is_some_and(|name| host.eager.contains(name));
         Some(Steady {
             module: module.to_owned(),
             calls: starts.len() as u64,
             periods: spans.len() as u64,
-            pauses_us: pauses_ns.into_iter().map(|ns| ns as f64 / 1e3).collect(),
+            pause: pause
+                .and_then(|span| self.account(&[span], 1.0, host).1.into_iter().find(|it| it.idle_us > 0.0)),
+            median_idle_us: rounded(idle_us[idle_us.len() / 2]),
             mean,
-            error_us: mean_error(&idle_us).map(rounded),
+            error_us: mean_error(&means).map(rounded),
             eager_us: rounded(self.programs_ns(&scope, is_eager) / 1e3 / count),
             eager_calls: rounded(
                 self.steps.iter().filter(|it| is_eager(it) && scope.holds(it.span.start)).count() as f64
@@ -183,7 +196,7 @@ impl Profile {
             let steady = programs
                 .filter_map(|(name, starts)| moments.steady(name, &starts, every, host))
                 .collect_vec();
-            let whole = moments.account(&Spans::from_iter([span.clone()]), 1.0, host).0;
+            let whole = moments.account(std::slice::from_ref(&span), 1.0, host).0;
             let timelines =
                 self.modules.iter().flat_map(|it| &it.runs).filter(|run| run.device == device.name);
             let shown =

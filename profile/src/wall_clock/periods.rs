@@ -7,26 +7,27 @@ use itertools::Itertools;
 use super::spans::{Span, Spans, length};
 use super::{HostLog, Moments};
 
-/// So many times the median period. A few such are pauses, as between two loops.
+/// So many times the median period. If only one is longer, it is a pause, as between two loops.
 const PAUSE: u64 = 2;
-const MOST_PAUSES: usize = 2;
-const PERIODS_FOR_A_PAUSE: usize = 8;
+/// Of the job's time: compiles that recur and take more are part of its steady state.
+const MUCH_COMPILING: f64 = 0.05;
 const LEAST_RECURRENCES: usize = 3;
 
 pub(super) struct Periods {
     pub spans: Vec<Span>,
-    pub pauses_ns: Vec<u64>,
+    pub pause: Option<Span>,
     /// Programs that may have run unseen in them.
     pub unrecorded: Vec<String>,
 }
 
-/// The compiles that warm a job up. The others still recur at their line in the last third of `span`.
-fn warming_compiles(host: &HostLog, span: &Span) -> Spans {
+/// The compiles that warm a job up, and those that still recur at their line in the last third of `span`.
+fn compiles(host: &HostLog, span: &Span) -> [Spans; 2] {
     let is_late = |at: &Span| at.end > span.end - length(span) / 3;
     let within = host.compiles.iter().filter(|(at, _)| at.end > span.start && at.start < span.end);
     let by_line = within.into_group_map_by(|(_, it)| (&it.module, &it.source)).into_values();
-    let warming = by_line.filter(|all| all.len() < LEAST_RECURRENCES || !all.iter().any(|it| is_late(&it.0)));
-    warming.flatten().map(|it| it.0.clone()).collect()
+    let kinds: (Vec<_>, _) =
+        by_line.partition(|all| all.len() < LEAST_RECURRENCES || !all.iter().any(|it| is_late(&it.0)));
+    <[_; 2]>::from(kinds).map(|lines| lines.into_iter().flatten().map(|it| it.0.clone()).collect())
 }
 
 /// `starts` are sorted. `None` if no period is free of probes.
@@ -34,7 +35,11 @@ pub(super) fn steady(starts: &[u64], moments: &Moments, host: &HostLog) -> Optio
     let all = starts.iter().tuple_windows().map(|(&start, &end)| start..end).collect_vec();
     let span = *starts.first()?..*starts.last()?;
     let touches = |set: &Spans, at: usize| set.within(&all[at]) > 0;
-    let mut kept = (0..all.len()).filter(|&at| !touches(&moments.probes, at)).collect_vec();
+    let jobs_ns = |span: &Span| length(span) - moments.own.within(span);
+    let [warming, recurring] = compiles(host, &span);
+    // hloprof builds each new program too, so leaving out its work would leave out those compiles.
+    let keeps_own = recurring.total() as f64 > MUCH_COMPILING * jobs_ns(&span) as f64;
+    let mut kept = (0..all.len()).filter(|&at| keeps_own || !touches(&moments.probes, at)).collect_vec();
     // Each rule gives way where it would leave nothing.
     let prefer = |kept: &mut Vec<usize>, is_better: &dyn Fn(usize) -> bool| {
         let is_possible = kept.iter().any(|&at| is_better(at));
@@ -47,21 +52,18 @@ pub(super) fn steady(starts: &[u64], moments: &Moments, host: &HostLog) -> Optio
     let blind = unseen().map(|it| it.1.clone()).collect();
     let is_all_seen = prefer(&mut kept, &|at| !touches(&blind, at));
     prefer(&mut kept, &|at| at > 0);
-    prefer(&mut kept, &|at| !touches(&moments.own, at));
+    prefer(&mut kept, &|at| keeps_own || !touches(&moments.own, at));
     // After a wait, the host is no longer ahead of the device.
-    prefer(&mut kept, &|at| at == 0 || !touches(&moments.own, at - 1));
-    let warming = warming_compiles(host, &span);
+    prefer(&mut kept, &|at| keeps_own || at == 0 || !touches(&moments.own, at - 1));
     prefer(&mut kept, &|at| !touches(&warming, at));
     let median =
-        kept.iter().map(|&at| length(&all[at])).sorted_unstable().nth(kept.len().checked_sub(1)? / 2)?;
-    let is_pause = |at: usize| length(&all[at]) > PAUSE * median;
-    let are_few = kept.iter().filter(|&&at| is_pause(at)).count()
-        <= (kept.len() / PERIODS_FOR_A_PAUSE).clamp(1, MOST_PAUSES);
-    let pauses_ns = kept.extract_if(.., |at| are_few && is_pause(*at)).map(|at| length(&all[at])).collect();
+        kept.iter().map(|&at| jobs_ns(&all[at])).sorted_unstable().nth(kept.len().checked_sub(1)? / 2)?;
+    let pause = kept.iter().copied().filter(|&at| jobs_ns(&all[at]) > PAUSE * median).exactly_one().ok();
+    kept.retain(|&at| Some(at) != pause);
     let unrecorded: BTreeSet<_> = unseen().filter(|_| !is_all_seen).map(|it| it.0.clone()).collect();
     Some(Periods {
         spans: kept.into_iter().map(|at| all[at].clone()).collect(),
-        pauses_ns,
+        pause: pause.map(|at| all[at].clone()),
         unrecorded: unrecorded.into_iter().collect(),
     })
 }

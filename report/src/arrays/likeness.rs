@@ -28,7 +28,10 @@ pub(super) fn stem(array: &Traffic) -> String {
     if !array.is_argument {
         return array.array.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit()).to_owned();
     }
-    let name = array.name();
+    stem_of_argument(&array.name())
+}
+
+pub(crate) fn stem_of_argument(name: &str) -> String {
     let (path, last) = name.split_at(name.rfind(['[', '.']).unwrap_or(0));
     let is_index = last.starts_with('[') && is_number(last.trim_matches(['[', ']', '\'']));
     without_numbers(path) + &if is_index { without_numbers(last) } else { last.to_owned() }

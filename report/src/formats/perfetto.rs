@@ -113,7 +113,7 @@ impl Process<'_> {
             self.slice(track, [start_ns, duration_ns], "async", name, measured(row));
         }
         for track in std::mem::take(&mut self.tracks) {
-            let name = if track < FIRST_ASYNC_TRACK { "Steps" } else { "Async ops, start to done" };
+            let name = if track < FIRST_ASYNC_TRACK { "Steps" } else { "Async and overlapping ops" };
             self.name("thread_name", Some(track), name.to_owned());
         }
     }

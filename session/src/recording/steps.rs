@@ -53,12 +53,10 @@ impl Steps {
         let (logs, forgotten): (Vec<_>, Vec<_>) = self.0.iter().filter_map(of_device).unzip();
         if let Some((device, &forgotten)) = logs.iter().zip(&forgotten).max_by_key(|it| it.0.steps.len()) {
             let on_host = |step: &DeviceStep| device.clock.on_host(&step.span);
-            if forgotten > 0 || !window.is_everything() {
-                span.start = span.start.max(device.steps.first().map_or(0, |it| on_host(it).start));
-            }
-            if window.ends() {
-                span.end = span.end.min(device.steps.last().map_or(0, |it| on_host(it).end));
-            }
+            let steps = device.steps.first().zip(device.steps.last());
+            let steps = steps.map(|(first, last)| on_host(first).start..on_host(last).end);
+            span.start = span.start.max(steps.as_ref().filter(|_| forgotten > 0).map_or(0, |it| it.start));
+            span = window.within(span, steps);
             // The device runs a call only after those that were launched before it.
             for ((_, at), launched) in log.unrecorded.iter_mut().zip(launched_before) {
                 let before = launched.checked_sub(forgotten + 1).and_then(|at| device.steps.get(at as usize));

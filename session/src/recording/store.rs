@@ -48,6 +48,10 @@ impl Store {
         }
     }
 
+    pub fn is_tracing(&self) -> bool {
+        self.tracing.get().is_some()
+    }
+
     pub fn watch(&self) -> &Arc<Watch> {
         &self.watch
     }

@@ -39,7 +39,7 @@ pub fn probe_saved(
     let mut chosen: Vec<_> = modules.filter_map(|it| Some((it.clone(), patterns_for(it, asked)?))).collect();
     if let Some(pattern) = asked.iter().find(|it| !chosen.iter().any(|(_, fitting)| fitting.contains(it))) {
         return Err(Fatal.because(format!(
-            "no fusion or fused op matches `{pattern}`. `hloprof report --all` lists them"
+            "no fusion or fused op matches `{pattern}`. `hloprof report --all` lists them, and an op outside a fusion has its time already"
         )));
     }
     if chosen.len() > MOST_PROGRAMS {

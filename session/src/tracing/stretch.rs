@@ -14,6 +14,8 @@ use crate::{Error, Result, Store};
 
 /// Of one of the job's programs, unless the window has fewer.
 const ENOUGH_STEPS: u64 = 10;
+/// One part in so many of a stretch.
+const LAST_PART: u64 = 5;
 const NO_GPU_EVENTS: &str = "jax.profiler saw no GPU events. Is CUPTI or rocprofiler installed, and not in use by \
                              another profiler?";
 
@@ -126,8 +128,11 @@ impl Stretch {
                 module.runs.iter().map(|run| run.steps).max().unwrap_or(0);
         }
         let enough = options.window.steps.unwrap_or(ENOUGH_STEPS).min(ENOUGH_STEPS);
-        let holds_window =
-            steps.values().any(|&steps| steps >= enough || options.window.seconds.is_some() && steps > 1);
+        // A loop that only sets the job up is followed by a long silence.
+        let ends = devices.iter().flat_map(|it| &it.steps).map(|it| self.clock.on_host(&it.span).end);
+        let goes_on = ends.max().is_some_and(|end| end > ended_ns - (ended_ns - self.began_ns) / LAST_PART);
+        let holds_window = goes_on
+            && steps.values().any(|&steps| steps >= enough || options.window.seconds.is_some() && steps > 1);
 
         keep_selected(&mut profile, &Selection::new(&options.ops)?)?;
         profile.modules.iter_mut().try_for_each(|module| add_sources(module, tracing))?;
@@ -137,7 +142,13 @@ impl Stretch {
             let is_first = seen.log.compiles.iter().filter(|it| it.0.end < self.began_ns).count() <= 1
                 && self.began_ns < seen.log.own.front().map_or(0, |it| it.end);
             let start = if is_first { seen.span.start } else { self.began_ns };
-            profile.add_wall_clock(&seen.log, &devices, start..ended_ns, options.window.every);
+            let steps = devices.iter().flat_map(|it| &it.steps);
+            let taken = steps.filter(|it| profile.modules.iter().any(|module| module.id == it.module_id));
+            let window = taken
+                .map(|it| self.clock.on_host(&it.span))
+                .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+            let span = options.window.within(start..ended_ns, window);
+            profile.add_wall_clock(&seen.log, &devices, span, options.window.every);
         }
         Ok(Read {
             profile,

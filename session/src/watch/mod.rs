@@ -3,6 +3,7 @@
 mod pace;
 mod recompiles;
 mod stack;
+mod threads;
 
 use std::collections::VecDeque;
 use std::sync::LazyLock;
@@ -17,6 +18,7 @@ pub use self::pace::Pace;
 pub use self::recompiles::{Argument, Compiled};
 use self::stack::Role;
 pub use self::stack::{Code, Folders, users_frame};
+pub use self::threads::Threads;
 
 /// Two minutes or more.
 const MOST_SAMPLES: usize = 1 << 17;
@@ -73,12 +75,13 @@ impl State {
     }
 
     fn note_call(&mut self, site: u32, module: &str, is_library_function: bool) {
-        let role = &mut self.roles[site as usize].activity;
+        let role = &mut self.roles[site as usize];
         if is_library_function {
-            role.get_or_insert(Activity::Eager);
+            role.activity.get_or_insert(Activity::Eager);
             self.log.eager.insert(module.to_owned());
-        } else if site != NO_SITE && *role != Some(Activity::Wait) {
-            *role = Some(Activity::Call);
+        } else if site != NO_SITE && !role.runs_ops_in_a_library {
+            role.calls = true;
+            role.activity = role.activity.filter(|&it| it == Activity::Wait).or(Some(Activity::Call));
         }
     }
 }
@@ -162,6 +165,10 @@ impl Watch {
     ) -> Activity {
         let (state, site) = (&mut *self.state.lock(), site.unwrap_or(NO_SITE));
         let role = &mut state.roles[site as usize];
+        if site != NO_SITE && stack::runs_ops_in_a_library(inner) {
+            *role =
+                Role { activity: Some(Activity::Eager), calls: false, runs_ops_in_a_library: true, ..*role };
+        }
         let activity = stack::activity(inner, *role, self.is_routed.load(Relaxed));
         // The rest of that expression's time passes in C++.
         if site != NO_SITE && matches!(activity, Activity::Read | Activity::Eager) {
@@ -224,13 +231,18 @@ impl Watch {
                 call.definition.clone(),
                 if call.is_library_function { site } else { NO_SITE },
             );
-            let cause = state.compiled.get(&key).map(|before| recompiles::cause(before, &call));
+            let cause = state.compiled.get(&key).and_then(|before| recompiles::cause(before, &call));
             state.compiled.insert(key, call);
             cause
         });
         let (time_us, source) =
             (rounded((end - start) as f64 / 1e3), state.log.sites[site as usize].source.clone());
         state.log.compiles.push((start..end, Compile { module, time_us, source, cause, process: None }));
+    }
+
+    /// It has just ended.
+    pub fn note_own_work(&self, took: Duration) {
+        drop(OwnWork(self, now_ns().saturating_sub(took.as_nanos() as u64)));
     }
 
     pub(crate) fn own_work(&self) -> OwnWork<'_> {

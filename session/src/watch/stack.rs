@@ -3,7 +3,7 @@
 use hloprof_instrument::library_of;
 use hloprof_profile::Activity;
 
-const READS: [&str; 4] = ["_value", "__array__", "device_get", "copy_to_host_async"];
+const READS: [&str; 6] = ["_value", "_item", "tolist", "__array__", "device_get", "copy_to_host_async"];
 const WAITS: [&str; 2] = ["block_until_ready", "effects_barrier"];
 const UPLOADS: [&str; 5] =
     ["device_put", "asarray", "array", "make_array_from_callback", "make_array_from_process_local_data"];
@@ -80,6 +80,10 @@ pub(super) struct Role {
     pub activity: Option<Activity>,
     /// It has been seen to send a large array to a device.
     pub uploads: bool,
+    /// It calls a program of the user's.
+    pub calls: bool,
+    /// As an un-jitted optimizer does, whose few jitted helpers do not make it a call.
+    pub runs_ops_in_a_library: bool,
 }
 
 impl Role {
@@ -93,12 +97,23 @@ impl Role {
             true => Some(Activity::Wait),
             false => is_op.then_some(Activity::Eager),
         };
-        Self { activity, uploads: false }
+        Self { activity, ..Self::default() }
     }
 }
 
 pub(super) fn may_read(expression: &str) -> bool {
     ["np.asarray(", "np.array(", "numpy.asarray(", "numpy.array("].iter().any(|it| expression.contains(it))
+}
+
+/// While a function is traced, `jit`'s frames stand outside the library's ops.
+pub(super) fn runs_ops_in_a_library(inner: &[&Code]) -> bool {
+    let is_op = |it: &Code| ["/numpy/", "/lax/"].iter().any(|folder| it.file.contains(folder));
+    let outermost = inner
+        .iter()
+        .rposition(|it| it.author == Author::Jax && !HELPERS.iter().any(|file| it.file.ends_with(file)));
+    outermost.is_some_and(|at| {
+        is_op(inner[at]) && inner[at..].iter().any(|it| library_of(&it.file).is_some_and(|it| it != "jax"))
+    })
 }
 
 /// `inner` are the frames inside the user's, the innermost first. `is_routed`: hloprof keeps some calls
@@ -126,7 +141,11 @@ pub(super) fn activity(inner: &[&Code], role: Role, is_routed: bool) -> Activity
         _ if role.uploads && calls(&[PUT]) => Activity::Upload,
         _ if jaxs().any(|it| is_in(&TRANSFORMS, it)) => Activity::Eager,
         _ if !is_launch && (has(Author::Hloprof) || (is_routed && calls(&["cache_miss"]))) => Activity::Own,
-        Some(Activity::Call) if !has(Author::Package) => of_a_call,
+        Some(known)
+            if role.calls && !has(Author::Package) && (known == Activity::Call || has(Author::Jax)) =>
+        {
+            of_a_call
+        }
         _ if jaxs().any(|it| is_in(&["/stages.py"], it)) => of_a_call,
         _ if jaxs().any(|it| !is_in(&HELPERS, it)) => Activity::Eager,
         Some(activity) if !has(Author::Package) => activity,
@@ -159,12 +178,18 @@ mod tests {
     #[test]
     fn frames_and_roles_tell_the_activity() {
         use Activity::{Call, Eager, Host, Own, Read, Upload, Wait};
-        let (call, none) = (Role { activity: Some(Call), uploads: false }, Role::default());
-        let cases: [(&[&str], _, _); 13] = [
+        let (call, none) = (Role { activity: Some(Call), calls: true, ..Role::default() }, Role::default());
+        let cases: [(&[&str], _, _); 15] = [
             (&[], none, Host),
             (&["~jax/_src/tree_util.py tree_map"], none, Host),
             (&["~jax/_src/array.py _value", "~jax/_src/array.py __float__"], none, Read),
             (&[], Role::of_text("step(x).block_until_ready()"), Wait),
+            (
+                &["~jax/_src/pjit.py f"],
+                Role { calls: true, ..Role::of_text("f(x).block_until_ready()") },
+                Call,
+            ),
+            (&["~jax/_src/core.py check", "~jax/_src/numpy/array_methods.py _item"], none, Read),
             (&[], Role::of_text("y = jnp.tanh(x)"), Eager),
             (&[], Role::of_text("load(jnp.float32)"), Host),
             (&["~jax/_src/numpy/array_methods.py deferring_binary_op"], none, Eager),

@@ -11,6 +11,12 @@ use crate::findings::time;
 const LEAST_WAIT: f64 = 0.1;
 /// The most that a later read hides, over the host's work after it. With none, the read is already late.
 const WITH_WAKING: f64 = 3.0;
+/// A wait with fewer is one for all steps together.
+const LEAST_VISITS: u64 = 3;
+/// Of the usual period's idle time. Reading late hides no rare long pause.
+const MOST_HIDDEN: f64 = 1.5;
+/// In one step of so many, or fewer.
+const RARE: u64 = 3;
 /// A smaller read takes its time in latency, not in copying.
 const LEAST_COPIED_BYTES: u64 = 1 << 16;
 /// With fewer un-jitted ops in a step there is little to fuse.
@@ -55,13 +61,20 @@ impl<'a> Period<'a> {
         // A host that never waits sets the pace with all of its work, also with that beside a step.
         let counted = if self.waits().is_empty() { total_us } else { idle_us };
         let (all_us, in_gaps_us) = (sum(times, total_us), sum(times, idle_us));
-        let spent = match all_us > 1.1 * in_gaps_us {
-            true => format!(
+        let rare = largest(times, idle_us).first().and_then(|it| Some((it.idle_us, it.in_periods?)));
+        let spent = match rare.filter(|it| RARE * it.1 <= self.steady.periods) {
+            Some((us, count)) => format!(
+                "That happens in {count} of {} steps, and the device is then idle for {}.",
+                self.steady.periods,
+                time(us * self.steady.periods as f64 / count as f64)
+            ),
+            None if in_gaps_us == 0.0 => format!("That takes {} a step.", time(all_us)),
+            None if all_us > 1.1 * in_gaps_us => format!(
                 "That takes {} a step, and the device is idle for {} of it.",
                 time(all_us),
                 time(in_gaps_us)
             ),
-            false => format!("The device is idle meanwhile, for {} a step.", time(in_gaps_us)),
+            None => format!("The device is idle meanwhile, for {} a step.", time(in_gaps_us)),
         };
         Proposal {
             kind: names[0],
@@ -123,7 +136,8 @@ impl<'a> Period<'a> {
     }
 
     fn blocking_read(&self) -> Option<Proposal<'a>> {
-        let waits = Some(self.waits()).filter(|it| !it.is_empty())?;
+        let recur = |all: &Vec<&HostTime>| all.iter().any(|it| it.visits >= LEAST_VISITS);
+        let waits = Some(self.waits()).filter(recur)?;
         let others =
             self.steady.host.iter().filter(|it| it.source.is_some() && !waits.contains(it)).collect_vec();
         let (others, others_us) = (largest(&others, idle_us), sum(&others, idle_us));
@@ -142,7 +156,7 @@ impl<'a> Period<'a> {
                 time(self.steady.mean.idle_us())
             ),
             advice: "Launch the next step first, and read the result after that, or only now and then. If the next step depends on it, do several steps in one call.".to_owned(),
-            idle_us: sum(&waits, |it| it.overlapped_us).min(WITH_WAKING * others_us),
+            idle_us: sum(&waits, |it| it.overlapped_us).min(WITH_WAKING * others_us).min(MOST_HIDDEN * self.steady.median_idle_us),
             lines: [waits, others].concat(),
             busy_us: 0.0,
             overlaps: true,

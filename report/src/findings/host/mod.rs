@@ -15,6 +15,7 @@ const LEAST_PERIODS: u64 = 2;
 const RANGE: [f64; 2] = [0.7, 1.15];
 /// Of a cause's time: a line with less is not named.
 const LEAST_OF_A_LINE: f64 = 0.05;
+const MUCH_MORE: f64 = 1.25;
 
 struct Period<'a> {
     steady: &'a Steady,
@@ -59,6 +60,9 @@ pub(super) fn of(clock: &WallClock, compiles: &[Compile], module: &ModuleProfile
     };
     let (period_us, mut proposals) = (steady.mean.job_us(), causes::all(&Period { steady, compiles }));
     let (mut left_us, mut findings) = (steady.mean.idle_us(), Vec::new());
+    let whole_us = left_us;
+    let alone: Vec<_> =
+        proposals.iter().map(|it| (it.observed.clone(), it.idle_us.min(whole_us) + it.busy_us)).collect();
     let saving = |it: &Proposal, left_us: f64| it.idle_us.min(left_us) + it.busy_us;
     while let Some(best) =
         proposals.iter().position_max_by(|a, b| saving(a, left_us).total_cmp(&saving(b, left_us)))
@@ -79,7 +83,12 @@ pub(super) fn of(clock: &WallClock, compiles: &[Compile], module: &ModuleProfile
             .min(period_us)
             .max(likely);
         left_us -= idle_us;
-        let sentences = [it.observed, it.advice, promise([low, likely, high], period_us)];
+        let alone_us = alone.iter().find(|own| own.0 == it.observed).map(|own| own.1);
+        let alone = alone_us
+            .filter(|&us| us > MUCH_MORE * likely)
+            .map(|us| format!(" That is after the changes above. Alone, it would save {}.", cells::time(us)));
+        let sentences =
+            [it.observed, it.advice, promise([low, likely, high], period_us) + &alone.unwrap_or_default()];
         let named = it.lines.iter().filter_map(|it| it.source.clone()).unique();
         findings.push(Finding {
             module: module.name.clone(),
