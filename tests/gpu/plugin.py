@@ -21,6 +21,8 @@ ORDER = [
     *("gpu/test_replay.py", "test_unbroken.py", "test_trace.py", "test_probe.py", "test_replay.py"),
     *("test_command.py::test_steps_that_nothing_waits_for", "test_measure.py", "test_split.py"),
     *("test_random_fusions.py", "test_parts.py", "test_cures.py"),
+    *(f"test_trace_mode.py::test_{it}" for it in ("two", "the", "names", "it_takes", "a_signal")),
+    *(f"test_wall_clock.py::test_a_{it}" for it in ("slow_line", "recompile")),
 ]
 
 

@@ -2,7 +2,7 @@
 //!
 //! That time is known exactly, and so are compiles. Samples of the stack divide the rest.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
@@ -15,12 +15,13 @@ use crate::{Activity, HostTime, rounded};
 const MOSTLY: f64 = 0.8;
 /// With so many samples in each period that has any, few such periods were missed.
 const SURE: f64 = 3.0;
+const NEARLY_ALL: f64 = 0.95;
 
 #[derive(Clone, Default)]
 struct Sums {
     visits: u64,
-    /// Those with its idle time.
-    periods: BTreeSet<usize>,
+    /// Its samples' idle time, by the period's number.
+    periods: Vec<(usize, f64)>,
     idle_ns: f64,
     overlapped_ns: f64,
     samples: f64,
@@ -31,6 +32,20 @@ struct Sums {
 fn weight(sample: &StackSample, set: &Spans) -> f64 {
     (set.within(&sample.held) + if set.holds(sample.held.start) { u64::from(sample.slept_ns) } else { 0 })
         as f64
+}
+
+/// The fewest periods that hold nearly all of the time of these samples. `None` if the samples are too few to tell.
+fn main_periods(samples: &[(usize, f64)]) -> Option<u64> {
+    let mut left_ns = NEARLY_ALL * samples.iter().map(|it| it.1).sum::<f64>();
+    let sums =
+        samples.iter().copied().into_grouping_map().sum().into_values().sorted_by(|a, b| b.total_cmp(a));
+    let count = sums
+        .take_while(|ns| {
+            left_ns -= ns;
+            left_ns + ns > 0.0
+        })
+        .count();
+    (count > 0 && samples.len() as f64 >= SURE * count as f64).then_some(count as u64)
 }
 
 fn moves_much(sample: &StackSample, host: &HostLog) -> bool {
@@ -84,8 +99,9 @@ pub(super) fn of(periods: &[Span], gaps: &Spans, moments: &Moments, host: &HostL
         let sums = by_site.entry(key).or_default();
         let is_new = last_key.replace(key) != Some(key);
         sums.visits += u64::from(is_new && idle_ns + overlapped_ns > 0.0);
-        sums.periods
-            .extend((idle_ns > 0.0).then(|| periods.partition_point(|it| it.start <= sample.held.start)));
+        sums.periods.extend(
+            (idle_ns > 0.0).then(|| (periods.partition_point(|it| it.start <= sample.held.start), idle_ns)),
+        );
         sums.idle_ns += idle_ns;
         sums.overlapped_ns += overlapped_ns;
         sums.samples += f64::from(u8::from(idle_ns > 0.0));
@@ -124,8 +140,7 @@ pub(super) fn of(periods: &[Span], gaps: &Spans, moments: &Moments, host: &HostL
             error_us: if sums.samples > 0.0 { rounded(error_ns / 1e3) } else { 0.0 },
             bytes: sums.bytes,
             visits: sums.visits,
-            in_periods: Some(sums.periods.len() as u64)
-                .filter(|&count| count > 0 && sums.samples >= SURE * count as f64),
+            in_periods: main_periods(&sums.periods),
         }
     };
     let all = by_line.into_iter().map(time).filter(|it| it.idle_us + it.overlapped_us > 0.0);
