@@ -130,18 +130,20 @@ def test_a_long_static_value_is_shown_where_it_differs():
 
 
 @in_each_mode
-@pytest.mark.parametrize(("naps", "said"), [([9], "left out as a pause"), ([9, 19], "in 2 of")])
+@pytest.mark.parametrize(
+    ("naps", "said"),
+    [({9: 0.5, 19: 0.01}, "as a pause"), ({9: 0.25, 19: 0.25}, r"happens in \d of")],
+)
 def test_a_rare_long_line_is_named(mode, naps, said):
     step = new_step()
     with hloprof.trace(mode) as profile:
         for number in range(24):
-            time.sleep(0.25 if number in naps else 0)
+            time.sleep(naps.get(number, 0))
             step(X).block_until_ready()
     (clock,) = profile.wall_clock()
     line = clock["steady"]["pause"] or clock["steady"]["host"][0]
     assert line["source"] == line_with("time.sleep")
-    # A busy machine adds pauses of its own.
-    assert said in profile.table() or re.search(r"happens in \d of", profile.table())
+    assert re.search(said, profile.table())
 
 
 @in_each_mode

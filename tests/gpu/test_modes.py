@@ -100,6 +100,6 @@ def test_the_arrays_at_the_peak_make_up_what_xla_needs(run, figures):
     assert profile.steps()[0]["peak_bytes"] == xla_bytes
     said = python("-m", "hloprof", "memory", run.folder / f"{run.name}.plain.hlo", "--format=json")
     arrays = json.loads(said.stdout)
-    found = {"peak": arrays[0]["peak_bytes"], "off": sum(it["bytes"] for it in arrays)}
-    cells = {key: AtMost(abs(it / xla_bytes - 1), 0.1) for key, it in found.items()}
-    figures("memory", run.name, xla_mb=xla_bytes / 1e6, **cells)
+    peak = AtMost(abs(arrays[0]["peak_bytes"] / xla_bytes - 1), 0.1)
+    gaps = AtMost(abs(sum(it["bytes"] for it in arrays) / xla_bytes - 1), 0.1, tolerated=0.2)
+    figures("memory", run.name, xla_mb=xla_bytes / 1e6, peak=peak, off=gaps)

@@ -9,6 +9,8 @@ use super::{HostLog, Moments};
 
 /// So many times the median period. If only one is longer, it is a pause, as between two loops.
 const PAUSE: u64 = 2;
+/// So is one that takes so many times as long as any other.
+const ONE_OFF: u64 = 5;
 /// Of the job's time: compiles that recur and take more are part of its steady state.
 const MUCH_COMPILING: f64 = 0.05;
 const LEAST_RECURRENCES: usize = 3;
@@ -58,7 +60,12 @@ pub(super) fn steady(starts: &[u64], moments: &Moments, host: &HostLog) -> Optio
     prefer(&mut kept, &|at| !touches(&warming, at));
     let median =
         kept.iter().map(|&at| jobs_ns(&all[at])).sorted_unstable().nth(kept.len().checked_sub(1)? / 2)?;
-    let pause = kept.iter().copied().filter(|&at| jobs_ns(&all[at]) > PAUSE * median).exactly_one().ok();
+    let long = kept.iter().map(|&at| (jobs_ns(&all[at]), at)).filter(|it| it.0 > PAUSE * median);
+    let pause = match long.k_largest(2).collect_vec()[..] {
+        [(_, at)] => Some(at),
+        [(longest, at), (next, _)] if longest > ONE_OFF * next => Some(at),
+        _ => None,
+    };
     kept.retain(|&at| Some(at) != pause);
     let unrecorded: BTreeSet<_> = unseen().filter(|_| !is_all_seen).map(|it| it.0.clone()).collect();
     Some(Periods {
