@@ -104,8 +104,11 @@ def test_names_that_were_imported_earlier_work_as_they_did(tmp_path):
     ("handler", "status"), [("lambda *_: os._exit(3)", 3), ("signal.SIG_DFL", -15)]
 )
 def test_a_signal_loses_no_profile(cli, tmp_path, handler, status):
-    script = f"""{JOB}
+    """SIGINT is ignored, as it is for a job in the background."""
+    script = f"""
     import os, signal, time
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    {JOB}
     signal.signal(signal.SIGTERM, {handler})
     time.sleep(0.2)
     os.kill(os.getpid(), signal.SIGTERM)

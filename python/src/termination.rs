@@ -77,9 +77,9 @@ impl Signal {
     }
 
     /// Puts our handler in front of the present one, if `may_precede` allows it.
-    fn catch(&self, may_precede: impl Fn(sighandler_t) -> bool) {
+    fn catch(&self, may_precede: impl Fn(&libc::sigaction) -> bool) {
         let mut action = action_of(self.number);
-        if action.sa_sigaction == SIG_IGN || !may_precede(action.sa_sigaction) {
+        if action.sa_sigaction == SIG_IGN || !may_precede(&action) {
             return;
         }
         self.earlier.store(action.sa_sigaction, SeqCst);
@@ -139,15 +139,29 @@ pub fn die_if_signalled() {
     SIGNALS.iter().filter(|signal| signal.is_caught.load(SeqCst) && signal.is_fatal()).for_each(Signal::die);
 }
 
+/// All handlers in Python share one in the interpreter. That of `faulthandler`, where it chains, has SA_NODEFER.
+fn is_pythons(action: &libc::sigaction) -> bool {
+    // SAFETY: all zeros are a valid `Dl_info`, and the call only looks the address up.
+    let object_of = |address: usize| unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        libc::dladdr(address as *const c_void, &mut info);
+        info.dli_fbase
+    };
+    // The lookup takes the loader's lock.
+    if action.sa_sigaction == on_signal as *const () as sighandler_t {
+        return false;
+    }
+    let interpreter = object_of(pyo3::ffi::PyErr_CheckSignals as *const () as usize);
+    action.sa_flags & libc::SA_NODEFER == 0 && object_of(action.sa_sigaction) == interpreter
+}
+
 fn watch(store: &Arc<Store>) {
-    // All handlers in Python share one in C.
-    let pythons = action_of(libc::SIGINT).sa_sigaction;
     for signal in SIGNALS.iter().cycle() {
         thread::sleep(POLL);
         if !signal.is_caught.load(SeqCst) {
             SAVING_NEEDS_PYTHON.store(store.is_tracing(), SeqCst);
             // Any other handler that has replaced ours may call it, and the two would never end.
-            signal.catch(|handler| handler == SIG_DFL || handler == pythons);
+            signal.catch(|action| action.sa_sigaction == SIG_DFL || is_pythons(action));
         } else if signal.is_fatal() {
             wait_for_at_most(LONGEST_SAVE, store, |store| {
                 let warning = format!("the job was ended by {}", signal.name());

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from common import SAMPLES
+from common import ROOT, SAMPLES
 from gpu import recordings
 
 TIMED_JOB = Path(recordings.__file__).with_name("timed_job.py")
@@ -16,8 +16,8 @@ def run(script, folder, *options, profile=None, mode="probe"):
     under = ["-m", "hloprof", "run", f"--mode={mode}", "-o", folder / profile] if profile else []
     # Every run of a job then has the same kernels.
     tuned = f"--xla_gpu_per_fusion_autotune_cache_dir={folder / script.stem}.tuned"
-    # With paths cut short, Flax's lines would pass for the user's.
-    env = {"XLA_FLAGS": tuned, "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX": ""}
+    # With all folders cut from paths, Flax's lines would pass for the user's.
+    env = {"XLA_FLAGS": tuned, "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX": re.escape(f"{ROOT}/")}
     said = recordings.python(*under, TIMED_JOB, script, witness, *options, **env).stdout
     time, unit = re.search(r"([\d.]+) (µs|ms) a ", said).groups()
     return json.loads(witness.read_text()) | {"us": float(time) * {"µs": 1, "ms": 1e3}[unit]}
