@@ -72,6 +72,7 @@ TABLES: dict[str, Columns] = {
     "faults": {
         "Job": "`{job}`",
         "Mode": "`{mode}`",
+        "Lines named": "{named} of 1",
         "Step µs": "{written_us:,.0f}",
         "True gain": "{gain_us:,.0f}",
         "The first finding's saving": "{saving_us:,.0f}",

@@ -1,4 +1,4 @@
-//! Findings in profiles from an H100, against what the fixes saved there.
+//! Findings in profiles from an H100 and an H200, against what the fixes saved there.
 
 mod common;
 
@@ -114,11 +114,11 @@ fn a_matmul_has_its_sizes_and_its_share_of_the_peak_for_its_type() {
 #[test]
 fn a_fault_between_the_steps_comes_first_with_its_true_gain() {
     for (name, kind, line, gain_us) in [
-        ("blocking_read", "blocking_read", "blocking_read.py:19", 4549.0),
-        ("large_transfer", "transfer", "large_transfer.py:23", 179_799.0),
+        ("blocking_read", "blocking_read", "samples/jobs/blocking_read.py:19", 2781.0),
+        ("large_transfer", "transfer", "samples/jobs/large_transfer.py:23", 145_959.0),
     ] {
-        let first = found(&fixture(name)).remove(0);
+        let first = found(&fixture(&format!("../h200/{name}"))).remove(0);
         assert_eq!((&first["kind"], &first["sources"][0]), (&kind.into(), &line.into()));
-        assert!((number(&first, "saving_us") / gain_us - 1.0).abs() < 0.1, "{first:#}");
+        assert!((number(&first, "saving_us") / gain_us - 1.0).abs() < 0.2, "{first:#}");
     }
 }

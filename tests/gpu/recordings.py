@@ -20,8 +20,8 @@ from common import ROOT, SAMPLES
 # More would not fit in 80 GB.
 MOST_AT_ONCE = 12
 LONGEST_S = 400
-# They time compiles, or would notice the stall when another process ends.
-ALONE = {"overhead", "healthy", "blocking_read"}
+# They time the host, so they need the machine to themselves.
+ALONE = ["overhead", "jobs"]
 SLOWEST_FIRST = [
     "gpt2_train",
     "llama",
@@ -119,7 +119,7 @@ def make(recordings):
     ordered = sorted(recordings, key=place)
     at_once = min(MOST_AT_ONCE, len(os.sched_getaffinity(0)))
     with concurrent.futures.ThreadPoolExecutor(at_once) as pool:
-        list(pool.map(Recording.make, [it for it in ordered if not {it.recorder, it.name} & ALONE]))
+        list(pool.map(Recording.make, [it for it in ordered if it.recorder not in ALONE]))
     for recording in ordered:
         recording.make()
 

@@ -33,17 +33,17 @@ def test_sampling_the_stack(name, figures):
     count = int(1000 * STEP_S / min(seconds(lambda: WORK[name](1000)) for _ in range(5)))
     jax.devices()
 
-    def steps_s():
-        return statistics.median(seconds(lambda: WORK[name](count)) for _ in range(STEPS))
+    def steps_s(**window):
+        with hloprof.trace("stamp", modules=["none"], **window):
+            # The sampler finds its pace.
+            WORK[name](count if window else 10 * count)
+            return statistics.median(seconds(lambda: WORK[name](count)) for _ in range(STEPS))
 
     ratios = []
     for _ in range(ROUNDS):
-        before = steps_s()
-        with hloprof.trace("stamp", modules=["none"]):
-            # The sampler finds its pace.
-            WORK[name](10 * count)
-            watched = steps_s()
-        ratios.append(2 * watched / (before + steps_s()))
+        # Outside a window there are no samples, but a call costs the same.
+        before, watched, after = steps_s(steps=1), steps_s(), steps_s(steps=1)
+        ratios.append(2 * watched / (before + after))
     low, median, high = np.percentile(ratios, [25, 50, 75])
     error = 1.58 * (high - low) / ROUNDS**0.5
     figures("sampler", name, added=AtMost(median - 1, 0.01, 0.01 + error), added_error=error)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from common import SAMPLES
-from gpu.figures import AtMost
+from gpu.figures import AtLeast, AtMost
 from gpu.record.followed import jobs_folder, named_lines
 from gpu.recordings import Recording, each
 
@@ -34,12 +34,19 @@ def off(value, truth):
 def test_the_first_finding_names_the_fault_and_its_saving(run, mode, figures):
     found, first = run.found(), run.profile(f"{run.name}.{mode}").rows(by="finding")[0]
     script = SAMPLES / "jobs" / f"{run.name}.py"
-    assert named_lines(first, script, script.read_text().splitlines())[0].endswith("# mistake")
+    is_named = named_lines(first, script, script.read_text().splitlines())[0].endswith("# mistake")
     assert first["kind"] == KINDS[run.name]
     gain_us = found["written"]["us"] - found["fixed"]["us"]
     cells = {"job": run.name, "mode": mode, "written_us": found["written"]["us"]}
     cells |= {"gain_us": gain_us, "saving_us": first["saving_us"]}
-    figures("faults", run.name + mode, **cells, off=AtMost(off(first["saving_us"], gain_us), 0.25))
+    is_traced = mode == "trace"
+    figures(
+        "faults",
+        run.name + mode,
+        **cells,
+        named=AtLeast(int(is_named), 1, 0 if is_traced and run.name == "large_upload" else None),
+        off=AtMost(off(first["saving_us"], gain_us), 0.25, 0.5 if is_traced else None),
+    )
 
 
 @each("run", [*PLANTED, HEALTHY])

@@ -1,7 +1,7 @@
 """Runs a job of samples/jobs, or one like them, and times it as a witness beside hloprof.
 
 It takes the script, a file for what it finds, and the script's options. The job has the GPU to
-itself from its second step, or with `--alone` from its start.
+itself from its second step.
 """
 
 import fcntl
@@ -34,7 +34,7 @@ def in_turn(step):
     return call
 
 
-with turns.alone() if "--alone" in sys.argv else turns.shared() as turn:
+with turns.shared() as turn:
     driver = importlib.import_module("loop" if (script.parent / "loop.py").exists() else "common")
     drive = driver.drive
     driver.drive = lambda *all: drive(*(in_turn(it) if callable(it) else it for it in all))

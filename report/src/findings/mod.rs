@@ -67,7 +67,10 @@ pub(crate) fn of(profile: &Profile, module: &ModuleProfile, run: &Run) -> Findin
     let (device, compiles) = (profile.device(&run.device), profile.compiles.iter().flatten());
     let compiles: Vec<_> =
         compiles.filter(|it| it.process == device.and_then(|it| it.process)).cloned().collect();
-    let between = profile.wall_clock_of(module, run).map(|clock| host::of(clock, &compiles, module));
+    let full_mhz = device.and_then(|it| it.clock_khz).map(|khz| f64::from(khz) / 1e3);
+    let clock_share = run.sm_clock_mhz.zip(full_mhz).map(|(mhz, full)| mhz / full);
+    let between =
+        profile.wall_clock_of(module, run).map(|clock| host::of(clock, &compiles, module, clock_share));
     in_run(&module.with_traffic(run), module.parsed().as_ref(), device, between.unwrap_or_default())
 }
 

@@ -29,5 +29,5 @@ def record(name, folder):
         "written": run(script, folder),
         "fixed": None if name == "healthy" else run(script, folder, "--fixed"),
         "probe": run(script, folder, profile=f"{name}.probe.hloprof"),
-        "trace": run(script, folder, "--alone", profile=f"{name}.trace.hloprof", mode="trace"),
+        "trace": run(script, folder, profile=f"{name}.trace.hloprof", mode="trace"),
     }

@@ -54,12 +54,24 @@ fn at(times: &[&HostTime], us: fn(&HostTime) -> f64) -> String {
     gain::at_lines(sources(times, us))
 }
 
-pub(super) fn of(clock: &WallClock, compiles: &[Compile], module: &ModuleProfile) -> Vec<Finding> {
+/// What the programs may lose once the device no longer rests. One below its full clock is short of power.
+fn slowing_us(steady: &Steady, clock_share: Option<f64>) -> f64 {
+    let most_us = (1.0 - clock_share.unwrap_or(1.0)).max(0.0) * steady.mean.programs_us;
+    most_us.min(steady.mean.idle_us()) / 2.0
+}
+
+/// `clock_share` is the rate at which the device ran, over its full rate.
+pub(super) fn of(
+    clock: &WallClock,
+    compiles: &[Compile],
+    module: &ModuleProfile,
+    clock_share: Option<f64>,
+) -> Vec<Finding> {
     let Some(steady) = clock.steady.as_ref().filter(|it| it.periods >= LEAST_PERIODS) else {
         return Vec::new();
     };
     let (period_us, mut proposals) = (steady.mean.job_us(), causes::all(&Period { steady, compiles }));
-    let (mut left_us, mut findings) = (steady.mean.idle_us(), Vec::new());
+    let (mut left_us, mut findings) = (steady.mean.idle_us() - slowing_us(steady, clock_share), Vec::new());
     let whole_us = left_us;
     let alone: Vec<_> =
         proposals.iter().map(|it| (it.observed.clone(), it.idle_us.min(whole_us) + it.busy_us)).collect();
@@ -79,7 +91,9 @@ pub(super) fn of(clock: &WallClock, compiles: &[Compile], module: &ModuleProfile
             it.lines.iter().filter(|_| !it.overlaps).map(|it| it.error_us.powi(2)).sum::<f64>().sqrt();
         let error_us = sampling_us.hypot(steady.error_us.unwrap_or(0.0));
         let low = (RANGE[0] * idle_us - error_us).max(0.0);
-        let high = ((RANGE[1] * idle_us + error_us).min(RANGE[1] * left_us) + 2.0 * it.busy_us)
+        let high = ((RANGE[1] * idle_us + error_us)
+            .min(RANGE[1] * left_us + slowing_us(steady, clock_share))
+            + 2.0 * it.busy_us)
             .min(period_us)
             .max(likely);
         left_us -= idle_us;
