@@ -310,7 +310,7 @@ def test_the_flax_job_has_the_losses_of_a_plain_run(cli, python, tmp_path):
 
     def losses(ran):
         assert ran.returncode == 0, ran.stderr
-        return [float(loss) for loss in re.findall(r"(?:: loss|held out:) (\S+)", ran.stdout)]
+        return list(map(float, re.findall(r"(?m)^(?:step \d+: loss|held out:) (\S+)", ran.stdout)))
 
     plain = losses(python((SAMPLES / "flax_job.py").read_text()))
     assert len(plain) == 55

@@ -40,7 +40,7 @@ def test_a_flax_job_learns_as_in_a_plain_run(tmp_path, figures):
         options = f"-o {tmp_path / name}" + f" --skip 10 --steps {WINDOW}" * (name == "window")
         job = [SAMPLES / "flax_job.py", f"--steps={STEPS}"]
         ran = python(*job, HLOPROF=modes.get(name, ""), HLOPROF_OPTIONS=options)
-        return name, [float(loss) for loss in re.findall(r": loss (\S+)", ran.stdout)]
+        return name, [float(loss) for loss in re.findall(r"\d: loss (\S+)", ran.stdout)]
 
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         losses = dict(pool.map(train, [*modes, *plain]))
