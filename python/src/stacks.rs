@@ -37,7 +37,8 @@ pub struct Stack {
 }
 
 /// A collection runs Python, and so lets the other threads go on. Before 3.12, any allocation may start
-/// one, even while CPython makes the object for a frame, which its thread may then free.
+/// one, even while CPython makes the object for a frame, which its thread may then free. In some
+/// versions, one during `sys._current_frames` deadlocks.
 pub fn without_collection<T>(_: Python<'_>, read: impl FnOnce() -> T) -> T {
     // SAFETY: this thread holds the interpreter's lock, here and below.
     let was_enabled = unsafe { ffi::PyGC_Disable() } != 0;

@@ -147,7 +147,7 @@ fn is_pythons(action: &libc::sigaction) -> bool {
         libc::dladdr(address as *const c_void, &mut info);
         info.dli_fbase
     };
-    // The lookup takes the loader's lock.
+    // Ours is the usual one, and a lookup at each poll would take the loader's lock.
     if action.sa_sigaction == on_signal as *const () as sighandler_t {
         return false;
     }
@@ -163,7 +163,7 @@ fn watch(store: &Arc<Store>) {
             // Any other handler that has replaced ours may call it, and the two would never end.
             signal.catch(|action| action.sa_sigaction == SIG_DFL || is_pythons(action));
         } else if signal.is_fatal() {
-            wait_for_at_most(LONGEST_SAVE, store, |store| {
+            with_time_limit(store, |store| {
                 let warning = format!("the job was ended by {}", signal.name());
                 if let Err(error) = store.deliver(|| store.snapshot(&warning)) {
                     hloprof_cli::say("error", &error.cause);
@@ -172,7 +172,7 @@ fn watch(store: &Arc<Store>) {
             signal.die();
         } else {
             let is_held_back = SAVING_NEEDS_PYTHON.load(SeqCst);
-            wait_for_at_most(LONGEST_SAVE, store, |store| {
+            with_time_limit(store, |store| {
                 store.save(&format!(
                     "this was saved when the job got {}, and lacks any later steps",
                     signal.name()
@@ -188,11 +188,11 @@ fn watch(store: &Arc<Store>) {
     }
 }
 
-fn wait_for_at_most(patience: Duration, store: &Arc<Store>, work: impl FnOnce(&Store) + Send + 'static) {
+fn with_time_limit(store: &Arc<Store>, work: impl FnOnce(&Store) + Send + 'static) {
     let (store, (done, wait)) = (store.clone(), mpsc::channel::<()>());
     let _ = thread::Builder::new().spawn(move || {
         work(&store);
         drop(done);
     });
-    let _ = wait.recv_timeout(patience);
+    let _ = wait.recv_timeout(LONGEST_SAVE);
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use hloprof_session::watch::{Compiled, Folders, now_ns};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 use crate::host::Data;
 use crate::sampler::{Sampler, shorten_switch_interval};
@@ -34,7 +35,8 @@ impl Watch {
     }
 
     fn follow(&self, py: Python<'_>, is_library_function: bool) -> PyResult<()> {
-        let thread = py.import("_thread")?.call_method0("get_ident")?.extract()?;
+        static GET_IDENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let thread = GET_IDENT.import(py, "_thread", "get_ident")?.call0()?.extract()?;
         self.sampler.threads().note_call(thread, !is_library_function, now_ns());
         self.started.call_once(|| {
             let sampler = self.sampler.clone();

@@ -20,11 +20,10 @@ const NEARLY_ALL: f64 = 0.95;
 #[derive(Clone, Default)]
 struct Sums {
     visits: u64,
-    /// Its samples' idle time, by the period's number.
-    periods: Vec<(usize, f64)>,
+    /// For each sample with idle time: its period's number, and that time.
+    samples: Vec<(usize, f64)>,
     idle_ns: f64,
     overlapped_ns: f64,
-    samples: f64,
     bytes: Option<u64>,
 }
 
@@ -99,18 +98,17 @@ pub(super) fn of(periods: &[Span], gaps: &Spans, moments: &Moments, host: &HostL
         let sums = by_site.entry(key).or_default();
         let is_new = last_key.replace(key) != Some(key);
         sums.visits += u64::from(is_new && idle_ns + overlapped_ns > 0.0);
-        sums.periods.extend(
+        sums.samples.extend(
             (idle_ns > 0.0).then(|| (periods.partition_point(|it| it.start <= sample.held.start), idle_ns)),
         );
         sums.idle_ns += idle_ns;
         sums.overlapped_ns += overlapped_ns;
-        sums.samples += f64::from(u8::from(idle_ns > 0.0));
         sums.bytes = sums.bytes.max(upload.map(|it| it.bytes));
     }
     let seen: Spans =
         host.samples.iter().map(|it| it.held.start.saturating_sub(it.slept_ns.into())..it.held.end).collect();
     let sum = |of: fn(&Sums) -> f64| by_site.values().map(of).sum::<f64>();
-    let (weights, count) = (sum(|it| it.idle_ns), sum(|it| it.samples));
+    let (weights, count) = (sum(|it| it.idle_ns), sum(|it| it.samples.len() as f64));
     let sampled_ns = if count > 0.0 { (gaps.total() - gaps.without(&seen).total()) as f64 } else { 0.0 };
     by_line.entry((Activity::Unknown, None)).or_default().idle_ns = gaps.total() as f64 - sampled_ns;
     for ((activity, site), own) in by_site {
@@ -121,26 +119,25 @@ pub(super) fn of(periods: &[Span], gaps: &Spans, moments: &Moments, host: &HostL
         let sums = by_line.entry((activity, site.source.as_ref())).or_default();
         sums.idle_ns += own.idle_ns * sampled_ns / weights.max(1.0);
         sums.overlapped_ns += own.overlapped_ns;
-        sums.samples += own.samples;
         sums.visits += own.visits;
-        sums.periods.extend(own.periods);
+        sums.samples.extend(own.samples);
         let moves = matches!(activity, Activity::Read | Activity::Upload);
         sums.bytes = sums.bytes.max(own.bytes).max(site.bytes).filter(|_| moves);
     }
 
     let time = |((activity, source), sums): ((Activity, Option<&String>), Sums)| {
         // Agresti and Coull's interval, which a few samples that all agree do not shrink to nothing.
-        let share = (sums.samples + 2.0) / (count + 4.0);
+        let share = (sums.samples.len() as f64 + 2.0) / (count + 4.0);
         let error_ns = Z_95 * sampled_ns * (share * (1.0 - share) / (count + 4.0)).sqrt();
         HostTime {
             activity,
             source: source.cloned(),
             idle_us: sums.idle_ns / 1e3,
             overlapped_us: sums.overlapped_ns / 1e3,
-            error_us: if sums.samples > 0.0 { rounded(error_ns / 1e3) } else { 0.0 },
+            error_us: if sums.samples.is_empty() { 0.0 } else { rounded(error_ns / 1e3) },
             bytes: sums.bytes,
             visits: sums.visits,
-            in_periods: main_periods(&sums.periods),
+            in_periods: main_periods(&sums.samples),
         }
     };
     let all = by_line.into_iter().map(time).filter(|it| it.idle_us + it.overlapped_us > 0.0);

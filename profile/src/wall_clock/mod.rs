@@ -91,10 +91,15 @@ impl<'p> Moments<'p> {
         ((scope.total() - outside.total()) as f64 - steps().map(added).sum::<f64>()).max(0.0)
     }
 
+    /// The part of `scope` in which the device was idle, and hloprof not at work.
+    fn gaps(&self, scope: &Spans) -> Spans {
+        scope.without(&self.busy).without(&self.own)
+    }
+
     /// Both are for one of `count` equal parts of the `periods` together, which are sorted.
     fn account(&self, periods: &[Span], count: f64, host: &HostLog) -> (Account, Vec<HostTime>) {
-        let scope: &Spans = &periods.iter().cloned().collect();
-        let gaps = scope.without(&self.busy).without(&self.own);
+        let scope: Spans = periods.iter().cloned().collect();
+        let gaps = self.gaps(&scope);
         let mut times = host_times::of(periods, &gaps, self, host);
         for time in &mut times {
             for us in [&mut time.idle_us, &mut time.overlapped_us, &mut time.error_us] {
@@ -105,7 +110,7 @@ impl<'p> Moments<'p> {
             rounded(times.iter().filter(|it| all.contains(&it.activity)).map(|it| it.idle_us).sum())
         };
         let us = |ns: f64| rounded(ns / 1e3 / count);
-        let programs_ns = self.programs_ns(scope, |_| true);
+        let programs_ns = self.programs_ns(&scope, |_| true);
         let account = Account {
             wall_us: us(scope.total() as f64),
             programs_us: us(programs_ns),
@@ -131,7 +136,7 @@ impl<'p> Moments<'p> {
         let (scope, count): (Spans, _) =
             (spans.iter().cloned().collect(), (spans.len() as u64 * every) as f64);
         let (mean, times) = self.account(&spans, count, host);
-        let gaps = scope.without(&self.busy).without(&self.own);
+        let gaps = self.gaps(&scope);
         let mut idle_us = spans.iter().map(|it| gaps.within(it) as f64 / 1e3).collect_vec();
         // Neighbouring periods are not independent, as where every tenth saves a checkpoint.
         let batches = idle_us.chunks_exact((idle_us.len() / BATCHES).max(1));

@@ -58,6 +58,10 @@ impl Code {
         Self { file, name, author }
     }
 
+    fn is_in(&self, files: &[&str]) -> bool {
+        files.iter().any(|file| self.file.ends_with(file))
+    }
+
     /// No frame outside it matters.
     pub fn ends_the_walk(&self) -> bool {
         self.author == Author::User || (self.author == Author::Hloprof && self.file.ends_with("/_script.py"))
@@ -108,9 +112,7 @@ pub(super) fn may_read(expression: &str) -> bool {
 /// While a function is traced, `jit`'s frames stand outside the library's ops.
 pub(super) fn runs_ops_in_a_library(inner: &[&Code]) -> bool {
     let is_op = |it: &Code| ["/numpy/", "/lax/"].iter().any(|folder| it.file.contains(folder));
-    let outermost = inner
-        .iter()
-        .rposition(|it| it.author == Author::Jax && !HELPERS.iter().any(|file| it.file.ends_with(file)));
+    let outermost = inner.iter().rposition(|it| it.author == Author::Jax && !it.is_in(&HELPERS));
     outermost.is_some_and(|at| {
         is_op(inner[at]) && inner[at..].iter().any(|it| library_of(&it.file).is_some_and(|it| it != "jax"))
     })
@@ -122,10 +124,9 @@ pub(super) fn activity(inner: &[&Code], role: Role, is_routed: bool) -> Activity
     let has = |author| inner.iter().any(|it| it.author == author);
     let jaxs = || inner.iter().filter(|it| it.author == Author::Jax);
     let calls = |names: &[&str]| jaxs().any(|it| names.contains(&it.name.as_str()));
-    let is_in = |files: &[&str], code: &Code| files.iter().any(|file| code.file.ends_with(file));
     let is_launch = inner
         .first()
-        .is_some_and(|it| it.name == "execute_sharded" || is_in(&["/pxla.py"], it) && it.name == "__call__");
+        .is_some_and(|it| it.name == "execute_sharded" || it.is_in(&["/pxla.py"]) && it.name == "__call__");
     let is_bare = inner.iter().all(|it| matches!(it.author, Author::Jax | Author::Hloprof));
     let of_a_call = if role.uploads && is_bare { Activity::Upload } else { Activity::Call };
     match role.activity {
@@ -139,15 +140,15 @@ pub(super) fn activity(inner: &[&Code], role: Role, is_routed: bool) -> Activity
         }
         _ if jaxs().next_back().is_some_and(|it| UPLOADS.contains(&it.name.as_str())) => Activity::Upload,
         _ if role.uploads && calls(&[PUT]) => Activity::Upload,
-        _ if jaxs().any(|it| is_in(&TRANSFORMS, it)) => Activity::Eager,
+        _ if jaxs().any(|it| it.is_in(&TRANSFORMS)) => Activity::Eager,
         _ if !is_launch && (has(Author::Hloprof) || (is_routed && calls(&["cache_miss"]))) => Activity::Own,
         Some(known)
             if role.calls && !has(Author::Package) && (known == Activity::Call || has(Author::Jax)) =>
         {
             of_a_call
         }
-        _ if jaxs().any(|it| is_in(&["/stages.py"], it)) => of_a_call,
-        _ if jaxs().any(|it| !is_in(&HELPERS, it)) => Activity::Eager,
+        _ if jaxs().any(|it| it.is_in(&["/stages.py"])) => of_a_call,
+        _ if jaxs().any(|it| !it.is_in(&HELPERS)) => Activity::Eager,
         Some(activity) if !has(Author::Package) => activity,
         _ => Activity::Host,
     }

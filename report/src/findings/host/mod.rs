@@ -70,37 +70,35 @@ pub(super) fn of(
     let Some(steady) = clock.steady.as_ref().filter(|it| it.periods >= LEAST_PERIODS) else {
         return Vec::new();
     };
-    let (period_us, mut proposals) = (steady.mean.job_us(), causes::all(&Period { steady, compiles }));
-    let (mut left_us, mut findings) = (steady.mean.idle_us() - slowing_us(steady, clock_share), Vec::new());
-    let whole_us = left_us;
-    let alone: Vec<_> =
-        proposals.iter().map(|it| (it.observed.clone(), it.idle_us.min(whole_us) + it.busy_us)).collect();
+    let (period_us, slowing_us) = (steady.mean.job_us(), slowing_us(steady, clock_share));
+    let (mut left_us, mut findings) = (steady.mean.idle_us() - slowing_us, Vec::new());
     let saving = |it: &Proposal, left_us: f64| it.idle_us.min(left_us) + it.busy_us;
-    while let Some(best) =
-        proposals.iter().position_max_by(|a, b| saving(a, left_us).total_cmp(&saving(b, left_us)))
+    // Each with what it would save alone.
+    let mut proposals = causes::all(&Period { steady, compiles })
+        .into_iter()
+        .map(|it| (saving(&it, left_us), it))
+        .collect_vec();
+    while let Some(best) = proposals.iter().map(|(_, it)| saving(it, left_us)).position_max_by(f64::total_cmp)
     {
-        let it = proposals.remove(best);
+        let (alone_us, it) = proposals.remove(best);
         let (idle_us, likely) = (it.idle_us.min(left_us), saving(&it, left_us));
         if likely <= 0.0 || likely < LEAST_SHARE * period_us {
             break;
         }
-        for other in proposals.iter_mut().filter(|_| it.overlaps && left_us > 0.0) {
+        for (_, other) in proposals.iter_mut().filter(|_| it.overlaps && left_us > 0.0) {
             other.idle_us *= 1.0 - idle_us / left_us;
         }
         let sampling_us =
             it.lines.iter().filter(|_| !it.overlaps).map(|it| it.error_us.powi(2)).sum::<f64>().sqrt();
         let error_us = sampling_us.hypot(steady.error_us.unwrap_or(0.0));
         let low = (RANGE[0] * idle_us - error_us).max(0.0);
-        let high = ((RANGE[1] * idle_us + error_us)
-            .min(RANGE[1] * left_us + slowing_us(steady, clock_share))
-            + 2.0 * it.busy_us)
+        let high = ((RANGE[1] * idle_us + error_us).min(RANGE[1] * left_us + slowing_us) + 2.0 * it.busy_us)
             .min(period_us)
             .max(likely);
         left_us -= idle_us;
-        let alone_us = alone.iter().find(|own| own.0 == it.observed).map(|own| own.1);
-        let alone = alone_us
-            .filter(|&us| us > MUCH_MORE * likely)
-            .map(|us| format!(" That is after the changes above. Alone, it would save {}.", cells::time(us)));
+        let alone = (alone_us > MUCH_MORE * likely).then(|| {
+            format!(" That is after the changes above. Alone, it would save {}.", cells::time(alone_us))
+        });
         let sentences =
             [it.observed, it.advice, promise([low, likely, high], period_us) + &alone.unwrap_or_default()];
         let named = it.lines.iter().filter_map(|it| it.source.clone()).unique();
