@@ -7,8 +7,8 @@ cd "$(dirname "$0")/.."
 fail() { echo "error: $*" >&2; exit 1; }
 python=${PYTHON:-python3}
 command -v cargo >/dev/null || fail "cargo was not found. Install Rust 1.88 or newer with rustup"
-"$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
-    fail "$python is not Python 3.10 or newer. Set PYTHON to one that is"
+"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    fail "$python is not Python 3.11 or newer. Set PYTHON to one that is"
 
 [ -x .venv/bin/pip ] || "$python" -m venv .venv
 pip() { .venv/bin/python -m pip --disable-pip-version-check install --quiet "$@"; }

@@ -79,9 +79,8 @@ def test_the_script_ends_as_it_would_under_python(cli, tmp_path):
         raise KeyError
     """
     ran = cli("run", "job.py", script=script)
-    assert re.fullmatch("hooked True\n.*jit__lambda on .*pickled True\n", ran.stdout, re.DOTALL), (
-        ran
-    )
+    table = "No program ran in a loop.*\njit__lambda on .*"
+    assert re.fullmatch(f"hooked True\n{table}pickled True\n", ran.stdout, re.DOTALL), ran
     assert (ran.returncode, (tmp_path / "log").read_text()) == (1, "kept")
 
 

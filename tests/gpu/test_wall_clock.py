@@ -18,6 +18,7 @@ KINDS = {
     "recompile": "recompile",
     "eager_update": "eager",
 }
+OFF_WHEN_TRACED = ("blocking_read", "eager_update")
 PLANTED = [Recording("jobs", name) for name in KINDS]
 HEALTHY = Recording("jobs", "healthy")
 OUTSIDE = [Recording("followed", name) for name in ("decode", "llama") if jobs_folder()]
@@ -45,7 +46,11 @@ def test_the_first_finding_names_the_fault_and_its_saving(run, mode, figures):
         run.name + mode,
         **cells,
         named=AtLeast(int(is_named), 1, 0 if is_traced and run.name == "large_upload" else None),
-        off=AtMost(off(first["saving_us"], gain_us), 0.25, 0.5 if is_traced else None),
+        off=AtMost(
+            off(first["saving_us"], gain_us),
+            0.25,
+            0.5 if is_traced and run.name in OFF_WHEN_TRACED else None,
+        ),
     )
 
 
