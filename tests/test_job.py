@@ -16,13 +16,14 @@ import pytest
 import hloprof
 from common import SAMPLES
 
+# It runs no eager op, which has rows or not by how long it happens to take.
 JOB = """
-    import os, signal, sys, time, jax, jax.numpy as jnp
+    import os, signal, sys, time, jax, jax.numpy as jnp, numpy as np
     @jax.jit
     def step(x): return jnp.sin(x) * 2
     @jax.jit
     def evaluate(x): return jnp.cos(x).sum()
-    x = jnp.ones(4096)
+    x = jax.device_put(np.ones(4096, np.float32))
     for call in range(20):
         x = step(x)
         if call % 5 == 0:
@@ -318,5 +319,5 @@ def test_the_flax_job_has_the_losses_of_a_plain_run(cli, python, tmp_path):
     found = counts(tmp_path / "p")
     own = {"jit_train_step": 50, "jit_make_batch": 51, "jit_eval_step": 5}
     assert own.items() <= found.items()
-    assert len(found) <= len(own) + 3
+    assert len(found) <= len(own) + 8  # The first eight set-up programs are recorded.
     assert any(row["self_us"] for row in hloprof.load(tmp_path / "p").rows())

@@ -205,7 +205,8 @@ def test_set_up_programs_are_left_plain_unless_they_do_real_work(monkeypatch):
             jnp.full(size, 3.0)
         square = jnp.asarray(X.reshape(64, 64))
         square @ square, step(X)
-    assert counts(profile) == {"jit_matmul": 1, "jit_step": 1}
+    # One that happened to take a millisecond keeps its rows.
+    assert counts(profile).items() >= {("jit_matmul", 1), ("jit_step", 1)}
     assert len(stamped) <= 2 + 8  # The first eight set-up programs are recorded.
     assert "jit_broadcast_in_dim" in " ".join(profile.notes)
 

@@ -149,9 +149,11 @@ impl Recording {
     }
 
     /// Whether a set-up program is too short to go on recording, beside the job's own programs.
-    pub fn drops_set_up(&mut self, id: ModuleId, shortest_step: Duration) -> bool {
+    /// Its shortest step decides: one stall of the host would lift the mean.
+    pub fn drops_set_up(&mut self, id: ModuleId, least: Duration) -> bool {
         let drops = self.modules.iter().any(|it| !it.is_set_up)
-            && self.weigh(id).is_some_and(|(_, step)| step < shortest_step);
+            && self.collect().is_ok()
+            && self.module(id).and_then(|it| it.shortest_step()).is_some_and(|step| step < least);
         let name = self.module(id).filter(|_| drops).map(|it| it.measured.name.clone());
         self.cut_short.extend(name);
         drops

@@ -57,6 +57,13 @@ impl Samples {
     fn steps(&self) -> u64 {
         self.logs.values().map(|log| log.busy().1).sum()
     }
+
+    /// One for each device.
+    fn durations(&self, ticks: impl Fn(&Log) -> Option<Ticks>) -> impl Iterator<Item = Duration> {
+        self.logs.iter().filter_map(move |(&device, log)| {
+            Some(Duration::from_nanos(self.devices.opened(device).ok()?.info.nanos(ticks(log)?).0 as u64))
+        })
+    }
 }
 
 fn digest(devices: &Devices, log: &mut Log, map: &SiteMap, device: Device) -> Result<()> {
@@ -169,12 +176,11 @@ impl LiveModule {
 
     /// The time that its steps have taken, stamps included, and how many they are.
     pub fn busy(&self) -> (Duration, u64) {
-        let of_device = |(&device, log): (&Device, &Log)| {
-            Some(Duration::from_nanos(
-                self.stamped.devices.opened(device).ok()?.info.nanos(log.busy().0).0 as u64,
-            ))
-        };
-        (self.stamped.logs.iter().filter_map(of_device).sum(), self.stamped.steps())
+        (self.stamped.durations(|log| Some(log.busy().0)).sum(), self.stamped.steps())
+    }
+
+    pub fn shortest_step(&self) -> Option<Duration> {
+        self.stamped.durations(Log::shortest_step).min()
     }
 
     /// A budget with the kernels' times on the first device that ran it, and with what that device is like.

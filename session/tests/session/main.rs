@@ -6,4 +6,5 @@ mod fake;
 mod probes;
 mod properties;
 mod replay;
+mod set_up;
 mod windows;

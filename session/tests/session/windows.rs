@@ -75,14 +75,6 @@ fn module_patterns_choose_programs_and_the_rest_are_named() {
 }
 
 #[test]
-fn few_of_the_hosts_own_functions_are_recorded_unless_one_is_called_often() {
-    let own = |number| executable(&format!("jit_{number}"), 64).with(|it| it.is_library_function = true);
-    let job = Job::new(options(Mode::Stamp, Window::default()), Purpose::Job, (0..20).map(own));
-    assert_eq!((0..20).filter(|&number| job.call(number).unwrap() == Stamps).count(), 8);
-    assert_eq!((0..100).position(|_| job.call(19).unwrap() == Stamps), Some(63));
-}
-
-#[test]
 fn a_later_block_takes_over_the_build() {
     let mut job = Job::new(options(Mode::Stamp, Window::default()), Purpose::Block, [step()]);
     job.calls(3);

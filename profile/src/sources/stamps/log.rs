@@ -82,6 +82,7 @@ pub struct Log {
     /// When each running step began.
     running: FxHashMap<u64, Reading>,
     busy: (Ticks, u64),
+    shortest_step: Option<Ticks>,
     /// Of its module. It is found at the first save, and clones share it.
     pub(crate) facts: Arc<OnceLock<KernelFacts>>,
 }
@@ -123,12 +124,17 @@ impl Log {
         let (before, steps) = self.busy;
         let before = if steps == 1 { ticks } else { before };
         self.busy = (Ticks(before.0 + ticks.0), steps + 1);
+        self.shortest_step = Some(self.shortest_step.map_or(ticks, |it| it.min(ticks)));
     }
 
     /// The ticks from the start to the end of its whole steps, and how many those are.
     /// The first counts as long as the second, since it may wait milliseconds for kernels to load.
     pub fn busy(&self) -> (Ticks, u64) {
         self.busy
+    }
+
+    pub fn shortest_step(&self) -> Option<Ticks> {
+        self.shortest_step
     }
 
     /// The step that comes next counts, but is not timed.
