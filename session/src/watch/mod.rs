@@ -79,9 +79,8 @@ impl State {
         if is_library_function {
             role.activity.get_or_insert(Activity::Eager);
             self.log.eager.insert(module.to_owned());
-        } else if site != NO_SITE && !role.runs_ops_in_a_library {
-            role.calls = true;
-            role.activity = role.activity.filter(|&it| it == Activity::Wait).or(Some(Activity::Call));
+        } else if site != NO_SITE {
+            role.note_call();
         }
     }
 }
@@ -165,9 +164,8 @@ impl Watch {
     ) -> Activity {
         let (state, site) = (&mut *self.state.lock(), site.unwrap_or(NO_SITE));
         let role = &mut state.roles[site as usize];
-        if site != NO_SITE && stack::runs_ops_in_a_library(inner) {
-            *role =
-                Role { activity: Some(Activity::Eager), calls: false, runs_ops_in_a_library: true, ..*role };
+        if site != NO_SITE {
+            role.note_frames(inner);
         }
         let activity = stack::activity(inner, *role, self.is_routed.load(Relaxed));
         // The rest of that expression's time passes in C++.

@@ -84,10 +84,14 @@ pub(super) struct Role {
     pub activity: Option<Activity>,
     /// It has been seen to send a large array to a device.
     pub uploads: bool,
-    /// It calls a program of the user's.
-    pub calls: bool,
-    /// As an un-jitted optimizer does, whose few jitted helpers do not make it a call.
-    pub runs_ops_in_a_library: bool,
+    pub callee: Option<Callee>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Callee {
+    UsersProgram,
+    /// Such as an un-jitted optimizer, whose few jitted helpers do not make it a call.
+    LibraryOfOps,
 }
 
 impl Role {
@@ -103,6 +107,19 @@ impl Role {
         };
         Self { activity, ..Self::default() }
     }
+
+    pub fn note_call(&mut self) {
+        if self.callee != Some(Callee::LibraryOfOps) {
+            self.callee = Some(Callee::UsersProgram);
+            self.activity = self.activity.filter(|&it| it == Activity::Wait).or(Some(Activity::Call));
+        }
+    }
+
+    pub fn note_frames(&mut self, inner: &[&Code]) {
+        if runs_ops_in_a_library(inner) {
+            (self.activity, self.callee) = (Some(Activity::Eager), Some(Callee::LibraryOfOps));
+        }
+    }
 }
 
 pub(super) fn may_read(expression: &str) -> bool {
@@ -110,7 +127,7 @@ pub(super) fn may_read(expression: &str) -> bool {
 }
 
 /// While a function is traced, `jit`'s frames stand outside the library's ops.
-pub(super) fn runs_ops_in_a_library(inner: &[&Code]) -> bool {
+fn runs_ops_in_a_library(inner: &[&Code]) -> bool {
     let is_op = |it: &Code| ["/numpy/", "/lax/"].iter().any(|folder| it.file.contains(folder));
     let outermost = inner.iter().rposition(|it| it.author == Author::Jax && !it.is_in(&HELPERS));
     outermost.is_some_and(|at| {
@@ -128,6 +145,7 @@ pub(super) fn activity(inner: &[&Code], role: Role, is_routed: bool) -> Activity
         .first()
         .is_some_and(|it| it.name == "execute_sharded" || it.is_in(&["/pxla.py"]) && it.name == "__call__");
     let is_bare = inner.iter().all(|it| matches!(it.author, Author::Jax | Author::Hloprof));
+    let is_call = role.callee == Some(Callee::UsersProgram) && !has(Author::Package);
     let of_a_call = if role.uploads && is_bare { Activity::Upload } else { Activity::Call };
     match role.activity {
         _ if calls(&READS) => Activity::Read,
@@ -142,11 +160,7 @@ pub(super) fn activity(inner: &[&Code], role: Role, is_routed: bool) -> Activity
         _ if role.uploads && calls(&[PUT]) => Activity::Upload,
         _ if jaxs().any(|it| it.is_in(&TRANSFORMS)) => Activity::Eager,
         _ if !is_launch && (has(Author::Hloprof) || (is_routed && calls(&["cache_miss"]))) => Activity::Own,
-        Some(known)
-            if role.calls && !has(Author::Package) && (known == Activity::Call || has(Author::Jax)) =>
-        {
-            of_a_call
-        }
+        Some(known) if is_call && (known == Activity::Call || has(Author::Jax)) => of_a_call,
         _ if jaxs().any(|it| it.is_in(&["/stages.py"])) => of_a_call,
         _ if jaxs().any(|it| !it.is_in(&HELPERS)) => Activity::Eager,
         Some(activity) if !has(Author::Package) => activity,
@@ -179,17 +193,17 @@ mod tests {
     #[test]
     fn frames_and_roles_tell_the_activity() {
         use Activity::{Call, Eager, Host, Own, Read, Upload, Wait};
-        let (call, none) = (Role { activity: Some(Call), calls: true, ..Role::default() }, Role::default());
+        let called = |mut role: Role| {
+            role.note_call();
+            role
+        };
+        let (call, none) = (called(Role::default()), Role::default());
         let cases: [(&[&str], _, _); 15] = [
             (&[], none, Host),
             (&["~jax/_src/tree_util.py tree_map"], none, Host),
             (&["~jax/_src/array.py _value", "~jax/_src/array.py __float__"], none, Read),
             (&[], Role::of_text("step(x).block_until_ready()"), Wait),
-            (
-                &["~jax/_src/pjit.py f"],
-                Role { calls: true, ..Role::of_text("f(x).block_until_ready()") },
-                Call,
-            ),
+            (&["~jax/_src/pjit.py f"], called(Role::of_text("f(x).block_until_ready()")), Call),
             (&["~jax/_src/core.py check", "~jax/_src/numpy/array_methods.py _item"], none, Read),
             (&[], Role::of_text("y = jnp.tanh(x)"), Eager),
             (&[], Role::of_text("load(jnp.float32)"), Host),
