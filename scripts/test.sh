@@ -8,8 +8,12 @@ unset PYTHONDONTWRITEBYTECODE
 export PIP_COMPILE=false
 # OpenBLAS's idle threads spin in each of them.
 export OPENBLAS_NUM_THREADS=1
-CARGO_PROFILE=dev scripts/install.sh 'pytest>=8.4' pytest-xdist flax optax pandas playwright xprof \
-    'ruff>=0.17,<0.18' 'mypy>=2.5,<2.6' &
+{
+    # uv unpacks several times faster than pip, and only once what venvs share.
+    CARGO_PROFILE=dev scripts/install.sh uv
+    .venv/bin/uv pip install --quiet --python .venv/bin/python \
+        'pytest>=8.4' pytest-xdist flax optax pandas playwright xprof 'ruff>=0.17,<0.18' 'mypy>=2.5,<2.6'
+} &
 installing=$!
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 

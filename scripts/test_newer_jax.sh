@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the Python tests on JAX 0.11.2, with the real XLA:GPU compiler, and on the newest JAX, and those of
 # that compiler on 0.10.2, and those of trace mode on 0.8 and 0.6.2. It needs no GPU, but Python 3.12 or
-# newer (PYTHON names it; OLDEST_PYTHON may name 3.10), the wheel and .venv of scripts/install.sh, and 4 GB.
+# newer (PYTHON names it; OLDEST_PYTHON may name 3.10), the wheel and .venv of scripts/test.sh, and 4 GB.
 # It runs those that depend most on the version. With --all it runs all, which takes 25 minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -9,9 +9,6 @@ cd "$(dirname "$0")/.."
 unset PYTHONDONTWRITEBYTECODE
 export OPENBLAS_NUM_THREADS=1
 [ "${1:-}" != --all ] || export HLOPROF_ALL=1
-
-# It unpacks several times faster than pip, and only once what the venvs share.
-.venv/bin/python -m pip --disable-pip-version-check install --quiet uv
 
 # Takes a venv and packages.
 install_into() {
