@@ -116,13 +116,12 @@ pub(crate) fn about(profile: &Profile, clock: &WallClock) -> Vec<String> {
             )
         }));
         let own = steady.mean.own_us / steady.mean.job_us();
-        all.extend(
-            (own > MUCH_OWN_WORK)
-                .then(|| {
-                    format!("That work adds {} to a step, so the job alone may differ.", whole_percent(own))
-                })
-                .filter(|_| names.is_empty()),
-        );
+        if own > MUCH_OWN_WORK && names.is_empty() {
+            all.push(format!(
+                "That work adds {} to a step, so the job alone may differ.",
+                whole_percent(own)
+            ));
+        }
     }
     let is_traced = || profile.modules.iter().any(|it| it.mode == Mode::Trace);
     if clock.steady.as_ref().is_some_and(|it| it.eager_calls >= MANY_LAUNCHES) && is_traced() {

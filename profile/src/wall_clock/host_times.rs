@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::spans::{Span, Spans};
-use super::{HostLog, Moments, StackSample, Upload};
+use super::{HostLog, Moments, Scope, StackSample, Upload};
 use crate::tally::statistics::Z_95;
 use crate::{Activity, HostTime, rounded};
 
@@ -59,11 +59,10 @@ fn awaited<'u>(sample: &StackSample, host: &HostLog, uploads: &'u [Upload]) -> O
     begun.last().filter(|it| may_wait && it.span.end > sample.held.start)
 }
 
-/// Totals over the sorted `periods`, whose `gaps` hold none of hloprof's known work.
-pub(super) fn of(periods: &[Span], gaps: &Spans, moments: &Moments, host: &HostLog) -> Vec<HostTime> {
-    let scope: Spans = periods.iter().cloned().collect();
+/// Totals over a scope.
+pub(super) fn of(Scope { periods, all, gaps }: &Scope, moments: &Moments, host: &HostLog) -> Vec<HostTime> {
     let mut by_line = BTreeMap::<(Activity, Option<&String>), Sums>::new();
-    let (mut gaps, mut busy) = (gaps.clone(), scope.without(gaps).without(&moments.own));
+    let (mut gaps, mut busy) = (gaps.clone(), all.without(gaps).without(&moments.own));
     let source = |site: u32| host.sites[site as usize].source.as_ref();
     let compiles = host.compiles.iter().map(|(span, it)| (it.source.as_ref(), span.clone())).collect_vec();
     let tracing = host.tracing.iter().map(|(span, site)| (source(*site), span.clone())).collect_vec();

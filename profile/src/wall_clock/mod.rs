@@ -24,6 +24,15 @@ const LEAST_CALLS: usize = 3;
 const MOST_LINES: usize = 100;
 const BATCHES: usize = 5;
 
+/// The time that an account covers.
+struct Scope<'s> {
+    /// Sorted.
+    periods: &'s [Span],
+    all: Spans,
+    /// Where the device was idle, and hloprof not at work.
+    gaps: Spans,
+}
+
 /// A step on the host's clock.
 struct Step<'p> {
     module: Option<&'p str>,
@@ -91,16 +100,14 @@ impl<'p> Moments<'p> {
         ((scope.total() - outside.total()) as f64 - steps().map(added).sum::<f64>()).max(0.0)
     }
 
-    /// The part of `scope` in which the device was idle, and hloprof not at work.
-    fn gaps(&self, scope: &Spans) -> Spans {
-        scope.without(&self.busy).without(&self.own)
+    fn scope<'s>(&self, periods: &'s [Span]) -> Scope<'s> {
+        let all: Spans = periods.iter().cloned().collect();
+        Scope { periods, gaps: all.without(&self.busy).without(&self.own), all }
     }
 
-    /// Both are for one of `count` equal parts of the `periods` together, which are sorted.
-    fn account(&self, periods: &[Span], count: f64, host: &HostLog) -> (Account, Vec<HostTime>) {
-        let scope: Spans = periods.iter().cloned().collect();
-        let gaps = self.gaps(&scope);
-        let mut times = host_times::of(periods, &gaps, self, host);
+    /// Both are for one of `count` equal parts of `scope`.
+    fn account(&self, scope: &Scope, count: f64, host: &HostLog) -> (Account, Vec<HostTime>) {
+        let mut times = host_times::of(scope, self, host);
         for time in &mut times {
             for us in [&mut time.idle_us, &mut time.overlapped_us, &mut time.error_us] {
                 *us = rounded(*us / count);
@@ -110,9 +117,9 @@ impl<'p> Moments<'p> {
             rounded(times.iter().filter(|it| all.contains(&it.activity)).map(|it| it.idle_us).sum())
         };
         let us = |ns: f64| rounded(ns / 1e3 / count);
-        let programs_ns = self.programs_ns(&scope, |_| true);
+        let programs_ns = self.programs_ns(&scope.all, |_| true);
         let account = Account {
-            wall_us: us(scope.total() as f64),
+            wall_us: us(scope.all.total() as f64),
             programs_us: us(programs_ns),
             compile_us: of(&[Activity::Compile, Activity::Trace]),
             transfer_us: of(&[Activity::Read, Activity::Upload]),
@@ -123,7 +130,9 @@ impl<'p> Moments<'p> {
                 Activity::Call,
                 Activity::Unknown,
             ]),
-            own_us: rounded(us((scope.total() - gaps.total()) as f64 - programs_ns) + of(&[Activity::Own])),
+            own_us: rounded(
+                us((scope.all.total() - scope.gaps.total()) as f64 - programs_ns) + of(&[Activity::Own]),
+            ),
         };
         times.retain(|it| it.activity != Activity::Own);
         times.truncate(MOST_LINES);
@@ -133,11 +142,9 @@ impl<'p> Moments<'p> {
     /// `every`: one call in so many was recorded.
     fn steady(&self, module: &str, starts: &[u64], every: u64, host: &HostLog) -> Option<Steady> {
         let Periods { spans, pause, unrecorded } = periods::steady(starts, self, host)?;
-        let (scope, count): (Spans, _) =
-            (spans.iter().cloned().collect(), (spans.len() as u64 * every) as f64);
-        let (mean, times) = self.account(&spans, count, host);
-        let gaps = self.gaps(&scope);
-        let mut idle_us = spans.iter().map(|it| gaps.within(it) as f64 / 1e3).collect_vec();
+        let (scope, count) = (self.scope(&spans), (spans.len() as u64 * every) as f64);
+        let (mean, times) = self.account(&scope, count, host);
+        let mut idle_us = spans.iter().map(|it| scope.gaps.within(it) as f64 / 1e3).collect_vec();
         // Neighbouring periods are not independent, as where every tenth saves a checkpoint.
         let batches = idle_us.chunks_exact((idle_us.len() / BATCHES).max(1));
         let means = batches.map(|it| it.iter().sum::<f64>() / it.len() as f64).collect_vec();
@@ -147,14 +154,15 @@ impl<'p> Moments<'p> {
             module: module.to_owned(),
             calls: starts.len() as u64,
             periods: spans.len() as u64,
-            pause: pause
-                .and_then(|span| self.account(&[span], 1.0, host).1.into_iter().find(|it| it.idle_us > 0.0)),
+            pause: pause.and_then(|span| {
+                self.account(&self.scope(&[span]), 1.0, host).1.into_iter().find(|it| it.idle_us > 0.0)
+            }),
             median_idle_us: rounded(idle_us[idle_us.len() / 2]),
             mean,
             error_us: mean_error(&means).map(rounded),
-            eager_us: rounded(self.programs_ns(&scope, is_eager) / 1e3 / count),
+            eager_us: rounded(self.programs_ns(&scope.all, is_eager) / 1e3 / count),
             eager_calls: rounded(
-                self.steps.iter().filter(|it| is_eager(it) && scope.holds(it.span.start)).count() as f64
+                self.steps.iter().filter(|it| is_eager(it) && scope.all.holds(it.span.start)).count() as f64
                     / count,
             ),
             host: if unrecorded.is_empty() { times } else { Vec::new() },
@@ -201,7 +209,7 @@ impl Profile {
             let steady = programs
                 .filter_map(|(name, starts)| moments.steady(name, &starts, every, host))
                 .collect_vec();
-            let whole = moments.account(std::slice::from_ref(&span), 1.0, host).0;
+            let whole = moments.account(&moments.scope(std::slice::from_ref(&span)), 1.0, host).0;
             let timelines =
                 self.modules.iter().flat_map(|it| &it.runs).filter(|run| run.device == device.name);
             let shown =
