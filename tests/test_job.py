@@ -319,5 +319,5 @@ def test_the_flax_job_has_the_losses_of_a_plain_run(cli, python, tmp_path):
     found = counts(tmp_path / "p")
     own = {"jit_train_step": 50, "jit_make_batch": 51, "jit_eval_step": 5}
     assert own.items() <= found.items()
-    assert len(found) <= len(own) + 8  # The first eight set-up programs are recorded.
+    assert len(found) <= len(own) + 3
     assert any(row["self_us"] for row in hloprof.load(tmp_path / "p").rows())
