@@ -44,4 +44,6 @@ cat target/cargo_test.log
 cargo_test --doc
 
 # Many tests wait for a process, so there is a worker more than cores.
-JAX_PLATFORMS=cpu pytest -n "$(($(nproc) < 8 ? $(nproc) + 1 : 8))" --dist worksteal
+export JAX_PLATFORMS=cpu
+pytest -n "$(($(nproc) < 8 ? $(nproc) + 1 : 8))" --dist worksteal -m 'not gpu and not bench and not alone'
+pytest -m alone

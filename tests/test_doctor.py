@@ -86,6 +86,7 @@ def test_it_passes_on_this_machine(cli):
     assert "hloprof: doctor: starting JAX" in ran.stderr and "starting JAX" not in ran.stdout
 
 
+@pytest.mark.alone
 def test_a_bad_gpu_does_not_hide_a_good_one(cli, double):
     gpus = {"JAX_NUM_CPU_DEVICES": "2", "HIP_DOUBLE": "visible=5,0 reported_kilohertz=0"}
     ran = cli("doctor", env=double | gpus)
@@ -107,6 +108,7 @@ def test_it_fails_on_a_broken_gpu(cli, double, settings, subject, words):
     assert not set(MODES) & set(subjects(ran, "ok"))
 
 
+@pytest.mark.alone
 def test_the_cure_for_a_wrong_rate_works(cli, double):
     env = double | {"HIP_DOUBLE": "reported_kilohertz=26000"}
     assert_fails(cli("doctor", env=env), "known length", "set HLOPROF_MEASURE_CLOCK_RATE=1")
