@@ -97,7 +97,7 @@ pub use purpose::purpose;
 pub use restore::{Restored, restore};
 pub use rewrites::Mode;
 pub use rewrites::probe::{Budget, CompileTime, Observed, Speeds, probe_apart, probe_apart_at, trial_module};
-pub use rewrites::stamp::{STAMP_TARGET, STREAM_STAMP_TARGET};
+pub use rewrites::stamp::{STAMP_TARGET, STREAM_STAMP_TARGET, site_layout};
 pub use select::{Miss, Selection, require_matches};
 pub use target::{Target, made_for};
 pub use verify::{VerifyError, verify, verify_strictly};

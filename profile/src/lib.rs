@@ -16,6 +16,7 @@ pub mod xspace;
 
 pub use diff::{Change, Compared, Diff, Pair, ProgramDiff};
 pub use file::{FORMAT_VERSION, FileError, LARGEST_UNPACKED, gzip, unpacked};
+pub use hloprof_model::Placement;
 pub use import::{Content, LiveTrace, Wanted};
 pub use names::some_of;
 pub use schema::calibration::Calibration;

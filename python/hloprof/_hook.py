@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jaxlib.version
 
 from hloprof import _native
 from hloprof._jax_private import module_name, text_to_proto
@@ -47,8 +48,10 @@ def turn_of(name: str, platform: str, wants_hook: bool = False) -> Iterator[None
 
 @functools.cache
 def _register(platform: str) -> None:
-    for target, handler in _native.stamp_handlers(platform).items():
-        jax.ffi.register_ffi_target(target, handler, platform=_native.xla_name(platform))
+    # The stream's target comes first, as registering it shows the shim XLA's interface.
+    for target, handler in reversed(_native.stamp_handlers(platform).items()):
+        if not _native.registers_itself(target, platform, jaxlib.version.__version__):
+            jax.ffi.register_ffi_target(target, handler, platform=_native.xla_name(platform))
 
 
 def clock_of(device: Any) -> tuple[str, int]:

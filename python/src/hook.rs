@@ -5,7 +5,7 @@ use std::io::Write;
 
 use hloprof_instrument::{STAMP_TARGET, STREAM_STAMP_TARGET};
 use hloprof_profile::{HloProto, Place};
-use hloprof_runtime_shim::{Device, Platform, handler, stream_handler};
+use hloprof_runtime_shim::{Device, Platform, handler, register_node_recorder, stream_handler};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -37,6 +37,13 @@ pub fn stamp_handlers<'py>(
         (STAMP_TARGET, capsule(handler(platform))?),
         (STREAM_STAMP_TARGET, capsule(stream_handler(platform))?),
     ]))
+}
+
+/// Says whether it has registered the graph stamps' target with XLA itself, which JAX then must not.
+#[pyfunction]
+pub fn registers_itself(target: &str, platform_name: &str, jaxlib_version: &str) -> PyResult<bool> {
+    let can_record = target == STAMP_TARGET && platform(platform_name)? == Platform::Cuda;
+    Ok(can_record && register_node_recorder(target, jaxlib_version))
 }
 
 /// `ordinal` is XLA's number for the device, and `id` is JAX's. `process` is `None` in a job of one.

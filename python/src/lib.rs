@@ -54,7 +54,8 @@ mod _native {
     use super::errors::HloprofError;
     #[pymodule_export]
     use super::hook::{
-        completed_proto, module_name, open_device, stamp_handlers, wait_for_devices, xla_name,
+        completed_proto, module_name, open_device, registers_itself, stamp_handlers, wait_for_devices,
+        xla_name,
     };
     #[pymodule_export]
     use super::options::Options;

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::{DeviceInfo, EmptyIntervals, Error, Nanos, RawSample, Role, Tag, Ticks};
+use crate::{DeviceInfo, EmptyIntervals, Error, ModuleId, Nanos, NodeMemory, RawSample, Role, Tag, Ticks};
 
 /// The most stamps in one [`Clock::series`].
 pub const SERIES: usize = 257;
@@ -39,6 +39,11 @@ pub trait Clock: Send + Sync {
     /// # Safety
     /// `launch.stream` is a live stream of this device.
     unsafe fn stamp(&self, tag: Tag, launch: Launch, role: Role) -> Result<(), Error>;
+
+    /// `None` unless stamps can be put into this device's graphs as [`crate::Node`]s.
+    fn node_memory(&self, _module: ModuleId) -> Option<NodeMemory> {
+        None
+    }
 
     /// Waits for all work on the device. On a GPU this spoils a graph that another thread is
     /// capturing, so it is for work that the host has no other way to wait for.

@@ -13,6 +13,7 @@ mod error;
 mod ffi;
 mod gpu;
 mod host;
+mod placed;
 mod recorder;
 mod rocm;
 mod role;
@@ -21,11 +22,12 @@ mod site_listing;
 pub use checkup::{Finding, check_up};
 pub use clock::{Clock, Drained, Launch, SERIES};
 pub use error::Error;
-pub use ffi::{handler, stream_handler};
+pub use ffi::{handler, register_node_recorder, stream_handler};
 pub use hloprof_model::{
-    CAPACITY, Cores, Device, DeviceInfo, EmptyIntervals, Mark, ModuleId, Nanos, Platform, RawSample, Reading,
-    Sample, Tag, Ticks,
+    CAPACITY, Cores, Device, DeviceInfo, EmptyIntervals, Mark, ModuleId, Nanos, PlacedSample, Placement,
+    Plan, Platform, RawSample, ReadBy, Reading, Sample, Tag, Ticks,
 };
+pub use placed::{Node, NodeMemory};
 pub use recorder::Recorder;
 pub use role::Role;
 

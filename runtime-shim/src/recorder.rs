@@ -3,13 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
+use crate::placed::{self, Placed};
 use crate::role::roles;
-use crate::{Clock, Device, Error, Launch, Mark, ModuleId, Reading, Role, Sample, Tag, backend};
+use crate::{
+    Clock, Device, Error, Launch, Mark, ModuleId, Node, PlacedSample, Plan, ReadBy, Reading, Role, Sample,
+    Tag, backend,
+};
 
 #[derive(Default)]
 struct Registered {
     marks: Vec<Mark>,
-    recordings: BTreeMap<Device, Vec<Sample>>,
+    recordings: BTreeMap<Device, Vec<PlacedSample>>,
+    /// From its first lean plan on. Which sites can go without a stamp is the same in all its plans.
+    lean_plan: Option<Plan>,
+    last_sites: BTreeMap<Device, usize>,
     /// The first failure of one of its stamps. The handler keeps it from XLA, so the program goes on.
     failure: Option<Error>,
 }
@@ -26,6 +33,7 @@ pub struct Recorder {
     modules: Mutex<Modules>,
     /// By site. They are not in `modules`, which a drain holds for long.
     roles: RwLock<BTreeMap<ModuleId, Vec<Role>>>,
+    placed: RwLock<BTreeMap<ModuleId, Arc<Placed>>>,
 }
 
 impl Recorder {
@@ -35,6 +43,7 @@ impl Recorder {
             clocks: RwLock::new(BTreeMap::new()),
             modules: Mutex::new(modules),
             roles: RwLock::new(BTreeMap::new()),
+            placed: RwLock::new(BTreeMap::new()),
         }
     }
 
@@ -95,6 +104,40 @@ impl Recorder {
     pub fn unregister(&self, module: ModuleId) {
         self.modules().by_id.remove(&module);
         self.roles.write().unwrap_or_else(PoisonError::into_inner).remove(&module);
+        self.placed.write().unwrap_or_else(PoisonError::into_inner).remove(&module);
+    }
+
+    /// Whether every open GPU, of which there is one at least, can follow a [`Plan`].
+    pub fn can_place(&self, module: ModuleId) -> bool {
+        let clocks = self.clocks.read().unwrap_or_else(PoisonError::into_inner);
+        let mut gpus = clocks.iter().filter(|(device, _)| device.platform.is_gpu()).peekable();
+        gpus.peek().is_some() && gpus.all(|(_, clock)| clock.node_memory(module).is_some())
+    }
+
+    /// It holds at once for the stamps on a stream, and for a graph from when XLA next records that.
+    pub fn place(&self, module: ModuleId, plan: Plan) {
+        if let Some(registered) = self.modules().by_id.get_mut(&module).filter(|_| plan.is_lean) {
+            registered.lean_plan = Some(plan.clone());
+        }
+        self.placed
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(module, Arc::new(Placed::new(plan)));
+    }
+
+    fn placed(&self, module: ModuleId) -> Option<Arc<Placed>> {
+        self.placed.read().unwrap_or_else(PoisonError::into_inner).get(&module).cloned()
+    }
+
+    /// `None` if the module has no plan. A site that needs no node has `Some(None)`.
+    pub fn node(&self, tag: Tag) -> Option<Option<Node>> {
+        self.placed(tag.module)?.nodes.get(tag.site as usize).copied()
+    }
+
+    pub(crate) fn note_failure(&self, module: ModuleId, error: Error) {
+        if let Some(module) = self.modules().by_id.get_mut(&module) {
+            module.failure.get_or_insert(error);
+        }
     }
 
     fn role(&self, device: Device, tag: Tag) -> Role {
@@ -108,14 +151,18 @@ impl Recorder {
     ///
     /// # Safety
     /// As for [`Clock::stamp`].
-    pub unsafe fn stamp(&self, device: Device, tag: Tag, launch: Launch) {
+    pub unsafe fn stamp(&self, device: Device, tag: Tag, mut launch: Launch) {
+        if let Some(placed) = self.placed(tag.module).filter(|it| it.rests(tag.site as usize)) {
+            if placed.plan.can_skip(tag.site as usize) {
+                return;
+            }
+            // The stamp that would release it does not run.
+            launch.is_gated = false;
+        }
         let role = self.role(device, tag);
         // SAFETY: passed on to the caller.
-        let launched = self.clock(device).and_then(|clock| unsafe { clock.stamp(tag, launch, role) });
-        if let Err(error) = launched
-            && let Some(module) = self.modules().by_id.get_mut(&tag.module)
-        {
-            module.failure.get_or_insert(error);
+        if let Err(error) = self.clock(device).and_then(|clock| unsafe { clock.stamp(tag, launch, role) }) {
+            self.note_failure(tag.module, error);
         }
     }
 
@@ -153,23 +200,39 @@ impl Recorder {
         let modules = &mut self.modules().by_id;
         for raw in drained.samples {
             let Some(module) = modules.get_mut(&raw.tag.module) else { continue };
-            match module.marks.get(raw.tag.site as usize) {
-                Some(mark) => {
-                    let sample = Sample { mark: mark.clone(), reading: raw.reading };
-                    module.recordings.entry(device).or_default().push(sample);
+            let (site, placement) = placed::site_and_placement(raw.tag.site);
+            let Some(mark) = module.marks.get(site) else {
+                module.failure = Some(Error::UnknownSite { site: raw.tag.site });
+                continue;
+            };
+            let (samples, last) =
+                (module.recordings.entry(device).or_default(), module.last_sites.insert(device, site));
+            match &module.lean_plan {
+                Some(plan) => {
+                    placed::append(samples, (plan, &module.marks), last, (site, placement, raw.reading))
                 }
-                None => module.failure = Some(Error::UnknownSite { site: raw.tag.site }),
+                None => {
+                    let sample = Sample { mark: mark.clone(), reading: raw.reading };
+                    samples.push(PlacedSample { sample, read_by: ReadBy::Own(placement) });
+                }
             }
         }
         for module in modules.values_mut().filter(|_| drained.dropped > 0) {
             let gap = Sample { mark: Mark::Gap { dropped: drained.dropped }, reading: Reading::default() };
-            module.recordings.entry(device).or_default().push(gap);
+            module.recordings.entry(device).or_default().push(gap.into());
         }
         Ok(())
     }
 
     /// Hands over what was collected for a module since the last call.
     pub fn take(&self, module: ModuleId) -> Result<BTreeMap<Device, Vec<Sample>>, Error> {
+        let plain =
+            |(device, all): (_, Vec<PlacedSample>)| (device, all.into_iter().map(|it| it.sample).collect());
+        Ok(self.take_placed(module)?.into_iter().map(plain).collect())
+    }
+
+    /// The same for a module that may have a plan.
+    pub fn take_placed(&self, module: ModuleId) -> Result<BTreeMap<Device, Vec<PlacedSample>>, Error> {
         let mut modules = self.modules();
         let Some(module) = modules.by_id.get_mut(&module) else { return Ok(BTreeMap::new()) };
         let recordings = std::mem::take(&mut module.recordings);

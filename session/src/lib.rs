@@ -10,6 +10,7 @@ pub mod doctor;
 mod error;
 mod host;
 mod options;
+mod placing;
 mod probing;
 mod proto;
 mod recording;

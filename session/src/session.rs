@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use hloprof_instrument::Selection;
-use hloprof_model::ModuleId;
+use hloprof_model::{ModuleId, Placement};
 use hloprof_profile::Profile;
 use parking_lot::Mutex;
 
 use crate::build::{FirstBuild, Spare};
 use crate::choice::Choice;
 use crate::options::Schedule;
+use crate::placing::cheapest_allowed;
 use crate::recording::{LiveModule, Recording};
 use crate::route::Key;
 use crate::tracker::{Deciding, Tracker, is_deciding};
@@ -43,6 +44,7 @@ pub struct Session<H: Host> {
     pub(crate) options: Options,
     pub(crate) purpose: Purpose,
     pub(crate) selection: Selection,
+    pub(crate) cheapest_stamps: Placement,
     pub(crate) store: Arc<Store>,
     pub(crate) key: Mutex<Key>,
     /// Set when it has ended, and none of its steps can still run.
@@ -64,6 +66,7 @@ impl<H: Host> Session<H> {
         store.watch().sample_always(options.window.is_everything());
         Ok(Self {
             store,
+            cheapest_stamps: cheapest_allowed()?,
             unsupported: OnceLock::new(),
             choice: Mutex::new(Choice::new(&options, purpose)?),
             key: Mutex::new(Key::new(&host)?),

@@ -5,11 +5,13 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
+use hloprof_model::Placement;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::build::FirstBuild;
 use crate::choice::Chosen;
 use crate::error::unless_failed;
+use crate::placing::Placing;
 use crate::probing::Probes;
 use crate::route::{Route, Router};
 use crate::step::{Outcome, Wait};
@@ -72,6 +74,7 @@ pub(crate) struct State<H: Host> {
     has_spoilt_key: bool,
     /// Until they have run, or cannot.
     pub probes: Option<Probes<H>>,
+    placing: Option<Placing>,
 }
 
 /// One session's way through the calls of one program.
@@ -93,6 +96,7 @@ impl<H: Host> Tracker<H> {
             has_spoilt_key: false,
             trial_calls_left: if is_set_up { TRIAL_CALLS } else { 0 },
             probes: None,
+            placing: None,
         };
         Self { info, is_set_up, cursor, state: Mutex::new(state) }
     }
@@ -137,6 +141,13 @@ impl<H: Host> Tracker<H> {
         let mut state = self.state();
         if let Some(first) = &first {
             self.end_trial_if_due(session, &mut state, first);
+            if let Ok(results) = &results
+                && state.probes.is_none()
+                && !self.cursor().is_over()
+                && let Some(placing) = state.placing.take()
+            {
+                state.placing = placing.after_step(session, first, results)?;
+            }
         }
         if self.cursor().is_over() && state.first.take().is_some() {
             state.probes.take_if(|probes| !probes.may_catch_up());
@@ -172,6 +183,9 @@ impl<H: Host> Tracker<H> {
             (it.is_set_up, it.peak_bytes) = (self.is_set_up, self.info.peak_bytes)
         });
         state.probes = Probes::of(session, &first, self.is_set_up);
+        let may_be_lean =
+            session.purpose.follows_a_job() && session.cheapest_stamps > Placement::InLine && !self.is_set_up;
+        state.placing = first.plan.clone().filter(|_| may_be_lean).map(Placing::new);
         state.is_yet_to_trace = session.options.kernel_details && !self.is_set_up;
         state.first = Some(first);
         session.read_timer(false);
@@ -239,9 +253,10 @@ impl<H: Host> Tracker<H> {
     fn update_route(&self, session: &Session<H>, state: &mut State<H>) -> Result<()> {
         let may_go_unseen =
             session.purpose == Purpose::Job && self.info.can_wait_on_fast_path && state.trial_calls_left == 0;
+        let is_settled = state.probes.is_none() && state.placing.is_none();
         let route = match &state.first {
             _ if !self.cursor().is_due() => Route::Plain,
-            Some(first) if may_go_unseen && self.cursor().takes_all_the_rest() && state.probes.is_none() => {
+            Some(first) if may_go_unseen && self.cursor().takes_all_the_rest() && is_settled => {
                 session.with_module(first.id, |module| module.expect_steps(None));
                 Route::Stamped
             }

@@ -62,7 +62,9 @@ pub(crate) fn fill(
         let leader = groups[probe.fusions[0].index()][0].clone();
         for fusion in &probe.fusions {
             let group = &mut groups[fusion.index()];
-            let time = group[0].time_us.map(|us| Figure { us, error: group[0].error_us });
+            // A coarse timer's step stays in the copies' medians, which are set against this.
+            let coarse_us = calibration.coarse_step_nanos().unwrap_or(0.0) / 1e3;
+            let time = group[0].time_us.map(|us| Figure { us, error: group[0].error_us }.widened(coarse_us));
             match time.and_then(|time| Some((time, Measurement::new(probe, &runs, time)?))) {
                 None => note_kernel(group, NEVER_RAN),
                 Some((time, _)) if !leader.time_us.is_some_and(|us| is_like(time, us, leader.error_us)) => {

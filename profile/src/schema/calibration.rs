@@ -1,14 +1,22 @@
 //! What a device's clock and stamps were measured to do, and the errors that follow from it.
 
-use hloprof_model::{DeviceInfo, EmptyIntervals, Ticks};
+use hloprof_model::{DeviceInfo, EmptyIntervals, Placement, Ticks};
 use serde::{Deserialize, Serialize};
 
 use crate::Estimate;
+use crate::tally::durations::Durations;
 
 /// How far off the overhead may be, as a fraction of it. `docs/figures.md` shows how well this holds.
 const OVERHEAD_ERROR: f64 = 0.3;
 /// Steps of the timer, in an interval of which one reading can be trusted.
 const FINE: u64 = 10;
+/// A timer that steps by more is coarse: single readings cannot tell a short kernel's time.
+const COARSE_US: f64 = 0.25;
+/// With a coarse timer, times should be known to this.
+const WANTED_US: f64 = 0.2;
+/// The errors of the other placements, in empty intervals of a graph.
+const OVERLAPPED_ERROR: f64 = 0.5;
+const SIDE_ERROR: f64 = 0.7;
 
 /// The intervals between two stamps with nothing between them, measured apart from the program.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,15 +32,18 @@ pub struct Calibration {
 impl Calibration {
     /// `None` if the clock gave no interval.
     pub fn of(device: &DeviceInfo, intervals: &EmptyIntervals) -> Option<Self> {
+        let step_nanos = device.nanos(intervals.timer_step).0;
         let estimate = |ticks: &[Ticks]| {
-            Estimate::of(&ticks.iter().map(|&ticks| device.nanos(ticks).0).collect::<Vec<_>>())
+            let mut all = Durations::default();
+            ticks.iter().for_each(|&ticks| all.push_exact(device.nanos(ticks).0));
+            all.estimate_at(Some(step_nanos).filter(|&nanos| nanos > COARSE_US * 1e3))
         };
         // A coarse timer rounds some intervals down by much of their length.
         let shortest =
             intervals.in_graph.iter().min().filter(|ticks| ticks.0 >= FINE * intervals.timer_step.0);
         Some(Self {
             shortest_us: shortest.map(|&ticks| device.nanos(ticks).0 / 1e3),
-            timer_step_us: device.nanos(intervals.timer_step).0 / 1e3,
+            timer_step_us: step_nanos / 1e3,
             in_graph: estimate(&intervals.in_graph),
             outside_graph: estimate(&intervals.outside_graph)?,
         })
@@ -44,9 +55,41 @@ impl Calibration {
         Self { timer_step_us, in_graph: None, outside_graph, shortest_us: None }
     }
 
-    /// The error, in microseconds, that no number of steps averages away.
+    /// The error of a median, in microseconds, that no number of steps averages away.
     pub(crate) fn systematic_error_us(&self, nanos_taken_off: f64) -> f64 {
         self.timer_step_us.hypot(OVERHEAD_ERROR * nanos_taken_off / 1e3)
+    }
+
+    /// The step of a timer that stamps read, if it is coarse. A tracer's times do not meet it at random.
+    pub(crate) fn coarse_step_nanos(&self) -> Option<f64> {
+        (self.timer_step_us > COARSE_US && self.outside_graph.error_us.is_some())
+            .then_some(self.timer_step_us * 1e3)
+    }
+
+    /// How well a coarse timer knows what is taken off after so many steps: about twice a baseline's mean.
+    fn coarse_error_us(&self, steps: u64) -> f64 {
+        2.0 * self.timer_step_us / (steps.max(1) as f64).sqrt()
+    }
+
+    /// With a coarse timer: how far off `steps` leave a time, and how many would do. `None` if they are enough.
+    pub(crate) fn steps_wanted(&self, steps: u64) -> Option<(f64, u64)> {
+        let wanted = (2.0 * self.coarse_step_nanos()? / 1e3 / WANTED_US).powi(2) as u64;
+        // To one digit, as it is advice.
+        let unit = 10_u64.pow(wanted.ilog10());
+        let wanted = wanted / unit * unit;
+        (steps < wanted).then(|| (self.coarse_error_us(steps), wanted))
+    }
+
+    /// The error of a time that `stamps` gave over `steps`, beside that of its own median or mean.
+    pub(crate) fn error_us(&self, stamps: Option<Placement>, nanos_taken_off: f64, steps: u64) -> f64 {
+        let empty_us = self.in_graph.unwrap_or(self.outside_graph).median_us;
+        let of_stamps = match stamps {
+            Some(Placement::Overlapped) => OVERLAPPED_ERROR * empty_us,
+            Some(Placement::Side) => SIDE_ERROR * empty_us,
+            Some(Placement::InLine) | None => 0.0,
+        };
+        let of_timer = self.coarse_step_nanos().map_or(self.timer_step_us, |_| self.coarse_error_us(steps));
+        of_timer.hypot(of_stamps.max(OVERHEAD_ERROR * nanos_taken_off / 1e3))
     }
 
     /// The further error of a library call: about one launch outside a graph. In a graph it waits that

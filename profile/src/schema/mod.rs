@@ -15,6 +15,7 @@ pub(crate) mod warning;
 use std::cmp::Reverse;
 
 pub use hloprof_instrument::{Matmul, Mode};
+use hloprof_model::Placement;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -237,6 +238,8 @@ pub struct Row {
     /// Half the width of the 95% interval on `time_us`, `self_us`, `alone_us` or `span_us`: the first it has.
     pub error_us: Option<f64>,
     pub inclusive_error_us: Option<f64>,
+    /// The kind of stamp that timed most of its executions. Of an op's two stamps, the less exact counts.
+    pub stamps: Option<Placement>,
     pub bytes: Option<u64>,
     pub flops: Option<u64>,
     /// `bytes` over `time_us`, as a fraction of the device's peak. A cache can take it above 1.

@@ -4,7 +4,7 @@
 pub(crate) mod stamps;
 pub(crate) mod trace;
 
-use hloprof_model::OpId;
+use hloprof_model::{OpId, Placement};
 
 /// One run of one op. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug)]
@@ -24,13 +24,26 @@ pub(crate) struct Execution {
     /// It may hold a wait for the host.
     pub is_delayed: bool,
     pub kind: Kind,
+    /// The less exact of its two stamps. `None` in a trace.
+    pub stamps: Option<Placement>,
 }
 
 impl Execution {
     /// One that has taken no time yet.
     fn new(op: OpId, start: u64, position: usize) -> Self {
-        let (duration, overhead, size, is_delayed) = Default::default();
-        Self { op, start, end: start, duration, overhead, position, size, is_delayed, kind: Kind::InLine }
+        let (duration, overhead, size, is_delayed, stamps) = Default::default();
+        Self {
+            op,
+            start,
+            end: start,
+            duration,
+            overhead,
+            position,
+            size,
+            is_delayed,
+            kind: Kind::InLine,
+            stamps,
+        }
     }
 }
 

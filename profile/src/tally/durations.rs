@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
+use super::statistics::Z_95;
 use crate::Estimate;
 
 /// Up to this many are kept as they are.
@@ -83,6 +84,22 @@ impl Durations {
         let groups = self.ranked().collect_vec();
         let at = |rank| groups.iter().find(|(_, ranks)| ranks.contains(&rank)).map_or(0.0, |group| group.0);
         Estimate::of_ranked(self.count, self.rank_error, at)
+    }
+
+    /// The same, or with the step of a coarse timer their mean, as a median would be a multiple of that step.
+    /// Each execution meets the timer at a random phase, so the mean is not. It leaves out stalls.
+    pub fn estimate_at(&self, coarse_step: Option<f64>) -> Option<Estimate> {
+        let Some(step) = coarse_step else { return self.estimate() };
+        let [low, high] = self.quantiles([0.25, 0.75])?;
+        let usual = || self.groups.iter().filter(|it| (low - 1.5 * step..high + 1.5 * step).contains(&it.0));
+        let count = usual().map(|it| it.1).sum::<u64>() as f64;
+        let mean = usual().map(|&(nanos, times)| nanos * times as f64).sum::<f64>() / count;
+        let variance =
+            usual().map(|&(nanos, times)| (nanos - mean).powi(2) * times as f64).sum::<f64>() / count;
+        // A few readings can all be equal by chance.
+        let deviation = variance.sqrt().max(step / 2.0);
+        let error_us = (self.count > 1).then(|| Z_95 * deviation / count.sqrt() / 1e3);
+        Some(Estimate { median_us: mean / 1e3, error_us })
     }
 
     pub fn quantiles<const N: usize>(&self, fractions: [f64; N]) -> Option<[f64; N]> {

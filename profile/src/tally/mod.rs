@@ -5,7 +5,7 @@ pub(crate) mod loops;
 pub(crate) mod rows;
 pub(crate) mod statistics;
 
-use hloprof_model::OpId;
+use hloprof_model::{OpId, Placement};
 use rustc_hash::FxHashMap;
 
 use self::durations::Durations;
@@ -26,6 +26,8 @@ pub(crate) struct Executions {
     /// The overhead that is not in `own`, and that which is not in `span`.
     most_taken_off: f64,
     most_taken_off_span: f64,
+    /// How many of them each [`Placement`] timed.
+    by_placement: [u64; Placement::ALL.len()],
 }
 
 impl Executions {
@@ -34,12 +36,21 @@ impl Executions {
     }
 
     /// Each size's median by its share of the executions: one median times the count would not be their total.
-    pub fn time(&self) -> Option<Estimate> {
+    pub fn time(&self, coarse_step: Option<f64>) -> Option<Estimate> {
         let count = self.count() as f64;
-        let parts = self.own.iter().filter_map(|size| Some((size.count() as f64 / count, size.estimate()?)));
+        let parts = self
+            .own
+            .iter()
+            .filter_map(|size| Some((size.count() as f64 / count, size.estimate_at(coarse_step)?)));
         let add =
             |sum: Option<Estimate>, (share, time)| Some(sum.unwrap_or(Estimate::ZERO).plus(share, time));
         parts.fold(self.summary.map(|(_, time)| time), add)
+    }
+
+    /// The kind that timed most of them, and so decides the median.
+    fn stamps(&self) -> Option<Placement> {
+        let count = |placement: &Placement| self.by_placement[*placement as usize];
+        Placement::ALL.into_iter().max_by_key(count).filter(|it| count(it) > 0)
     }
 
     /// The shortest and the longest, and by how much the middle four fifths differ.
@@ -58,6 +69,7 @@ impl Executions {
     fn absorb(&mut self, other: &Self) {
         other.own.iter().enumerate().for_each(|(size, own)| self.of_size(size).absorb(own));
         self.summary = self.summary.or(other.summary);
+        self.by_placement.iter_mut().zip(other.by_placement).for_each(|(count, more)| *count += more);
         self.span.absorb(&other.span);
         self.wait.absorb(&other.wait);
         self.most_taken_off = self.most_taken_off.max(other.most_taken_off);
@@ -70,6 +82,9 @@ pub(crate) struct OpTally {
     clean: Executions,
     /// These may hold a wait for the host.
     delayed: Executions,
+    /// These count, but have no time, as a stamp was skipped or late.
+    unmeasured: u64,
+    late: u64,
     /// In the step that has not ended: the sum of its executions, and their number.
     in_step: (f64, u64),
     /// The mean execution of each step that ran it several times.
@@ -78,13 +93,19 @@ pub(crate) struct OpTally {
 
 impl OpTally {
     pub fn count(&self) -> u64 {
-        self.clean.count() + self.delayed.count()
+        self.clean.count() + self.delayed.count() + self.unmeasured
+    }
+
+    /// The median and the width of the middle four fifths, if `stamps` have timed `fewest` executions at least.
+    pub fn steady_nanos(&self, stamps: Placement, fewest: u64) -> Option<(f64, f64)> {
+        let (time, (_, width)) = self.clean.time(None).zip(self.clean.spread_nanos())?;
+        (self.clean.by_placement[stamps as usize] >= fewest).then(|| (time.median_nanos(), width))
     }
 
     /// The executions that stand for the op, and whether any of them may be delayed. After any
     /// compile XLA runs each program once outside its graphs, so those count only if they are most.
     pub fn usual(&self) -> (Executions, bool) {
-        let (mut usual, is_delayed) = (self.clean.clone(), 2 * self.clean.count() < self.count());
+        let (mut usual, is_delayed) = (self.clean.clone(), self.clean.count() < self.delayed.count());
         if is_delayed {
             usual.absorb(&self.delayed);
         }
@@ -124,7 +145,7 @@ impl Tally {
     }
 
     pub fn add(&mut self, execution: &Execution) {
-        let &Execution { op, duration, overhead, size, is_delayed, kind, .. } = execution;
+        let &Execution { op, duration, overhead, size, is_delayed, kind, stamps, .. } = execution;
         let push = if self.is_exact { Durations::push_exact } else { Durations::push };
         self.overhead.push(overhead);
         let (sum, count) = &mut self.ops.entry(op).or_default().in_step;
@@ -132,6 +153,7 @@ impl Tally {
         let executions = self.of(op, is_delayed);
         push(executions.of_size(size), duration);
         executions.most_taken_off = executions.most_taken_off.max(overhead);
+        stamps.inspect(|&placement| executions.by_placement[placement as usize] += 1);
         match kind {
             Kind::ControlFlow { span, overhead } => {
                 push(&mut executions.span, span);
@@ -144,6 +166,11 @@ impl Tally {
             }
             Kind::InLine | Kind::Overlapping | Kind::Added => {}
         }
+    }
+
+    pub fn add_unmeasured(&mut self, op: OpId, was_late: bool) {
+        let tally = self.ops.entry(op).or_default();
+        (tally.unmeasured, tally.late) = (tally.unmeasured + 1, tally.late + u64::from(was_late));
     }
 
     pub fn end_step(&mut self) {
@@ -170,6 +197,7 @@ impl Tally {
             own.clean.absorb(&tally.clean);
             own.delayed.absorb(&tally.delayed);
             own.means.absorb(&tally.means);
+            (own.unmeasured, own.late) = (own.unmeasured + tally.unmeasured, own.late + tally.late);
         }
         self.overhead.absorb(&other.overhead);
         self.step.absorb(&other.step);

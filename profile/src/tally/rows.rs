@@ -11,6 +11,7 @@ const PARTIAL_NOTE: &str = "not all that it runs was selected, so it has only a 
 const START_NOTE: &str = "async: the time is how long it held up the next op, the span runs to its done, and the wait is in that done";
 const DONE_NOTE: &str = "async: the time is the wait for its start's work";
 const WARM_UP_NOTE: &str = "ran only in steps that are not timed, such as the warm-up";
+const LATE_NOTE: &str = "a side stamp ran late in most executions, so the time is that of the others";
 const NEVER_NOTE: &str = "never ran";
 /// Of the median: how far the mean is from it, or how wide the middle four fifths are, where executions differ.
 const SKEWED: f64 = 0.1;
@@ -24,6 +25,8 @@ struct Seen {
     count: u64,
     /// Those of `count` that were in timed steps.
     timed: u64,
+    /// Those of `timed` that have no time, as a side stamp ran late.
+    late: u64,
     usual: Executions,
     is_delayed: bool,
     mean_us: Option<f64>,
@@ -36,8 +39,8 @@ pub(crate) struct Figures<'a> {
     ops: &'a [Op],
     calibration: &'a Calibration,
     by_op: Vec<Seen>,
-    /// Stamps saw a whole step, so an op that they never saw did not run.
-    has_whole_step: bool,
+    /// Once stamps have seen a whole step, an op that they never saw did not run.
+    whole_steps: u64,
     is_gpu: bool,
 }
 
@@ -46,11 +49,21 @@ impl<'a> Figures<'a> {
         let mut by_op = vec![Seen::default(); ops.len()];
         for (op, tally) in &timed.ops {
             let ((usual, is_delayed), count) = (tally.usual(), tally.count());
-            let mean_us = tally.means.estimate().map(|mean| mean.widened(0.0).median_us);
-            by_op[op.index()] =
-                Seen { count, timed: count, usual, is_delayed, mean_us, by_step_us: Vec::new() };
+            let mean_us = tally
+                .means
+                .estimate_at(calibration.coarse_step_nanos())
+                .map(|mean| mean.widened(0.0).median_us);
+            by_op[op.index()] = Seen {
+                count,
+                timed: count,
+                late: tally.late,
+                usual,
+                is_delayed,
+                mean_us,
+                by_step_us: Vec::new(),
+            };
         }
-        Self { ops, calibration, by_op, has_whole_step: timed.steps() > 0, is_gpu }
+        Self { ops, calibration, by_op, whole_steps: timed.steps(), is_gpu }
     }
 
     /// Executions that only count: the warm-up's, and those that probes disturbed.
@@ -117,31 +130,35 @@ impl<'a> Figures<'a> {
             }
             (timing, _) => (&self.by_op[index], timing != Timing::Untimed),
         };
+        let (stamps, coarse_step) = (tally.usual.stamps(), self.calibration.coarse_step_nanos());
         let widened = |time: Option<Estimate>, taken_off| {
-            Some(time?.widened(self.calibration.systematic_error_us(taken_off)))
+            Some(time?.widened(self.calibration.error_us(stamps, taken_off, self.whole_steps)))
         };
         // Only what the row shows: each untimed fused op would sort its fusion's durations again.
-        let own = || widened(tally.usual.time(), tally.usual.most_taken_off);
+        let own = || widened(tally.usual.time(coarse_step), tally.usual.most_taken_off);
         let time = has_time(op.timing).then(own).flatten();
         let time =
             time.map(|time| time.widened(self.calibration.library_error_us(&op.opcode, time.median_us)));
         let alone = matches!(op.timing, Timing::Alone | Timing::AsItsFusion).then(own).flatten();
-        let span = || widened(tally.usual.span.estimate(), tally.usual.most_taken_off_span);
+        let span = || widened(tally.usual.span.estimate_at(coarse_step), tally.usual.most_taken_off_span);
         let span = op.fusion.is_none().then(span).flatten();
         let mean_us = time.and(tally.mean_us);
-        let spread = time.and_then(|time| spread_us(&tally.usual, time.median_us, mean_us));
+        let spread = time.and_then(|time| spread_us(&tally.usual, time.median_us, mean_us, coarse_step));
         Row {
             mean_us,
             min_us: spread.map(|it| it[0]),
             max_us: spread.map(|it| it[1]),
             // In a step that was cut short, an op that was not seen to end may still have run.
-            count: (was_stamped && (tally.count > 0 || self.has_whole_step)).then_some(tally.count),
+            count: (was_stamped && (tally.count > 0 || self.whole_steps > 0)).then_some(tally.count),
             time_us: time.map(|time| time.median_us),
             span_us: span.map(|span| span.median_us),
-            wait_us: span.and_then(|_| widened(tally.usual.wait.estimate(), 0.0)).map(|wait| wait.median_us),
+            wait_us: span
+                .and_then(|_| widened(tally.usual.wait.estimate_at(coarse_step), 0.0))
+                .map(|wait| wait.median_us),
             iterations_us: time.or(alone).map(|_| tally.by_step_us.clone()).filter(|all| !all.is_empty()),
             alone_us: alone.map(|alone| alone.median_us),
             error_us: time.or(alone).or(span).and_then(|main| main.error_us),
+            stamps: time.or(alone).or(span).and(stamps),
             note: self.note(op, tally),
             ..described(op, self.ops, blank)
         }
@@ -150,7 +167,7 @@ impl<'a> Figures<'a> {
     fn note(&self, op: &Op, tally: &Seen) -> Option<String> {
         let of_timing = match op.timing {
             Timing::Untimed => None,
-            _ if tally.count == 0 => self.has_whole_step.then_some(NEVER_NOTE),
+            _ if tally.count == 0 => (self.whole_steps > 0).then_some(NEVER_NOTE),
             _ if tally.timed == 0 => Some(WARM_UP_NOTE),
             Timing::ControlFlow { complete: true } => Some(CONTROL_NOTE),
             Timing::ControlFlow { complete: false } => Some(PARTIAL_NOTE),
@@ -160,18 +177,24 @@ impl<'a> Figures<'a> {
         };
         let has_own_time = !matches!(op.timing, Timing::Untimed | Timing::ControlFlow { .. });
         let delayed = (self.is_gpu && has_own_time && tally.is_delayed).then_some(Op::HOST_WAIT_NOTE);
-        let notes: Vec<_> = op.own_note().into_iter().chain(of_timing).chain(delayed).collect();
+        let late = (2 * tally.late > tally.timed).then_some(LATE_NOTE);
+        let notes: Vec<_> = op.own_note().into_iter().chain(of_timing).chain(delayed).chain(late).collect();
         (!notes.is_empty()).then(|| notes.join(Row::NOTE_SEPARATOR))
     }
 }
 
 /// `None` unless the executions differ by more than a clock's noise.
-fn spread_us(executions: &Executions, median_us: f64, mean_us: Option<f64>) -> Option<[f64; 2]> {
+fn spread_us(
+    executions: &Executions,
+    median_us: f64,
+    mean_us: Option<f64>,
+    coarse_step: Option<f64>,
+) -> Option<[f64; 2]> {
     let (ends, width_nanos) = executions.spread_nanos()?;
     let is_skewed =
         mean_us.is_some_and(|mean| (mean - median_us).abs() > (SKEWED * median_us).max(LEAST_SPREAD_US));
     let is_wide = executions.count() >= LEAST_FOR_A_SPREAD
-        && width_nanos / 1e3 > (WIDE * median_us).max(LEAST_SPREAD_US);
+        && (width_nanos - coarse_step.unwrap_or(0.0)) / 1e3 > (WIDE * median_us).max(LEAST_SPREAD_US);
     (is_skewed || is_wide).then(|| ends.map(|nanos| rounded(nanos.max(0.0) / 1e3)))
 }
 

@@ -2,7 +2,7 @@
 
 mod prefetch;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
@@ -13,10 +13,9 @@ use crate::backend::Backend;
 use crate::gpu::{CRASH_CURE, Driver, GpuClock, Handle, OUT_OF_MEMORY_CURE, SharedWords, text};
 use crate::{Cores, Device, DeviceInfo, Error, Nanos, Platform, ffi};
 
-const PTX: &CStr = match CStr::from_bytes_with_nul(concat!(include_str!("kernels.ptx"), "\0").as_bytes()) {
-    Ok(text) => text,
-    Err(_) => panic!("kernels.ptx holds a NUL"),
-};
+const PTX: &str = include_str!("kernels.ptx");
+/// The low bits of the timer that a build with the feature `coarse-timer` drops, as GPUs before Hopper do.
+const COARSE_BITS: u32 = 10;
 
 pub(crate) const BACKEND: Backend = Backend {
     open: |device| Ok(Arc::new(open(device)?)),
@@ -51,6 +50,17 @@ fn check(action: &'static str, status: CUresult) -> Result<(), Error> {
         _ => "Check that the program runs without hloprof, and that the driver supports CUDA 12 or newer",
     };
     Err(Error::Driver { action, cause: format!("{status:?}"), cure })
+}
+
+fn kernels() -> String {
+    let masked =
+        |line: &str| match line.strip_suffix(" %globaltimer;").and_then(|it| it.split_once("mov.u64")) {
+            Some((_, register)) if cfg!(feature = "coarse-timer") => {
+                format!("{line}\nand.b64{register}{register} {};\n", -1_i64 << COARSE_BITS)
+            }
+            _ => format!("{line}\n"),
+        };
+    PTX.lines().map(masked).collect()
 }
 
 fn load<const N: usize>(ptx: &CStr, names: [&CStr; N]) -> Result<[Handle; N], Error> {
@@ -181,7 +191,7 @@ impl Driver for Cuda {
     }
 
     fn load<const N: usize>(self, names: [&CStr; N]) -> Result<[Handle; N], Error> {
-        load(PTX, names)
+        load(&CString::new(kernels()).expect("kernels.ptx holds no NUL"), names)
     }
 
     fn allocate(self, bytes: usize) -> Result<u64, Error> {
@@ -201,6 +211,10 @@ impl Driver for Cuda {
             sys::cuMemHostGetDevicePointer_v2(&mut on_device, words, 0).result().ok()?;
             Some(SharedWords { on_host: std::slice::from_raw_parts(words.cast(), count), on_device })
         }
+    }
+
+    fn has_nodes(self) -> bool {
+        self.overlapping.is_some() && ffi::records_nodes() && !cfg!(feature = "coarse-timer")
     }
 
     fn wait(self) -> Result<(), Error> {

@@ -103,6 +103,15 @@ pub struct ErrorArguments {
     pub code: c_int,
 }
 
+/// `destroy_error` reads only as far as `error`.
+#[repr(C)]
+pub struct ErrorDetails {
+    pub header: Header,
+    pub error: Status,
+    pub message: *const c_char,
+    pub code: c_int,
+}
+
 /// The arguments of each call that reads one value from the execution context.
 #[repr(C)]
 pub struct Query<T> {
@@ -119,7 +128,10 @@ pub struct Api {
     pub version: Version,
     pub internal: *const c_void,
     pub create_error: unsafe extern "C" fn(*mut ErrorArguments) -> Status,
-    pub before_stream: [*const c_void; 3],
+    pub error_details: unsafe extern "C" fn(*mut ErrorDetails),
+    pub destroy_error: unsafe extern "C" fn(*mut ErrorDetails),
+    /// Its arguments differ between versions.
+    pub register_handler: unsafe extern "C" fn(*mut c_void) -> Status,
     pub stream: Getter<*mut c_void>,
     pub before_run_id: [*const c_void; 11],
     pub run_id: Getter<i64>,

@@ -1,12 +1,16 @@
 //! The handlers that XLA calls for a stamp.
 
 mod abi;
+mod record;
+mod record_abi;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
 use self::abi::{CallFrame, Getter, Header, Status};
+pub(crate) use self::record::records_nodes;
+pub use self::record::register_node_recorder;
 use crate::{Device, Launch, ModuleId, Platform, Recorder, Tag, backend};
 
 pub(crate) type Handler = unsafe extern "C" fn(*mut CallFrame) -> Status;
@@ -35,6 +39,20 @@ pub(crate) unsafe extern "C" fn in_graph<const PLATFORM: usize>(frame: *mut Call
 /// # Safety
 /// Here and below, `frame` is one that XLA made for the current call.
 unsafe fn handle(frame: &CallFrame, platform: Platform, traits: u32) -> Status {
+    if platform == Platform::Cuda && !frame.header.extension.is_null() {
+        record::note_api(frame.api);
+    }
+    // SAFETY: passed on to the caller.
+    unsafe { serve(frame, traits, abi::STAGE_EXECUTE, |frame| execute(frame, platform)) }
+}
+
+/// Answers XLA's question for metadata, or does the work of one stage.
+unsafe fn serve(
+    frame: &CallFrame,
+    traits: u32,
+    stage: c_int,
+    work: impl FnOnce(&CallFrame) -> Result<(), Status>,
+) -> Status {
     // SAFETY: the extension's kind says that it is the larger struct, with metadata to fill in.
     unsafe {
         let extension = frame.header.extension;
@@ -47,14 +65,13 @@ unsafe fn handle(frame: &CallFrame, platform: Platform, traits: u32) -> Status {
             return ptr::null_mut();
         }
     }
-    if frame.stage != abi::STAGE_EXECUTE {
+    if frame.stage != stage {
         return ptr::null_mut();
     }
-    // SAFETY: passed on to the caller.
-    match catch_unwind(AssertUnwindSafe(|| unsafe { execute(frame, platform) })) {
+    match catch_unwind(AssertUnwindSafe(|| work(frame))) {
         Ok(Ok(())) => ptr::null_mut(),
         Ok(Err(status)) => status,
-        // SAFETY: as above.
+        // SAFETY: passed on to the caller.
         Err(_) => unsafe { error(frame, c"hloprof: bug: a stamp panicked") },
     }
 }
@@ -63,19 +80,32 @@ unsafe fn execute(frame: &CallFrame, platform: Platform) -> Result<(), Status> {
     // SAFETY: the frame's table of functions and its attributes live as long as the frame.
     unsafe {
         let api = &*frame.api;
-        let (Some(module), Some(site)) = (attribute(frame, "module"), attribute(frame, "site")) else {
-            return Err(error(frame, c"hloprof: a stamp needs the i64 attributes `module` and `site`"));
-        };
-        let device = Device { platform, ordinal: query(frame, api.device_ordinal, 0)? as u32 };
+        let (tag, device) = (tag_of(frame)?, device_of(frame, platform)?);
+        record::forget_side_stamp();
         let (stream, run) = if platform.is_gpu() {
             (query(frame, api.stream, ptr::null_mut())?, 0)
         } else {
             (ptr::null_mut(), query(frame, api.run_id, 0)? as u64)
         };
         let launch = Launch { stream, run, is_gated: attribute(frame, "gated") == Some(1) };
-        Recorder::global().stamp(device, Tag { module: ModuleId(module), site }, launch);
+        Recorder::global().stamp(device, tag, launch);
     }
     Ok(())
+}
+
+unsafe fn tag_of(frame: &CallFrame) -> Result<Tag, Status> {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match (attribute(frame, "module"), attribute(frame, "site")) {
+            (Some(module), Some(site)) => Ok(Tag { module: ModuleId(module), site }),
+            _ => Err(error(frame, c"hloprof: a stamp needs the i64 attributes `module` and `site`")),
+        }
+    }
+}
+
+unsafe fn device_of(frame: &CallFrame, platform: Platform) -> Result<Device, Status> {
+    // SAFETY: passed on to the caller.
+    Ok(Device { platform, ordinal: unsafe { query(frame, (*frame.api).device_ordinal, 0) }? as u32 })
 }
 
 unsafe fn query<T>(frame: &CallFrame, getter: Getter<T>, out: T) -> Result<T, Status> {

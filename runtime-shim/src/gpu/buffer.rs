@@ -1,7 +1,6 @@
 //! The sample buffer in GPU memory.
 
 use super::driver::{Driver, Handle, Stream, argument};
-use crate::role::STAGING_SLOTS;
 use crate::{Drained, Error, ModuleId, RawSample, Reading, Tag, Ticks};
 
 /// One slot, as `hloprof_stamp` writes it in cuda/kernels.ptx and rocm/kernels.h.
@@ -20,7 +19,7 @@ struct Record {
 
 const HALF_BIT: u32 = 63;
 /// The cursor and the reply take the first slot.
-const SLOT: usize = size_of::<Record>();
+pub(crate) const SLOT: usize = size_of::<Record>();
 const _: () = assert!(SLOT == 32);
 
 impl From<Record> for RawSample {
@@ -47,17 +46,21 @@ pub struct Slots {
 }
 
 /// Where stamps stage their samples. Two threads may launch two modules at once, so each has its own.
-pub struct StagingBuffers(u64);
+pub struct StagingBuffers {
+    address: u64,
+    slots_in_each: u32,
+}
 
 impl StagingBuffers {
-    const COUNT: u32 = 1024;
+    const SLOTS: u32 = 1 << 17;
 
-    pub fn new(driver: impl Driver) -> Result<Self, Error> {
-        driver.allocate((Self::COUNT * STAGING_SLOTS) as usize * SLOT).map(Self)
+    pub fn new(driver: impl Driver, slots_in_each: u32) -> Result<Self, Error> {
+        driver.allocate(Self::SLOTS as usize * SLOT).map(|address| Self { address, slots_in_each })
     }
 
     pub fn address(&self, module: ModuleId, place: u32) -> u64 {
-        self.0 + u64::from(module.0 % Self::COUNT * STAGING_SLOTS + place) * SLOT as u64
+        let first = module.0 % (Self::SLOTS / self.slots_in_each) * self.slots_in_each;
+        self.address + u64::from(first + place) * SLOT as u64
     }
 }
 

@@ -56,6 +56,11 @@ pub trait Driver: Copy + Send + Sync {
         None
     }
 
+    /// See [`crate::Clock::node_memory`].
+    fn has_nodes(self) -> bool {
+        false
+    }
+
     /// Waits for all streams.
     fn wait(self) -> Result<(), Error>;
 

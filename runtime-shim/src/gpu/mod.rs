@@ -7,14 +7,16 @@ mod rate;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use self::buffer::SLOT;
 use self::buffer::{Buffer, Slots, StagingBuffers};
 pub(crate) use self::driver::{Driver, Handle, SharedWords, text};
 use self::driver::{Stream, argument};
 use self::host_wait::{HostWait, Ticket};
 use crate::clock::gaps;
+use crate::role::STAGING_SLOTS;
 use crate::{
-    CAPACITY, Clock, DeviceInfo, Drained, EmptyIntervals, Error, Launch, Nanos, RawSample, Role, SERIES, Tag,
-    Ticks,
+    CAPACITY, Clock, DeviceInfo, Drained, EmptyIntervals, Error, Launch, ModuleId, Nanos, NodeMemory, Plan,
+    RawSample, Role, SERIES, Tag, Ticks,
 };
 
 pub(crate) const OUT_OF_MEMORY_CURE: &str =
@@ -100,6 +102,7 @@ pub(crate) struct GpuClock<D: Driver> {
     slots: Slots,
     host_wait: Option<HostWait>,
     staging: Option<StagingBuffers>,
+    node_staging: Option<StagingBuffers>,
     exclusive: Mutex<Exclusive<D>>,
 }
 
@@ -116,7 +119,9 @@ impl<D: Driver> GpuClock<D> {
         };
         let reported = driver.tick();
         let info = driver.info(reported.map_or_else(|| rate::measure_tick(read_clock), Ok)?)?;
-        let staging = D::HAS_STAGING.then(|| StagingBuffers::new(driver)).transpose()?;
+        let staging = D::HAS_STAGING.then(|| StagingBuffers::new(driver, STAGING_SLOTS)).transpose()?;
+        let node_staging =
+            driver.has_nodes().then(|| StagingBuffers::new(driver, Plan::LONGEST_ROW as u32)).transpose()?;
         // Last, as a failure above would leak it again for each program that is compiled.
         let samples = Buffer::new(&stream, swap, CAPACITY)?;
         Ok(Self {
@@ -127,6 +132,7 @@ impl<D: Driver> GpuClock<D> {
             timer_step,
             slots: samples.slots,
             staging,
+            node_staging,
             host_wait: driver.share_words(host_wait::WORDS).map(HostWait::new),
             exclusive: Mutex::new(Exclusive { stream, samples, scratch }),
         })
@@ -186,6 +192,11 @@ impl<D: Driver> Clock for GpuClock<D> {
             }
         }
         Ok(())
+    }
+
+    fn node_memory(&self, module: ModuleId) -> Option<NodeMemory> {
+        let staging = self.node_staging.as_ref()?.address(module, 0);
+        Some(NodeMemory { buffer: self.slots.address, capacity: self.slots.capacity, staging })
     }
 
     fn wait(&self) -> Result<(), Error> {

@@ -5,11 +5,12 @@ mod probes;
 mod stamps;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hlo_parser::Module;
 use hloprof_instrument::{Mode, round_trip};
-use hloprof_model::ModuleId;
+use hloprof_model::{ModuleId, Plan};
 
 pub(crate) use origin::{Origin, target_of};
 pub(crate) use probes::ProbeBuild;
@@ -25,6 +26,10 @@ pub(crate) struct FirstBuild<H: Host> {
     pub build: H::Build,
     pub request: H::Request,
     pub compile_time: Duration,
+    /// How its stamps go into graphs at first. `None` where they can only be in line.
+    pub plan: Option<Plan>,
+    /// A later session lacks the times against which such graphs' samples are read.
+    pub has_lean_graphs: AtomicBool,
 }
 
 pub(crate) fn compile<H: Host>(

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hlo_parser::Module;
-use hloprof_instrument::{Error as RewriteError, Mode, Options, Selection, changes, round_trip};
-use hloprof_model::ModuleId;
+use hloprof_instrument::{Error as RewriteError, Mode, Options, Selection, changes, round_trip, site_layout};
+use hloprof_model::{ModuleId, Placement, Plan, SiteMap};
 use hloprof_profile::MeasuredModule;
 
 use super::{FirstBuild, Origin, compile, parse, require_room, target_of};
@@ -155,7 +155,13 @@ impl<H: Host> Session<H> {
             let attempt = || {
                 let Some((module, live)) = self.rewrite(origin, mode, id)? else { return Ok(None) };
                 let first = match spare {
-                    Some(spare) => spare,
+                    Some(spare) => {
+                        if spare.has_lean_graphs.load(Ordering::SeqCst) {
+                            self.renew_graphs(&spare)?;
+                            spare.has_lean_graphs.store(false, Ordering::SeqCst);
+                        }
+                        spare
+                    }
                     None => {
                         progress("generating code");
                         let began = self.host.now();
@@ -164,9 +170,23 @@ impl<H: Host> Session<H> {
                             require_room(&self.host, &build)?;
                         }
                         let (origin, compile_time) = (origin.clone(), self.host.now() - began);
-                        Arc::new(FirstBuild { id, mode, origin, build, request, compile_time })
+                        let plan = self.plan(&origin, mode, id, &module, &live.measured.map);
+                        let has_lean_graphs = AtomicBool::new(false);
+                        Arc::new(FirstBuild {
+                            id,
+                            mode,
+                            origin,
+                            build,
+                            request,
+                            compile_time,
+                            plan,
+                            has_lean_graphs,
+                        })
                     }
                 };
+                if let Some(plan) = first.plan.clone().filter(|_| self.cheapest_stamps > Placement::InLine) {
+                    self.devices.recorder.place(id, plan);
+                }
                 self.store.recording().modules.push(live);
                 Result::<_>::Ok(Some(first))
             };
@@ -180,6 +200,20 @@ impl<H: Host> Session<H> {
             progress(&format!("{mode} mode failed, trying again without it"));
         }
         Ok((None, failures))
+    }
+
+    /// Nodes have not been tried beside collectives, or between split ops.
+    fn plan(
+        &self,
+        origin: &Origin,
+        mode: Mode,
+        id: ModuleId,
+        module: &Module,
+        map: &SiteMap,
+    ) -> Option<Plan> {
+        let is_alone = origin.info.devices == 1 && !origin.info.spans_processes;
+        let can_place = origin.platform.is_gpu() && self.devices.recorder.can_place(id);
+        (is_alone && can_place && !mode.changes_schedule()).then(|| Plan::new(site_layout(module, map)))
     }
 
     pub(crate) fn warn_of(&self, failures: Failures, name: &str, first: Option<&FirstBuild<H>>) {

@@ -38,14 +38,14 @@ impl Samples {
     /// Takes what the recorder has collected. Gives the number of samples.
     fn gather(&mut self, map: &SiteMap) -> Result<usize> {
         let mut count = 0;
-        for (device, samples) in self.devices.recorder.take(self.id)? {
+        for (device, samples) in self.devices.recorder.take_placed(self.id)? {
             let log = self.logs.entry(device).or_insert_with(|| self.blank.clone());
             count += samples.len();
             if let Some(marks) = self.traced_marks.as_mut().map(|all| all.entry(device).or_default()) {
                 let room = MOST_TRACED_STAMPS - marks.len();
-                marks.extend(samples.iter().take(room).map(|sample| sample.mark.clone()));
+                marks.extend(samples.iter().take(room).map(|it| it.sample.mark.clone()));
             }
-            log.extend_and_tell(samples, |ends| self.new_steps.push((device, ends)));
+            log.extend_placed(samples, |ends| self.new_steps.push((device, ends)));
             if log.is_full() {
                 digest(self.devices, log, map, device)?;
             }
@@ -133,6 +133,12 @@ impl LiveModule {
     pub fn digest(&mut self) -> Result<()> {
         let Samples { devices, logs, .. } = &mut self.stamped;
         logs.iter_mut().try_for_each(|(&device, log)| digest(devices, log, &self.measured.map, device))
+    }
+
+    /// For a module on one device. `None` if nothing of it has been recorded.
+    pub fn with_digested_log<T>(&mut self, work: impl FnOnce(&mut Log, &SiteMap) -> T) -> Result<Option<T>> {
+        self.digest()?;
+        Ok(self.stamped.logs.values_mut().next().map(|log| work(log, &self.measured.map)))
     }
 
     /// With `None`, steps may start at any time from now on.

@@ -2,12 +2,14 @@
 
 mod async_sugar;
 mod dataflow;
+mod layout;
 mod stream;
 
 use std::fmt::Display;
 
 use hlo_parser::{Editor, Instruction, Module};
 
+pub use self::layout::site_layout;
 use super::Rewriter;
 use crate::catalog::Catalog;
 use crate::text::Names;

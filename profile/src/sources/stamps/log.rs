@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use hloprof_model::{DeviceInfo, Mark, OpId, Reading, Sample, SiteMap, Ticks};
+use hloprof_model::{DeviceInfo, Mark, OpId, PlacedSample, Plan, Reading, Sample, SiteMap, Ticks};
 use rustc_hash::FxHashMap;
 
 use super::overheads::Baselines;
 use super::pairing::{Pairing, Step};
+use super::side::SideStamps;
 use crate::Calibration;
 use crate::schema::kernel_facts::KernelFacts;
 use crate::schema::timeline::LastSteps;
@@ -17,6 +18,8 @@ use crate::tally::{OpTally, Tally};
 const MOST_WAITING: usize = 1 << 17;
 /// In the steps that are also kept one by one.
 const MOST_KEPT_FIGURES: usize = 1_000_000;
+/// Of a step that the timeline shows.
+const MOST_UNMEASURED: f64 = 0.02;
 
 /// One whole step.
 #[derive(Clone, Debug)]
@@ -48,7 +51,7 @@ impl Steps {
         self.first.steps() + self.later.steps() + self.disturbed.steps()
     }
 
-    fn add(&mut self, Step { tally, nanos, copies, timeline, .. }: Step) {
+    fn add(&mut self, Step { tally, nanos, copies, timeline, unmeasured, .. }: Step) {
         let is_disturbed = self.count() > 0 && Some(self.count()) == self.disturbed_at;
         match self.count() {
             0 => {
@@ -58,15 +61,16 @@ impl Steps {
             _ if is_disturbed => self.disturbed.absorb(&tally),
             _ => self.later.absorb(&tally),
         }
-        if is_disturbed {
+        if is_disturbed || unmeasured > MOST_UNMEASURED * nanos.abs() {
             self.last.break_off()
         } else {
             self.last.push(timeline)
         }
         if self.figures_to_keep > 0 {
             self.figures_to_keep = self.figures_to_keep.saturating_sub(1 + tally.ops.len());
-            let figures =
-                |(&op, seen): (_, &OpTally)| Some((op, seen.count(), seen.usual().0.time()?.median_nanos()));
+            let figures = |(&op, seen): (_, &OpTally)| {
+                Some((op, seen.count(), seen.usual().0.time(None)?.median_nanos()))
+            };
             self.kept.push(KeptStep { nanos, ops: tally.ops.iter().filter_map(figures).collect(), copies });
         }
     }
@@ -74,8 +78,9 @@ impl Steps {
 
 #[derive(Clone, Debug, Default)]
 pub struct Log {
-    waiting: Vec<Sample>,
+    waiting: Vec<PlacedSample>,
     baselines: Baselines,
+    side: SideStamps,
     pub(crate) pairing: Pairing,
     pub(crate) steps: Steps,
     pub(crate) dropped: u64,
@@ -98,8 +103,13 @@ impl Log {
     }
 
     /// `on_step` learns when each whole step began and ended.
-    pub fn extend_and_tell(&mut self, mut samples: Vec<Sample>, mut on_step: impl FnMut([Ticks; 2])) {
-        for Sample { mark, reading } in &samples {
+    pub fn extend_and_tell(&mut self, samples: Vec<Sample>, on_step: impl FnMut([Ticks; 2])) {
+        self.extend_placed(samples.into_iter().map(PlacedSample::from).collect(), on_step);
+    }
+
+    /// The same for a module that may have a [`Plan`].
+    pub fn extend_placed(&mut self, mut samples: Vec<PlacedSample>, mut on_step: impl FnMut([Ticks; 2])) {
+        for Sample { mark, reading } in samples.iter().map(|it| &it.sample) {
             match mark {
                 Mark::StepBegin => drop(self.running.insert(reading.run, *reading)),
                 Mark::StepEnd => {
@@ -154,10 +164,27 @@ impl Log {
 
     /// Turns the waiting samples into tallies, whose size does not depend on their number.
     pub fn digest(&mut self, map: &SiteMap, device: &DeviceInfo, calibration: &Calibration) {
-        let samples = std::mem::take(&mut self.waiting);
+        let mut samples = std::mem::take(&mut self.waiting);
         self.baselines.observe(&samples, device);
         let overheads = self.baselines.overheads(calibration);
+        self.side.review(&mut samples, device, &overheads);
         self.pairing.read(&samples, map, device, overheads, |step| self.steps.add(step));
+    }
+
+    /// For [`Plan::side`], from the steps that have been digested. The log then holds those stamps to the times seen so far.
+    pub fn choose_side_stamps(&mut self, map: &SiteMap, plan: &Plan) -> Vec<bool> {
+        self.side.choose(map, plan, &self.steps.later)
+    }
+
+    /// Those of the plan's side stamps that have been on time since the last call.
+    pub fn reliable_side_stamps(&mut self, map: &SiteMap, plan: &Plan) -> Vec<bool> {
+        self.side.reliable(map, plan)
+    }
+
+    /// The fraction of a step that its stamps take, as far as that is taken off.
+    pub fn share_of_stamps(&self) -> Option<f64> {
+        let [added, step] = [&self.steps.later.step_added, &self.steps.later.step].map(|it| it.estimate());
+        Some(added?.median_us / (added?.median_us + step?.median_us))
     }
 
     /// A copy with nothing left to digest.

@@ -5,6 +5,7 @@ mod kernel_details;
 mod log;
 mod overheads;
 mod pairing;
+mod side;
 
 use hloprof_model::{CAPACITY, DeviceInfo, Mark, Op, SiteMap};
 
@@ -96,6 +97,13 @@ impl Profile {
 
         if let Some(warning) = core_clock.warning(&module.name, &run, device) {
             self.warn(warning);
+        }
+        if let Some((error_us, wanted)) = calibration.steps_wanted(run.timed_steps) {
+            self.warn(format!(
+                "{name} has a timer that steps by {:.2} µs, so {} timed steps of {} leave each time off by {error_us:.1} µs \
+                 or more. Record {wanted} steps for its short kernels",
+                calibration.timer_step_us, run.timed_steps, module.name
+            ));
         }
         if self.device(&name).is_none() {
             self.devices.push(DeviceProfile {
@@ -195,7 +203,8 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock, O
     let Recorded { device, calibration, log, .. } = recorded;
     let (untimed, timed, note) = choose_steps(recorded);
     let stamp_nanos = timed.step_taken_off.estimate().map_or(0.0, Estimate::median_nanos);
-    let step = timed.step.estimate().map(|step| step.widened(calibration.systematic_error_us(stamp_nanos)));
+    let step = timed.step.estimate_at(calibration.coarse_step_nanos());
+    let step = step.map(|step| step.widened(calibration.error_us(None, stamp_nanos, timed.steps())));
     let overhead_us = timed.overhead.estimate()?.widened(0.0).median_us;
 
     // The map with probes lists the same ops first, and has the notes on what was not probed.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use hloprof_model::{DeviceInfo, Mark, Sample};
+use hloprof_model::{DeviceInfo, Mark, PlacedSample, Placement, ReadBy, Sample};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::Calibration;
 use crate::tally::durations::Durations;
+use crate::{Calibration, Estimate};
 
 /// Two baselines of one graph that differ by less than this fraction both stand for it.
 const ALIKE: f64 = 0.1;
@@ -31,12 +31,22 @@ pub(crate) struct Baselines {
     /// Before the end of a step that has only this baseline. It holds any last ops that are not timed.
     closing: FxHashMap<Arc<str>, Durations>,
     host_ahead: FxHashMap<Arc<str>, Durations>,
+    /// Between two overlapped stamps. It is the same in every graph.
+    overlapped: FxHashMap<Arc<str>, Durations>,
     last_opened: Option<Arc<str>>,
     opened_in_step: usize,
 }
 
-fn typical(all: &FxHashMap<Arc<str>, Durations>) -> impl Iterator<Item = (&str, f64)> {
-    all.iter().filter_map(|(op, seen)| Some((&**op, seen.middle_mean_nanos()?)))
+fn typical<'a>(
+    all: &'a FxHashMap<Arc<str>, Durations>,
+    calibration: &Calibration,
+) -> impl Iterator<Item = (&'a str, f64)> + use<'a> {
+    let coarse_step = calibration.coarse_step_nanos();
+    let of = move |seen: &Durations| match coarse_step {
+        Some(_) => seen.estimate_at(coarse_step).map(Estimate::median_nanos),
+        None => seen.middle_mean_nanos(),
+    };
+    all.iter().filter_map(move |(op, seen)| Some((&**op, of(seen)?)))
 }
 
 /// If they differ by much, the graph was slow to start.
@@ -46,8 +56,9 @@ fn of_one_graph(early: f64, late: f64) -> f64 {
 }
 
 impl Baselines {
-    pub fn observe(&mut self, samples: &[Sample], device: &DeviceInfo) {
-        for (Sample { reading: before, .. }, Sample { mark, reading }) in samples.iter().tuple_windows() {
+    pub fn observe(&mut self, samples: &[PlacedSample], device: &DeviceInfo) {
+        for (first, second) in samples.iter().tuple_windows() {
+            let (before, Sample { mark, reading }) = (&first.sample.reading, &second.sample);
             match mark {
                 Mark::Baseline { opens } => {
                     self.last_opened = Some(opens.clone());
@@ -57,7 +68,10 @@ impl Baselines {
                 Mark::StepEnd if std::mem::take(&mut self.opened_in_step) == 1 => {}
                 _ => continue,
             }
+            let both_are = |placement| [first.read_by, second.read_by] == [ReadBy::Own(placement); 2];
             let seen = match (before.host_was_ahead, before.in_graph && reading.in_graph) {
+                _ if both_are(Placement::Overlapped) => &mut self.overlapped,
+                _ if !both_are(Placement::InLine) => continue,
                 (false, true) if *mark == Mark::StepEnd => &mut self.closing,
                 _ if *mark == Mark::StepEnd => continue,
                 (true, _) => &mut self.host_ahead,
@@ -72,6 +86,7 @@ impl Baselines {
     }
 
     pub fn overheads(&self, calibration: &Calibration) -> Overheads<'_> {
+        let typical = |all| typical(all, calibration);
         let outside_graph = calibration.outside_graph.median_us * 1e3;
         let in_graph = calibration.in_graph.map_or(outside_graph, |estimate| estimate.median_us * 1e3);
         // One that is slower than a launch outside a graph saw a stall, not a gap.
@@ -89,7 +104,8 @@ impl Baselines {
         let shortest = baselines.values().copied().fold(shortest, f64::min);
         baselines.extend(typical(&self.host_ahead));
         let timer_step = calibration.timer_step_us * 1e3;
-        Overheads { baselines, in_graph, outside_graph, shortest, timer_step }
+        let overlapped = typical(&self.overlapped).map(|it| it.1).fold(in_graph, f64::min);
+        Overheads { baselines, in_graph, overlapped, outside_graph, shortest, timer_step }
     }
 }
 
@@ -101,6 +117,7 @@ impl Baselines {
 pub(crate) struct Overheads<'a> {
     baselines: FxHashMap<&'a str, f64>,
     in_graph: f64,
+    overlapped: f64,
     outside_graph: f64,
     shortest: f64,
     pub timer_step: f64,
@@ -118,6 +135,15 @@ impl Overheads<'_> {
             Route::HostAhead => baseline.unwrap_or(self.outside_graph),
             Route::HostMayLag => self.outside_graph,
         }
+    }
+
+    /// What two stamps of a graph add to the time from the end of the kernel before the op to the end of the op.
+    ///
+    /// The closing stamp reads the clock an empty interval after the op's end. An op that a side stamp opens
+    /// was launched together with that stamp, which is an empty interval before the stamp's reading.
+    pub fn between(&self, opening: Placement, closing: Placement) -> f64 {
+        let until_reading = if closing == Placement::Overlapped { self.overlapped } else { self.in_graph };
+        until_reading - if opening == Placement::Side { self.in_graph } else { 0.0 }
     }
 
     /// The second gap of an interval. After a host-wait stamp, the stream's own is nearer to it than

@@ -3,7 +3,9 @@
 //! The time between two consecutive stamps, less their cost, goes to the innermost op that is open.
 //! No moment is therefore counted twice.
 
-use hloprof_model::{DeviceInfo, Mark, Op, OpId, Reading, Sample, SiteMap, Ticks, Timing};
+use hloprof_model::{
+    DeviceInfo, Mark, Op, OpId, PlacedSample, Placement, ReadBy, Reading, SiteMap, Ticks, Timing,
+};
 use rustc_hash::FxHashMap;
 
 use super::overheads::{Overheads, Route};
@@ -18,6 +20,8 @@ pub(crate) struct Step {
     taken_off: f64,
     /// The part of `nanos` in ops that have a time.
     in_ops: f64,
+    /// The part of `in_ops` for which no op got a time, as a stamp was skipped or late.
+    pub unmeasured: f64,
     pub tally: Tally,
     /// Probes' copies in their order, which tells in what state each found the cache.
     pub copies: Vec<Execution>,
@@ -45,6 +49,7 @@ struct Frame {
     opened_at: Ticks,
     step_nanos_before: f64,
     step_taken_off_before: f64,
+    opened_by: ReadBy,
 }
 
 /// A step in progress.
@@ -53,7 +58,11 @@ struct Lane {
     /// When its first stamp started, and when that ended.
     entered: Ticks,
     began: Ticks,
+    /// The last reading that can be used, and its stamp.
     previous: Reading,
+    placement: Placement,
+    /// Why the last site has no such reading.
+    missing: Option<ReadBy>,
     ops_opened: usize,
     baseline: Option<f64>,
     step: Step,
@@ -63,8 +72,10 @@ struct Lane {
 }
 
 impl Lane {
-    fn starting_at(first: Reading) -> Self {
-        Self { entered: first.enter, began: first.leave, previous: first, ..Self::default() }
+    fn starting_at(PlacedSample { sample, read_by }: &PlacedSample) -> Self {
+        let placement = if let ReadBy::Own(placement) = *read_by { placement } else { Placement::InLine };
+        let first = sample.reading;
+        Self { entered: first.enter, began: first.leave, previous: first, placement, ..Self::default() }
     }
 }
 
@@ -79,7 +90,7 @@ impl Pairing {
     /// Hands each step that ends to `on_step`.
     pub fn read(
         &mut self,
-        samples: &[Sample],
+        samples: &[PlacedSample],
         map: &SiteMap,
         device: &DeviceInfo,
         overheads: Overheads,
@@ -87,18 +98,18 @@ impl Pairing {
     ) {
         let ids = map.ops.iter().zip(0..).map(|(op, id)| (op.name.as_str(), OpId(id))).collect();
         let reader = Reader { map, ids, device, overheads };
-        for sample in samples {
+        for placed @ PlacedSample { sample, .. } in samples {
             let run = sample.reading.run;
             if let Mark::Gap { .. } = sample.mark {
                 self.broken += self.lanes.len() as u64;
                 self.lanes.drain().for_each(|(_, lane)| self.cut_short.absorb(&lane.step.tally));
             } else if sample.mark == Mark::StepBegin {
-                if let Some(unfinished) = self.lanes.insert(run, Lane::starting_at(sample.reading)) {
+                if let Some(unfinished) = self.lanes.insert(run, Lane::starting_at(placed)) {
                     self.cut_short.absorb(&unfinished.step.tally);
                     self.faulty += 1;
                 }
             } else if let Some(lane) = self.lanes.get_mut(&run) {
-                if reader.advance(lane, sample).is_none() {
+                if reader.advance(lane, placed).is_none() {
                     self.lanes.remove(&run);
                     self.faulty += 1;
                 } else if sample.mark == Mark::StepEnd
@@ -137,7 +148,7 @@ impl Pairing {
 
 impl Reader<'_> {
     /// `None` if the sample cannot follow the lane's last one.
-    fn advance(&self, lane: &mut Lane, sample: &Sample) -> Option<()> {
+    fn advance(&self, lane: &mut Lane, PlacedSample { sample, read_by }: &PlacedSample) -> Option<()> {
         match &sample.mark {
             Mark::Baseline { opens } => lane.baseline = self.overheads.baseline(opens),
             Mark::StepBegin | Mark::StepEnd if !lane.open.is_empty() => return None,
@@ -145,25 +156,43 @@ impl Reader<'_> {
             _ => {}
         }
         let [closes, opens] = sample.mark.closes_and_opens();
-        self.charge(lane, &sample.reading)?;
+        match *read_by {
+            ReadBy::Own(placement) => self.charge(lane, &sample.reading, placement)?,
+            ReadBy::Shared if lane.missing.is_none() => lane.previous.leave = sample.reading.leave,
+            ReadBy::Shared => {}
+            ReadBy::Nobody | ReadBy::Late => lane.missing = Some(*read_by),
+        }
+        let (Reading { enter, leave, .. }, by) =
+            (lane.previous, lane.missing.unwrap_or(ReadBy::Own(lane.placement)));
         if let Some(name) = closes {
             let frame = lane.open.pop().filter(|frame| self.map.op(frame.execution.op).name == name)?;
-            self.close(lane, frame, sample.reading.enter)?;
+            match (frame.opened_by, by) {
+                (ReadBy::Own(opening), ReadBy::Own(closing)) => {
+                    self.close(lane, frame, enter, opening.max(closing))?
+                }
+                ends => lane
+                    .step
+                    .tally
+                    .add_unmeasured(frame.execution.op, <[_; 2]>::from(ends).contains(&ReadBy::Late)),
+            }
         }
         if let Some(name) = opens {
-            let start = self.device.nanos(sample.reading.leave.since(lane.began)?).0 as u64;
+            let start = self.device.nanos(leave.since(lane.began)?).0 as u64;
             lane.open.push(Frame {
                 execution: Execution::new(*self.ids.get(name)?, start, lane.ops_opened),
-                opened_at: sample.reading.leave,
+                opened_at: leave,
                 step_nanos_before: lane.step.nanos,
                 step_taken_off_before: lane.step.taken_off,
+                opened_by: by,
             });
             lane.ops_opened += 1;
         }
         Some(())
     }
 
-    fn charge(&self, lane: &mut Lane, reading: &Reading) -> Option<()> {
+    fn charge(&self, lane: &mut Lane, reading: &Reading, closing: Placement) -> Option<()> {
+        let (opening, follows_a_gap) =
+            (std::mem::replace(&mut lane.placement, closing), lane.missing.take().is_some());
         let previous = std::mem::replace(&mut lane.previous, *reading);
         lane.step.tally.core_clock.pass(&previous, reading, self.device, self.overheads.timer_step);
         let op = lane.open.last().map(|frame| self.map.op(frame.execution.op));
@@ -174,8 +203,15 @@ impl Reader<'_> {
             _ => Route::HostMayLag,
         };
         let interval = self.device.nanos(reading.enter.since(previous.leave)?).0;
-        let empty = self.overheads.empty_interval(route, lane.baseline);
-        if let Some(Frame { execution, .. }) = lane.open.last_mut() {
+        let is_placed = route == Route::InGraph && opening.max(closing) != Placement::InLine;
+        let empty = match is_placed {
+            true => self.overheads.between(opening, closing),
+            false => self.overheads.empty_interval(route, lane.baseline),
+        };
+        if follows_a_gap {
+            lane.step.in_ops += interval - empty;
+            lane.step.unmeasured += interval - empty;
+        } else if let Some(Frame { execution, .. }) = lane.open.last_mut() {
             // The gap before a kernel is no part of the kernel, but it is part of the step.
             let is_kernel = timing.is_some_and(|timing| match timing {
                 Timing::Alone | Timing::Copy => true,
@@ -185,7 +221,8 @@ impl Reader<'_> {
                 }
                 _ => timing.is_in_place(),
             });
-            let overhead = empty + if is_kernel { self.overheads.launch_gap(route, empty) } else { 0.0 };
+            let overhead =
+                empty + if is_kernel && !is_placed { self.overheads.launch_gap(route, empty) } else { 0.0 };
             execution.duration += interval - overhead;
             execution.overhead += overhead;
             execution.is_delayed |= route == Route::HostMayLag || op.is_some_and(Op::may_wait_for_host);
@@ -202,10 +239,17 @@ impl Reader<'_> {
         Some(())
     }
 
-    fn close(&self, Lane { step, started, began, .. }: &mut Lane, frame: Frame, now: Ticks) -> Option<()> {
+    fn close(
+        &self,
+        Lane { step, started, began, .. }: &mut Lane,
+        frame: Frame,
+        now: Ticks,
+        stamps: Placement,
+    ) -> Option<()> {
         let Frame { mut execution, opened_at, .. } = frame;
         let (Execution { op, start, is_delayed, .. }, timing) = (execution, self.map.op(execution.op).timing);
         execution.end = self.device.nanos(now.since(*began)?).0 as u64;
+        execution.stamps = Some(stamps);
         execution.kind = match timing {
             Timing::ControlFlow { .. } => Kind::ControlFlow {
                 span: step.nanos - frame.step_nanos_before,
