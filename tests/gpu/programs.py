@@ -25,7 +25,19 @@ def _flax_step():
     return step, (leaves, flax_job.make_batch(1, size))
 
 
+def _chain():
+    """Kernels of some microseconds that do little but move memory."""
+
+    def chain(x):
+        for number in range(300):
+            x = jax.lax.optimization_barrier(x * 0.5 + number)
+        return x
+
+    return chain, (jax.numpy.ones(4 << 20),)
+
+
 PROGRAMS = WORKLOADS | {"flax_job": _flax_step}
+TIMED_PROGRAMS = PROGRAMS | {"chain": _chain}
 
 
 def jitted_as(name, function, **options):
