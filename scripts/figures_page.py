@@ -158,11 +158,29 @@ TABLES: dict[str, Columns] = {
     | {
         "Plain µs": "{plain_us:,.0f}",
         "Every op": added("every_op"),
+        "Target": "{target:.1%}",
         "`jax.profiler`": added("traced"),
+        "Stamps in line": added("in_line"),
         "With the host waiting": added("waiting"),
         "One step in 20": added("sparse"),
         "Ten ops": added("ten_ops"),
+    },
+    "stamp_cost": PROGRAM
+    | {
+        "Ops in a step": "{ops:,.0f}",
+        "Timed by side stamps": "{side:.0%}",
+        "µs added for each": "{each_us:.2f}",
+        "µs added in all": "{all_us:,.0f}",
         "`added_us`": "{added_us:,.0f}",
+    },
+    "coarse_timer": PROGRAM
+    | {
+        "Ops over 3 µs": "{long}",
+        "The worst, of 5% or 0.2 µs": "{of_allowed:.2f}",
+        "All ops": "{ops}",
+        "Median µs": "{median_us:.3f}",
+        "Within `error_us`": "{covered:.0%}",
+        "Median `error_us`": "{error_us:.2f}",
     },
     "window": {
         "Call": "{row}",
@@ -195,6 +213,7 @@ TABLES: dict[str, Columns] = {
     | {
         "Another plain run": "{plain:.2g}",
         "`stamp`": "{stamp:.2g}",
+        "A job's stamps": "{job:.2g}",
         "`probe`": "{probe:.2g}",
         "`split`": "{split:.2g}",
         "Inputs moved by one rounding step": "{moved:.2g}",

@@ -1,5 +1,7 @@
 //! Where a stamp stands in a GPU graph, and which stamps a step can do without.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Sample;
@@ -82,6 +84,8 @@ pub struct Plan {
     pub layout: Vec<SiteLayout>,
     /// What stamps cost has been measured, so adjacent sites share one, and most of those on a stream are skipped.
     pub is_lean: bool,
+    /// By site: whether it keeps its stamp all the same, because the graph may be slow to go on after it.
+    pub kept: Vec<bool>,
     /// By site: whether its stamp is on the side branch. Only those for which [`Self::can_branch`] holds may be.
     pub side: Vec<bool>,
 }
@@ -93,7 +97,8 @@ impl Plan {
     pub const LONGEST_ROW: usize = 1024;
 
     pub fn new(layout: Vec<SiteLayout>) -> Self {
-        Self { side: vec![false; layout.len()], layout, is_lean: false }
+        let none = vec![false; layout.len()];
+        Self { layout, is_lean: false, kept: none.clone(), side: none }
     }
 
     /// Whether the next site's stamp is in the same graph, and always follows.
@@ -108,8 +113,30 @@ impl Plan {
         self.continues_row(site) && self.layout[site].to_next == Link::Adjacent
     }
 
+    pub fn is_merged(&self, site: usize) -> bool {
+        self.is_lean && self.can_merge(site) && !self.kept[site]
+    }
+
+    pub fn starts_row(&self, site: usize) -> bool {
+        site.checked_sub(1).is_none_or(|before| !self.continues_row(before))
+    }
+
+    /// Whether the host is known to launch a graph that starts with it.
+    pub fn starts_graph(&self, site: usize) -> bool {
+        let follows_host =
+            |before| self.leads_on_stream(before) || self.layout[before].to_next == Link::ByHost;
+        self.starts_row(site)
+            && (self.layout[site].bounds_step || site.checked_sub(1).is_some_and(follows_host))
+    }
+
+    /// Each row's sites.
+    pub fn rows(&self) -> impl Iterator<Item = Range<usize>> {
+        let ends = (0..self.layout.len()).filter(|&site| !self.continues_row(site));
+        ends.scan(0, |start, last| Some(std::mem::replace(start, last + 1)..last + 1))
+    }
+
     pub fn can_branch(&self, site: usize) -> bool {
-        let mut merged = (0..site).rev().take_while(|&before| self.can_merge(before));
+        let mut merged = (0..site).rev().take_while(|&before| self.is_merged(before));
         self.continues_row(site)
             && self.layout[site].to_next == Link::InGraph
             && !merged.any(|it| self.layout[it].bounds_step)

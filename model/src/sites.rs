@@ -38,6 +38,13 @@ pub enum Site {
 }
 
 impl Site {
+    pub fn opens(self) -> Option<OpId> {
+        match self {
+            Self::Baseline { opens } | Self::Between { opens: Some(opens), .. } => Some(opens),
+            _ => None,
+        }
+    }
+
     /// The same by op name.
     pub fn mark(self, mut name: impl FnMut(OpId) -> Arc<str>) -> Mark {
         match self {

@@ -27,7 +27,7 @@ pub use schema::source_lines::Sources;
 pub use schema::timeline::{MOST_SLICES, Slice, Timeline, TimelineStep};
 pub use schema::traffic::{Access, Traffic};
 pub use schema::wall_clock::{Account, Activity, Compile, HostSlice, HostTime, Steady, WallClock};
-pub use schema::warning::{THROTTLED, WarningKind};
+pub use schema::warning::{COARSE_TIMER, THROTTLED, WarningKind};
 pub use schema::{Bound, DeviceProfile, Matmul, Mode, ModuleProfile, Profile, Row, Run};
 pub use sources::stamps::{Log, MeasuredModule, Place, Probes, Recorded, Trace, TracedStep, WarmUp, marks};
 pub use sources::trace::schedule::{Schedule, Schedule as Program};

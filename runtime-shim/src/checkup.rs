@@ -6,6 +6,8 @@ use std::time::SystemTime;
 use crate::clock::median;
 use crate::{Clock, EmptyIntervals, Error, Nanos, SERIES, Ticks, backend};
 
+/// The subject of the finding on the timer's resolution.
+pub const TIMER_STEP: &str = "timer step";
 const COARSEST_STEP_US: f64 = 5.0;
 const SLOWEST_STAMP_US: f64 = 100.0;
 const ORDER_SERIES: usize = 16;
@@ -40,7 +42,7 @@ fn timer_step(clock: &dyn Clock, step: Ticks) -> Finding {
     let step = info.nanos(step).0;
     let found = format!("{step:.0} ns, of a clock that counts at {:.2} MHz", 1e3 / info.tick.0);
     let cure = "That is too coarse for a kernel. Trust only ops that are many steps long";
-    finding("timer step", found, step <= COARSEST_STEP_US * 1e3, cure)
+    finding(TIMER_STEP, found, step <= COARSEST_STEP_US * 1e3, cure)
 }
 
 fn stamp_cost(clock: &dyn Clock, intervals: EmptyIntervals) -> Result<Finding, Error> {

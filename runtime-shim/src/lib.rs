@@ -19,7 +19,7 @@ mod rocm;
 mod role;
 mod site_listing;
 
-pub use checkup::{Finding, check_up};
+pub use checkup::{Finding, TIMER_STEP, check_up};
 pub use clock::{Clock, Drained, Launch, SERIES};
 pub use error::Error;
 pub use ffi::{handler, register_node_recorder, stream_handler};

@@ -36,7 +36,7 @@ pub struct NodeMemory {
 fn nodes(plan: &Plan) -> Vec<Option<Node>> {
     let (mut staged, mut last_side) = (0, None);
     let node = |site: usize| {
-        if plan.layout[site].is_on_stream || (plan.is_lean && plan.can_merge(site)) {
+        if plan.layout[site].is_on_stream || plan.is_merged(site) {
             return None;
         }
         let (flushes, is_side) = (!plan.continues_row(site), plan.side[site] && plan.can_branch(site));
@@ -113,4 +113,81 @@ pub(crate) fn append(
         let reading = if it == site { reading } else { Reading { leave: reading.enter, ..reading } };
         PlacedSample { sample: Sample { mark: marks[it].clone(), reading }, read_by }
     }));
+}
+
+#[cfg(test)]
+mod tests {
+    use hloprof_model::{Link, SiteLayout};
+
+    use super::*;
+
+    /// A graph with two ops, an op that the host launches, and a graph with one.
+    fn lean_plan() -> Plan {
+        use Link::{Adjacent, ByHost, InGraph, Unknown};
+        let links =
+            [Adjacent, InGraph, InGraph, Adjacent, Adjacent, ByHost, Adjacent, Adjacent, InGraph, Unknown];
+        let layout = links.into_iter().enumerate().map(|(site, to_next)| SiteLayout {
+            is_on_stream: (4..=6).contains(&site),
+            bounds_step: site == 0 || site == 9,
+            to_next,
+        });
+        Plan { is_lean: true, ..Plan::new(layout.collect()) }
+    }
+
+    #[test]
+    fn a_rows_last_node_joins_its_side_stamps_and_flushes_them() {
+        let mut plan = lean_plan();
+        plan.side.fill(true);
+        let found = nodes(&plan).into_iter().flatten();
+        let found: Vec<_> =
+            found.map(|it| (site_and_placement(it.marked_site), it.place, it.flushes, it.after)).collect();
+        let (side, overlapped) = (Placement::Side, Placement::Overlapped);
+        let expected = [
+            ((1, overlapped), 0, false, None),
+            ((2, side), 1, false, None),
+            ((3, overlapped), 2, true, Some(2)),
+            ((8, side), 0, false, None),
+            ((9, overlapped), 1, true, Some(8)),
+        ];
+        assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn a_series_on_a_stream_runs_whole_or_not_at_all() {
+        let placed = Placed::new(lean_plan());
+        let ran = |_: &u64| {
+            let rested = [4, 5, 6].map(|site| placed.rests(site));
+            assert!(rested == [rested[0]; 3] && !placed.rests(1));
+            !rested[0]
+        };
+        assert_eq!((0..40).filter(ran).collect::<Vec<_>>(), [0, 17, 34]);
+    }
+
+    #[test]
+    fn each_site_gets_one_sample_whichever_stamps_ran() {
+        let (plan, marks) = (lean_plan(), vec![Mark::LateBaseline; 10]);
+        for (ran, expected) in [
+            (&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9][..], "oooooooooo"),
+            (&[1, 2, 3, 4, 5, 6, 8, 9], "osooooooso"),
+            (&[0, 1, 2, 3, 8, 9], "oooo---oso"),
+        ] {
+            let (mut samples, mut last) = (Vec::new(), Some(9));
+            for &site in ran {
+                let placement =
+                    if plan.layout[site].is_on_stream { Placement::InLine } else { Placement::Overlapped };
+                append(
+                    &mut samples,
+                    (&plan, &marks),
+                    last.replace(site),
+                    (site, placement, Reading::default()),
+                );
+            }
+            let letter = |it: &PlacedSample| match it.read_by {
+                ReadBy::Own(_) => 'o',
+                ReadBy::Shared => 's',
+                ReadBy::Nobody | ReadBy::Late => '-',
+            };
+            assert_eq!(samples.iter().map(letter).collect::<String>(), expected);
+        }
+    }
 }

@@ -5,13 +5,12 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hloprof_model::Placement;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::build::FirstBuild;
 use crate::choice::Chosen;
 use crate::error::unless_failed;
-use crate::placing::Placing;
+use crate::placing::{Graphs, Placing};
 use crate::probing::Probes;
 use crate::route::{Route, Router};
 use crate::step::{Outcome, Wait};
@@ -183,8 +182,7 @@ impl<H: Host> Tracker<H> {
             (it.is_set_up, it.peak_bytes) = (self.is_set_up, self.info.peak_bytes)
         });
         state.probes = Probes::of(session, &first, self.is_set_up);
-        let may_be_lean =
-            session.purpose.follows_a_job() && session.cheapest_stamps > Placement::InLine && !self.is_set_up;
+        let may_be_lean = session.first_graphs() == Graphs::Overlapped && !self.is_set_up;
         state.placing = first.plan.clone().filter(|_| may_be_lean).map(Placing::new);
         state.is_yet_to_trace = session.options.kernel_details && !self.is_set_up;
         state.first = Some(first);

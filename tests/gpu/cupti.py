@@ -7,9 +7,10 @@ between two stamps are one op's. The plain program runs the same kernels in the 
 import bisect
 import collections
 import contextlib
+import itertools
 import json
+import re
 import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -17,8 +18,11 @@ import numpy as np
 
 import hloprof
 from gpu import turns
+from gpu.internals import cheapest_trace, unsaved_trace
 
 WARM_UP, STEPS = 3, 20
+JOB_STEPS = 60
+"""Most of them come after a job has made its stamps cheaper."""
 STAMP = "hloprof_stamp"
 CONTROL_FLOW = ("while", "conditional", "call")
 
@@ -33,12 +37,9 @@ class Kernel(NamedTuple):
 
 @contextlib.contextmanager
 def tracing(folder=None):
-    """jax.profiler at its cheapest, which is without Python's calls."""
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level = 0
     with (
         tempfile.TemporaryDirectory() as temporary,
-        jax.profiler.trace(folder or temporary, profiler_options=options),
+        jax.profiler.trace(folder or temporary, profiler_options=cheapest_trace()),
     ):
         yield
 
@@ -47,19 +48,17 @@ def tracing(folder=None):
 def traced():
     """When the block has ended, the list has what XLA's programs ran in it, by start."""
     kernels = []
-    with tempfile.TemporaryDirectory() as folder:
-        with tracing(folder):
-            yield kernels
-        (path,) = Path(folder).rglob("*.xplane.pb")
-        kernels += sorted(
-            Kernel(event.start_ns, event.end_ns, event.name)
-            for plane in jax.profiler.ProfileData.from_file(str(path)).planes
-            if plane.name.startswith("/device:GPU")
-            for line in plane.lines
-            if line.name.startswith("Stream")
-            for event in line.events
-            if any(key == "hlo_module" for key, _ in event.stats)
-        )
+    with unsaved_trace() as data:
+        yield kernels
+    kernels += sorted(
+        Kernel(event.start_ns, event.end_ns, event.name)
+        for plane in data[0].planes
+        if plane.name.startswith("/device:GPU")
+        for line in plane.lines
+        if line.name.startswith("Stream")
+        for event in line.events
+        if any(key == "hlo_module" for key, _ in event.stats)
+    )
 
 
 def executions(profile, kernels):
@@ -98,6 +97,31 @@ def in_plain_run(stamped, kernels):
     return [(name, [next(queue) for _ in launched]) for name, launched in stamped]
 
 
+def in_job(stamped, kernels, steps):
+    """The same in a trace whose stamps have no order. None if most steps are not found there."""
+
+    def kind(kernel):
+        # A copy has other names inside a graph and outside.
+        return re.sub(r"^(memcpy|memset).*", r"\1", kernel.name.lower())
+
+    queue, found = iter(kernels), []
+    for name, launched in itertools.cycle(stamped):
+        ran = [next((it for it in queue if kind(it) == kind(like)), None) for like in launched]
+        if None in ran:
+            return found if len(found) > 0.9 * len(stamped) / STEPS * steps else None
+        found.append((name, ran))
+
+
+def without_overlap(seen):
+    """A plain kernel may start while the one before it runs. That time is the earlier one's."""
+    found, ended_ns = [], 0
+    for name, (first, *rest) in seen:
+        start_ns = min(max(first.start_ns, ended_ns), first.end_ns)
+        found.append((name, [first._replace(start_ns=start_ns), *rest]))
+        ended_ns = max(ended_ns, *(it.end_ns for it in (first, *rest)))
+    return found
+
+
 def medians_us(seen):
     """An op of several kernels runs from the first one's start to the last one's end."""
     nanos = collections.defaultdict(list)
@@ -112,8 +136,22 @@ def _beside(profile, seen):
     return {name: (us, *ours[name]) for name, us in medians_us(seen).items()}
 
 
-def compare(jitted, arguments):
-    """Each op's time by both profilers, in one run and against a trace of the plain program."""
+def as_a_job(jitted, arguments):
+    """Gives the last result, and the profile."""
+    with turns.alone_between_compiles(), hloprof.trace("stamp") as profile:
+        for _ in range(JOB_STEPS):
+            result = jax.block_until_ready(jitted(*arguments))
+    return result, profile
+
+
+def compare(jitted, arguments, job=None):
+    """Each op's time by both profilers, in one run and against a trace of the plain program.
+
+    `job` is a profile by `as_a_job`, if one is at hand.
+    """
+    job = job or as_a_job(jitted, arguments)[1]
+    with traced() as job_kernels:
+        traced_job = as_a_job(jitted, arguments)[1]
     measure = hloprof.measure(jitted, "stamp", iterations=STEPS, warmup=WARM_UP)
     with turns.alone_between_compiles():
         untraced = measure(*arguments)[1]
@@ -127,9 +165,12 @@ def compare(jitted, arguments):
             for _ in range(STEPS):
                 jax.block_until_ready(jitted(*arguments))
     seen = executions(beside, kernels)
-    plain = in_plain_run(seen, plain_kernels)
+    plain, seen_in_job = in_plain_run(seen, plain_kernels), in_job(seen, job_kernels, JOB_STEPS)
     return {
         "same_run": _beside(beside, seen),
-        "plain_run": plain and _beside(untraced, plain),
+        "job_same_run": seen_in_job and _beside(traced_job, seen_in_job),
+        "plain_run": plain and _beside(untraced, without_overlap(plain)),
+        "job_plain_run": plain and _beside(job, without_overlap(plain)),
+        "with_overlap": plain and medians_us(plain),
         "begin_with_fill": sorted({name for name, ran in seen if ran[0].name.startswith("Memset")}),
     }

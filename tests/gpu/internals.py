@@ -1,12 +1,13 @@
 """All that these tests need of the private names of hloprof and JAX."""
 
 import contextlib
+import os
 import sys
-import tempfile
-from pathlib import Path
 from unittest import mock
 
+import jax
 from jax._src import compiler
+from jax._src.lib import _profiler
 
 
 def around_compiles(context):
@@ -20,16 +21,32 @@ def around_compiles(context):
     return mock.patch.object(compiler, "backend_compile_and_load", compile_and_load)
 
 
+def cheapest_trace():
+    """The options of jax.profiler without Python's calls."""
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    return options
+
+
 @contextlib.contextmanager
-def job(ops, every=1):
+def unsaved_trace():
+    """jax.profiler's session, without the seconds that it takes to save. The list gets its data."""
+    session, data = _profiler.ProfilerSession(cheapest_trace()), []
+    try:
+        yield data
+    finally:
+        data.append(session.stop_and_get_profile_data())
+
+
+@contextlib.contextmanager
+def job(path, ops=(), every=1, stamps=""):
     """What HLOPROF=stamp sets up. It records only inside the context manager that this gives."""
     from hloprof._native import Options
     from hloprof._profiler import Profiler
 
     words = [f"--every={every}", *(f"--op={op}" for op in ops)]
-    folder = tempfile.TemporaryDirectory()
-    path = Path(folder.name, "job.hloprof")
-    profiler = Profiler(Options.for_environment("stamp", words, path))
+    with mock.patch.dict(os.environ, HLOPROF_STAMPS=stamps):
+        profiler = Profiler(Options.for_environment("stamp", words, path))
 
     @contextlib.contextmanager
     def turn():
@@ -39,7 +56,7 @@ def job(ops, every=1):
         finally:
             profiler.leave_process()
 
-    with folder, contextlib.closing(profiler):
+    with contextlib.closing(profiler):
         yield turn
         # It fails if the job recorded nothing.
         profiler.session.end_job(True, sys.stdout.flush)

@@ -84,7 +84,7 @@ class Recording:
             return
         began = time.monotonic()
         command = ["-m", "gpu.record", self.recorder, self.name, self._path("json")]
-        pool = 0.33 if self.recorder in ("workload", "overhead") else 0.22
+        pool = 0.33 if self.recorder in ("workload", "overhead", "step_time") else 0.22
         # Kept profiles become fixtures, so they name files without their folders.
         env = with_pool(self.name, pool) | {"JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX": ".*/"}
         try:

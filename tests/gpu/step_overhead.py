@@ -8,7 +8,10 @@ import jax
 import numpy as np
 
 EVERY = 20
-"""A round is a multiple of this many steps, so that each holds as many recorded ones."""
+STREAM_PERIOD = 17
+"""Host-wait stamps run in one step of so many."""
+SETTLING = 32
+"""In twice as many calls, a job has settled on its stamps."""
 ROUNDS = 7
 LEAST_ROUND_S = 0.1
 
@@ -22,19 +25,22 @@ def _seconds(step, count, waits):
     return time.perf_counter() - began
 
 
-def overheads(step, turns, waits=False):
-    """The host launches a step while the one before runs, unless it `waits` for each."""
+def overheads(step, turns, waits=False, period=STREAM_PERIOD, settling=SETTLING):
+    """The host launches a step while the one before runs, unless it `waits` for each.
+
+    A round is a multiple of `period` steps, so that each holds as many stamps.
+    """
     order = [*turns.items(), ("plain", contextlib.nullcontext)]
     # A turn may compile, after which XLA builds every program's graphs again.
     for _, turn in order + order:
         with turn():
-            _seconds(step, 2, waits)
-    count = EVERY * math.ceil(LEAST_ROUND_S / _seconds(step, EVERY, waits))
+            _seconds(step, settling, waits)
+    count = period * math.ceil(LEAST_ROUND_S / _seconds(step, period, waits))
     seconds = {name: [] for name, _ in order}
     for number in range(ROUNDS):
         for name, turn in order[:: 1 if number % 2 else -1]:
             with turn():
-                _seconds(step, 1, waits)
+                _seconds(step, 2, waits)
                 seconds[name].append(_seconds(step, count, waits))
 
     def against_plain(name):

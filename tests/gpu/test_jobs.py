@@ -12,7 +12,7 @@ import pytest
 
 import hloprof
 from common import SAMPLES, faults
-from gpu import long_loop
+from gpu import long_loop, threaded_job
 from gpu.figures import AtMost
 from gpu.recordings import python
 
@@ -76,6 +76,28 @@ def run_loop(folder, trips, calls):
 @pytest.mark.gpu
 def test_a_loop_that_would_fill_the_buffer_loses_no_sample(tmp_path):
     run_loop(tmp_path, trips=10_000, calls=5)
+
+
+@pytest.mark.gpu
+@pytest.mark.timed
+def test_side_stamps_lose_none_of_ten_million_samples(tmp_path):
+    run_loop(tmp_path, trips=2_000, calls=100)
+    assert "side" in {row["stamps"] for row in hloprof.load(tmp_path / "p").rows()}
+
+
+@pytest.mark.gpu
+@pytest.mark.timed
+def test_side_stamps_work_from_threads_and_inside_jax_profiler(tmp_path):
+    python("-m", threaded_job.__name__, HLOPROF="stamp", HLOPROF_OPTIONS=f"-o {tmp_path / 'p'}")
+    profile = hloprof.load(tmp_path / "p")
+    rows = [row for row in profile.rows(modules="jit_step") if row["opcode"] == "fusion"]
+    calls = 3 * threaded_job.THREADS * threaded_job.CALLS
+    assert [row["count"] for row in rows] == [calls] * threaded_job.OPS
+    assert faults(profile) == []
+    assert "side" in {row["stamps"] for row in rows}
+    # All do the same work, so a late stamp would stand out. The first finds the cache cold.
+    times = sorted(row["time_us"] for row in rows)
+    assert times[-2] - times[0] < 2 * max(row["error_us"] for row in rows)
 
 
 @pytest.mark.bench

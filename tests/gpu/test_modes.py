@@ -22,7 +22,8 @@ def test_results_are_those_of_a_plain_run(run, figures):
     found, cells = run.found(), {}
     noise = NOISE_MARGIN * np.array(found["plain"])
     assert np.isfinite([noise, found["split_limit"]]).all()
-    for mode, limits in {"stamp": noise, "probe": noise, "split": found["split_limit"]}.items():
+    unchanged = dict.fromkeys(["stamp", "job", "probe"], noise)
+    for mode, limits in (unchanged | {"split": found["split_limit"]}).items():
         cells[mode], cells[f"{mode}_rms"] = map(AtMost, found[mode], limits)
     fused = [row for row in run.profile(f"{run.name}.split").rows() if row["fusion"]]
     alone = sum(row["alone_us"] is not None for row in fused)
@@ -31,7 +32,7 @@ def test_results_are_those_of_a_plain_run(run, figures):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "field"), [(".stamp", None), ("", "self_us"), (".split", "alone_us")]
+    ("suffix", "field"), [(".stamp", None), (".job", None), ("", "self_us"), (".split", "alone_us")]
 )
 @each("run", RUNS)
 def test_each_op_has_its_plain_name_and_a_figure_or_a_note(run, suffix, field):

@@ -1,7 +1,4 @@
-"""What profiling costs in step time and compile time, and how much a default profile explains.
-
-Only GPT-2 has targets for its step time. The other programs' are measured for docs/figures.md.
-"""
+"""What profiling costs in compile time, and how much a default profile explains."""
 
 import statistics
 import time
@@ -21,22 +18,6 @@ MOST_PLAIN_COMPILES = 3
 # docs/figures.md says why a program that compiles quickly misses that.
 QUICK_PROFILE_S = 7
 MOST_UNOWNED, MOST_UNOWNED_IN_TRAINING = 0.1, 0.05
-TRAINING_TARGETS = {"every_op": 0.03, "sparse": 0.003, "ten_ops": 0.003}
-
-
-@each("run", RUNS)
-def test_step_time(run, figures):
-    found, cells = run.found(), {}
-    targets = {
-        "gpt2_train": TRAINING_TARGETS,
-        "gpt2_forward": {"every_op": found["traced"]["added"]},
-    }.get(run.name, {})
-    for way in found.keys() & {*TRAINING_TARGETS, "waiting", "traced"}:
-        added, error = found[way]["added"], found[way]["error"]
-        cells[way] = AtMost(added, targets[way], targets[way] + error) if way in targets else added
-        cells[f"{way}_error"] = error
-    plain_us = found["every_op"]["plain_us"]
-    figures("overhead", run.name, **cells, plain_us=plain_us, added_us=found["added_us"])
 
 
 @each("run", RUNS)

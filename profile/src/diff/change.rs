@@ -95,10 +95,11 @@ pub(super) struct Sides<'p> {
     pub is_per_execution: bool,
 }
 
-/// Without what a library call's launch adds to it, which is the same in every run of that call.
+/// Without what stamps and a library call's launch add to it, which is the same in every run.
 fn error_between_runs(row: &Row, calibration: Option<&Calibration>) -> Option<f64> {
     let (time_us, error_us) = row.time_us.zip(row.error_us)?;
-    let systematic_us = calibration.map_or(0.0, |it| it.library_error_us(&row.opcode, time_us));
+    let systematic_us =
+        calibration.map_or(0.0, |it| it.library_error_us(&row.opcode, time_us).hypot(it.disturbance_us(row)));
     Some(if error_us > systematic_us { (error_us.powi(2) - systematic_us.powi(2)).sqrt() } else { error_us })
 }
 

@@ -3,8 +3,8 @@
 use hloprof_model::{DeviceInfo, EmptyIntervals, Placement, Ticks};
 use serde::{Deserialize, Serialize};
 
-use crate::Estimate;
 use crate::tally::durations::Durations;
+use crate::{Estimate, Row};
 
 /// How far off the overhead may be, as a fraction of it. `docs/figures.md` shows how well this holds.
 const OVERHEAD_ERROR: f64 = 0.3;
@@ -17,6 +17,10 @@ const WANTED_US: f64 = 0.2;
 /// The errors of the other placements, in empty intervals of a graph.
 const OVERLAPPED_ERROR: f64 = 0.5;
 const SIDE_ERROR: f64 = 0.7;
+/// How far stamps move an op from its time in a plain run: a fraction of that time, and for stamps in line,
+/// which end all overlap, a fraction of an empty interval.
+const DISTURBANCE: f64 = 0.03;
+const IN_LINE_DISTURBANCE: f64 = 0.4;
 
 /// The intervals between two stamps with nothing between them, measured apart from the program.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,17 +71,16 @@ impl Calibration {
     }
 
     /// How well a coarse timer knows what is taken off after so many steps: about twice a baseline's mean.
-    fn coarse_error_us(&self, steps: u64) -> f64 {
+    pub(crate) fn coarse_error_us(&self, steps: u64) -> f64 {
         2.0 * self.timer_step_us / (steps.max(1) as f64).sqrt()
     }
 
-    /// With a coarse timer: how far off `steps` leave a time, and how many would do. `None` if they are enough.
-    pub(crate) fn steps_wanted(&self, steps: u64) -> Option<(f64, u64)> {
+    /// With a coarse timer: how many steps tell a short kernel's time.
+    pub fn steps_for_short_kernels(&self) -> Option<u64> {
         let wanted = (2.0 * self.coarse_step_nanos()? / 1e3 / WANTED_US).powi(2) as u64;
         // To one digit, as it is advice.
         let unit = 10_u64.pow(wanted.ilog10());
-        let wanted = wanted / unit * unit;
-        (steps < wanted).then(|| (self.coarse_error_us(steps), wanted))
+        Some(wanted / unit * unit)
     }
 
     /// The error of a time that `stamps` gave over `steps`, beside that of its own median or mean.
@@ -90,6 +93,15 @@ impl Calibration {
         };
         let of_timer = self.coarse_step_nanos().map_or(self.timer_step_us, |_| self.coarse_error_us(steps));
         of_timer.hypot(of_stamps.max(OVERHEAD_ERROR * nanos_taken_off / 1e3))
+    }
+
+    /// The further error of a row's time as that of a plain run. No figure of the same run shares it.
+    pub(crate) fn disturbance_us(&self, row: &Row) -> f64 {
+        let (Some(empty), Some(stamps), Some(time_us)) = (self.in_graph, row.stamps, row.time_us) else {
+            return 0.0;
+        };
+        let of_empty = if stamps == Placement::InLine { IN_LINE_DISTURBANCE } else { 0.0 };
+        (DISTURBANCE * time_us).hypot(of_empty * empty.median_us)
     }
 
     /// The further error of a library call: about one launch outside a graph. In a graph it waits that

@@ -2,6 +2,8 @@
 
 /// Is in each warning of the kind [`WarningKind::Throttled`].
 pub const THROTTLED: &str = "was throttled";
+/// Is in the warning that a coarse timer needs more steps.
+pub const COARSE_TIMER: &str = "has a timer that steps by";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WarningKind {

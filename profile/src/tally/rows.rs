@@ -177,7 +177,7 @@ impl<'a> Figures<'a> {
         };
         let has_own_time = !matches!(op.timing, Timing::Untimed | Timing::ControlFlow { .. });
         let delayed = (self.is_gpu && has_own_time && tally.is_delayed).then_some(Op::HOST_WAIT_NOTE);
-        let late = (2 * tally.late > tally.timed).then_some(LATE_NOTE);
+        let late = (has_own_time && 2 * tally.late > tally.timed).then_some(LATE_NOTE);
         let notes: Vec<_> = op.own_note().into_iter().chain(of_timing).chain(delayed).chain(late).collect();
         (!notes.is_empty()).then(|| notes.join(Row::NOTE_SEPARATOR))
     }

@@ -5,17 +5,18 @@ mod probes;
 mod stamps;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hlo_parser::Module;
 use hloprof_instrument::{Mode, round_trip};
 use hloprof_model::{ModuleId, Plan};
+use parking_lot::Mutex;
 
 pub(crate) use origin::{Origin, target_of};
 pub(crate) use probes::ProbeBuild;
 pub(crate) use stamps::Spare;
 
+use crate::placing::Graphs;
 use crate::{Error, Host, Memory, Result};
 
 /// The build with stamps, from which kernel times come.
@@ -28,8 +29,8 @@ pub(crate) struct FirstBuild<H: Host> {
     pub compile_time: Duration,
     /// How its stamps go into graphs at first. `None` where they can only be in line.
     pub plan: Option<Plan>,
-    /// A later session lacks the times against which such graphs' samples are read.
-    pub has_lean_graphs: AtomicBool,
+    /// What XLA has recorded, or will record at the next call.
+    pub graphs: Mutex<Graphs>,
 }
 
 pub(crate) fn compile<H: Host>(

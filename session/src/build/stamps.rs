@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use hlo_parser::Module;
 use hloprof_instrument::{Error as RewriteError, Mode, Options, Selection, changes, round_trip, site_layout};
-use hloprof_model::{ModuleId, Placement, Plan, SiteMap};
+use hloprof_model::{ModuleId, Plan, SiteMap};
 use hloprof_profile::MeasuredModule;
 
 use super::{FirstBuild, Origin, compile, parse, require_room, target_of};
@@ -155,13 +155,7 @@ impl<H: Host> Session<H> {
             let attempt = || {
                 let Some((module, live)) = self.rewrite(origin, mode, id)? else { return Ok(None) };
                 let first = match spare {
-                    Some(spare) => {
-                        if spare.has_lean_graphs.load(Ordering::SeqCst) {
-                            self.renew_graphs(&spare)?;
-                            spare.has_lean_graphs.store(false, Ordering::SeqCst);
-                        }
-                        spare
-                    }
+                    Some(spare) => spare,
                     None => {
                         progress("generating code");
                         let began = self.host.now();
@@ -171,22 +165,11 @@ impl<H: Host> Session<H> {
                         }
                         let (origin, compile_time) = (origin.clone(), self.host.now() - began);
                         let plan = self.plan(&origin, mode, id, &module, &live.measured.map);
-                        let has_lean_graphs = AtomicBool::new(false);
-                        Arc::new(FirstBuild {
-                            id,
-                            mode,
-                            origin,
-                            build,
-                            request,
-                            compile_time,
-                            plan,
-                            has_lean_graphs,
-                        })
+                        let graphs = self.first_graphs().into();
+                        Arc::new(FirstBuild { id, mode, origin, build, request, compile_time, plan, graphs })
                     }
                 };
-                if let Some(plan) = first.plan.clone().filter(|_| self.cheapest_stamps > Placement::InLine) {
-                    self.devices.recorder.place(id, plan);
-                }
+                self.follow_first_plan(&first)?;
                 self.store.recording().modules.push(live);
                 Result::<_>::Ok(Some(first))
             };

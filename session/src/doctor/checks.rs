@@ -5,8 +5,8 @@ use std::io;
 
 use hloprof_instrument::Mode;
 use hloprof_model::{Device, Platform};
-use hloprof_profile::Profile;
-use hloprof_runtime_shim::{Recorder, check_up};
+use hloprof_profile::{Calibration, Profile};
+use hloprof_runtime_shim::{Recorder, TIMER_STEP, check_up};
 
 use super::packages::{Cuda, cure_for_unused_gpu, unfit_plugin};
 use super::{Event, Finding, trial};
@@ -105,7 +105,7 @@ impl<J: Installation> Checks<'_, J> {
         self.parent.send(&Event::Heading(name.clone()))?;
         stage(format!("checking the clock of {name}"))?;
         let findings = self.clock(clock).unwrap_or_else(|error| vec![Finding::failed("clock", error)]);
-        let is_sound = findings.iter().all(|finding| finding.has_passed == Some(true));
+        let is_sound = findings.iter().all(|finding| finding.has_passed != Some(false));
         findings.into_iter().try_for_each(|finding| self.report(finding))?;
         if !is_sound {
             return self.report(Finding::fact("profiles", "not tried, as they need a sound clock"));
@@ -130,7 +130,18 @@ impl<J: Installation> Checks<'_, J> {
         let place = clock.info().pci_bus_id.map(|id| format!(", at PCI {id}")).unwrap_or_default();
         self.report(Finding::fact("device", clock.info().model + &place))?;
         self.report(Finding::fact("driver", clock.describe()))?;
-        Ok(check_up(&*clock)?.into_iter().map(|it| Finding::judged(it.subject, it.found, it.cure)).collect())
+        let calibration = Calibration::of(&clock.info(), &clock.calibrate()?);
+        let steps = calibration.and_then(|it| it.steps_for_short_kernels());
+        let judged = check_up(&*clock)?.into_iter().map(|it| match steps {
+            Some(steps) if it.subject == TIMER_STEP && it.cure.is_none() => Finding {
+                cure: Some(format!(
+                    "One reading cannot tell a short kernel's time, so times are means. Record {steps} steps or more"
+                )),
+                ..Finding::fact(it.subject, it.found)
+            },
+            _ => Finding::judged(it.subject, it.found, it.cure),
+        });
+        Ok(judged.collect())
     }
 }
 

@@ -33,7 +33,7 @@ enum Event {
 struct Finding {
     subject: String,
     found: String,
-    /// `None` for a fact that is not judged.
+    /// `None` for a fact that is not judged. With a cure, that is a warning.
     has_passed: Option<bool>,
     /// `None` if `found` is an error that names its own.
     cure: Option<String>,
@@ -54,7 +54,12 @@ impl Finding {
     }
 
     fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        let verdict = self.has_passed.map_or("", |has_passed| if has_passed { "ok" } else { "FAIL" });
+        let verdict = match self.has_passed {
+            Some(true) => "ok",
+            Some(false) => "FAIL",
+            None if self.cure.is_some() => "warn",
+            None => "",
+        };
         writeln!(out, "  {verdict:4}  {:13} {}", self.subject, self.found)?;
         self.cure.iter().try_for_each(|cure| writeln!(out, "{:22}{cure}", ""))
     }

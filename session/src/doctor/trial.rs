@@ -2,7 +2,7 @@
 
 use hloprof_instrument::Mode;
 use hloprof_model::Platform;
-use hloprof_profile::{Profile, Row, WarningKind};
+use hloprof_profile::{COARSE_TIMER, Profile, Row, WarningKind};
 
 use super::{Finding, Installation};
 
@@ -27,7 +27,9 @@ pub(super) fn in_mode(jax: &impl Installation, mode: Mode) -> Finding {
 }
 
 fn summary(profile: &Profile, mode: Mode) -> Result<String, String> {
-    if let Some(warning) = profile.warnings.iter().find(|it| WarningKind::of(it) != WarningKind::Throttled) {
+    let is_throttling = |warning: &str| WarningKind::of(warning) == WarningKind::Throttled;
+    if let Some(warning) = profile.warnings.iter().find(|it| !is_throttling(it) && !it.contains(COARSE_TIMER))
+    {
         return Err(warning.clone());
     }
     let mut kernels: Vec<_> = profile.rows().filter(|row| row.fusion.is_none()).collect();
@@ -47,7 +49,7 @@ fn summary(profile: &Profile, mode: Mode) -> Result<String, String> {
     }
     let mut clocks =
         profile.modules.iter().flat_map(|module| &module.runs).filter_map(|run| run.sm_clock_mhz);
-    if let Some(mhz) = clocks.next().filter(|_| !profile.warnings.is_empty()) {
+    if let Some(mhz) = clocks.next().filter(|_| profile.warnings.iter().any(|it| is_throttling(it))) {
         found += &format!(", throttled to {mhz:.0} MHz");
     }
     if !(mode.probes() || mode.changes_schedule()) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hloprof_instrument::{Budget, Observed, Speeds};
 use hloprof_model::{Device, Mark, ModuleId, SiteMap, Ticks};
 use hloprof_profile::{
-    Log, MeasuredModule, Probes, Profile, Recorded, Row, Trace, TracedStep, WarmUp, marks,
+    Calibration, Log, MeasuredModule, Probes, Profile, Recorded, Row, Trace, TracedStep, WarmUp, marks,
 };
 
 use super::{Calibrations, Devices, Steps};
@@ -136,9 +136,14 @@ impl LiveModule {
     }
 
     /// For a module on one device. `None` if nothing of it has been recorded.
-    pub fn with_digested_log<T>(&mut self, work: impl FnOnce(&mut Log, &SiteMap) -> T) -> Result<Option<T>> {
+    pub fn with_digested_log<T>(
+        &mut self,
+        work: impl FnOnce(&mut Log, &SiteMap, &Calibration) -> T,
+    ) -> Result<Option<T>> {
         self.digest()?;
-        Ok(self.stamped.logs.values_mut().next().map(|log| work(log, &self.measured.map)))
+        let Samples { logs, devices, .. } = &mut self.stamped;
+        let Some((&device, log)) = logs.iter_mut().next() else { return Ok(None) };
+        Ok(Some(work(log, &self.measured.map, &devices.opened(device)?.calibration)))
     }
 
     /// With `None`, steps may start at any time from now on.

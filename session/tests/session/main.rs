@@ -3,6 +3,7 @@
 mod children;
 mod failures;
 mod fake;
+mod placing;
 mod probes;
 mod properties;
 mod replay;

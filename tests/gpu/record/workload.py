@@ -54,7 +54,12 @@ def record(name, folder):
     profile("probe", name, expected, kernel_details=True)
     stamped = profile("stamp", f"{name}.stamp", expected)
     profile("trace", f"{name}.trace", expected)
-    found |= cupti.compare(jitted, arguments)
+    result, job = cupti.as_a_job(jitted, arguments)
+    with turns.shared():
+        found["job"] = distance(result, expected)
+    del result
+    job.save(folder / f"{name}.job.hloprof")
+    found |= cupti.compare(jitted, arguments, job)
     ops = _most_expensive_fusions(stamped, 10) if name == "gpt2_train" else None
     profile("split", f"{name}.split", unfused, ops=ops, kernel_details=name == "gpt2_forward")
     return found

@@ -31,13 +31,13 @@ pub fn site_layout(module: &Module, map: &SiteMap) -> Vec<SiteLayout> {
 }
 
 fn link(map: &SiteMap, site: Site, ops_between: usize) -> Link {
-    let opened = match site {
-        Site::Baseline { opens } | Site::Between { opens: Some(opens), .. } => Some(map.op(opens)),
-        _ => None,
-    };
+    let opened = site.opens().map(|op| map.op(op));
+    let stays_in_graph = opened.is_some_and(|op| !op.may_wait_for_host());
     match (ops_between, opened.map(|op| op.timing)) {
         (0, _) => Link::Adjacent,
-        (1, Some(Timing::Kernel)) if !opened.is_some_and(|op| op.may_wait_for_host()) => Link::InGraph,
+        (1, Some(Timing::Kernel | Timing::AsyncStart | Timing::AsyncDone { .. })) if stays_in_graph => {
+            Link::InGraph
+        }
         (1, Some(Timing::Gated | Timing::OutsideGraph)) => Link::ByHost,
         _ => Link::Unknown,
     }

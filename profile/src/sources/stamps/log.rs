@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use hloprof_model::{DeviceInfo, Mark, OpId, PlacedSample, Plan, Reading, Sample, SiteMap, Ticks};
+use hloprof_model::{DeviceInfo, Mark, OpId, PlacedSample, Placement, Plan, Reading, Sample, SiteMap, Ticks};
 use rustc_hash::FxHashMap;
 
 use super::overheads::Baselines;
 use super::pairing::{Pairing, Step};
-use super::side::SideStamps;
+use super::side::{SideStamps, has_known_times, join_idle_dones};
 use crate::Calibration;
 use crate::schema::kernel_facts::KernelFacts;
 use crate::schema::timeline::LastSteps;
@@ -171,14 +171,35 @@ impl Log {
         self.pairing.read(&samples, map, device, overheads, |step| self.steps.add(step));
     }
 
-    /// For [`Plan::side`], from the steps that have been digested. The log then holds those stamps to the times seen so far.
-    pub fn choose_side_stamps(&mut self, map: &SiteMap, plan: &Plan) -> Vec<bool> {
-        self.side.choose(map, plan, &self.steps.later)
+    /// Whether enough has been digested for a good [`Self::lean_plan`].
+    pub fn has_known_times(&self) -> bool {
+        has_known_times(&self.steps.later)
     }
 
-    /// Those of the plan's side stamps that have been on time since the last call.
-    pub fn reliable_side_stamps(&mut self, map: &SiteMap, plan: &Plan) -> Vec<bool> {
-        self.side.reliable(map, plan)
+    /// What the steps that have been digested allow after `first`. The log then holds its side stamps to their times.
+    pub fn lean_plan(
+        &mut self,
+        map: &SiteMap,
+        calibration: &Calibration,
+        first: &Plan,
+        cheapest: Placement,
+    ) -> Plan {
+        let mut plan = Plan { is_lean: true, ..first.clone() };
+        join_idle_dones(map, &mut plan, &self.steps.later);
+        for row in first.rows() {
+            let op = map.sites[row.clone()].iter().find_map(|site| site.opens());
+            let is_slow = op.is_some_and(|op| self.baselines.is_slow_to_start(&map.op(op).name, calibration));
+            plan.kept[row.start] = is_slow || first.starts_graph(row.start);
+        }
+        if cheapest == Placement::Side {
+            plan.side = self.side.choose(map, &plan, &self.steps.later);
+        }
+        plan
+    }
+
+    /// With only those side stamps that have been on time since the last call.
+    pub fn without_late_stamps(&mut self, map: &SiteMap, plan: &Plan) -> Plan {
+        Plan { side: self.side.reliable(map, plan), ..plan.clone() }
     }
 
     /// The fraction of a step that its stamps take, as far as that is taken off.

@@ -15,6 +15,7 @@ pub(crate) use self::log::KeptStep;
 pub use self::log::Log;
 use crate::attribution::estimates;
 use crate::schema::kernel_facts::KernelFacts;
+use crate::schema::warning::COARSE_TIMER;
 use crate::tally::Tally;
 use crate::tally::rows::{self, Figures};
 use crate::{
@@ -98,9 +99,10 @@ impl Profile {
         if let Some(warning) = core_clock.warning(&module.name, &run, device) {
             self.warn(warning);
         }
-        if let Some((error_us, wanted)) = calibration.steps_wanted(run.timed_steps) {
+        if let Some(wanted) = calibration.steps_for_short_kernels().filter(|&it| run.timed_steps < it) {
+            let error_us = calibration.coarse_error_us(run.timed_steps);
             self.warn(format!(
-                "{name} has a timer that steps by {:.2} µs, so {} timed steps of {} leave each time off by {error_us:.1} µs \
+                "{name} {COARSE_TIMER} {:.2} µs, so {} timed steps of {} leave each time off by {error_us:.1} µs \
                  or more. Record {wanted} steps for its short kernels",
                 calibration.timer_step_us, run.timed_steps, module.name
             ));
@@ -239,6 +241,9 @@ fn run(module: &MeasuredModule, recorded: Recorded) -> Option<(Run, CoreClock, O
         groups.iter_mut().for_each(|group| attribution::note_not_probed(group, reason));
     }
     let mut rows = rows::finished(groups, &map.ops, &totals, device.peak_bytes_per_us);
+    for row in &mut rows {
+        row.error_us = row.error_us.map(|us| rounded(us.hypot(calibration.disturbance_us(row))));
+    }
     if let Some(note) = note {
         rows.iter_mut().for_each(|row| row.add_note(note));
     }

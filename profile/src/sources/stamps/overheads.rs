@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hloprof_model::{DeviceInfo, Mark, PlacedSample, Placement, ReadBy, Sample};
+use hloprof_model::{DeviceInfo, Mark, Op, PlacedSample, Placement, ReadBy, Sample, Timing};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -11,6 +11,10 @@ use crate::{Calibration, Estimate};
 
 /// Two baselines of one graph that differ by less than this fraction both stand for it.
 const ALIKE: f64 = 0.1;
+/// The most that an overlapped empty interval takes of one in line. At a graph's start, its baseline is often slower.
+const OVERLAPPED: f64 = 0.72;
+/// A coarse timer shows only the mean of empty intervals. A fine one finds the shortest about this much of it.
+const SHORTEST_OF_MEAN: f64 = 0.93;
 
 /// How the work between two stamps reached the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +37,8 @@ pub(crate) struct Baselines {
     host_ahead: FxHashMap<Arc<str>, Durations>,
     /// Between two overlapped stamps. It is the same in every graph.
     overlapped: FxHashMap<Arc<str>, Durations>,
+    /// The same at the start of a row.
+    overlapped_early: FxHashMap<Arc<str>, Durations>,
     last_opened: Option<Arc<str>>,
     opened_in_step: usize,
 }
@@ -47,6 +53,11 @@ fn typical<'a>(
         None => seen.middle_mean_nanos(),
     };
     all.iter().filter_map(move |(op, seen)| Some((&**op, of(seen)?)))
+}
+
+/// In a graph, XLA makes async only those fusions that are copies, unless the user has named streams.
+pub(crate) fn is_copy(op: &Op) -> bool {
+    op.opcode == "copy" || op.timing == Timing::AsyncStart
 }
 
 /// If they differ by much, the graph was slow to start.
@@ -70,7 +81,10 @@ impl Baselines {
             }
             let both_are = |placement| [first.read_by, second.read_by] == [ReadBy::Own(placement); 2];
             let seen = match (before.host_was_ahead, before.in_graph && reading.in_graph) {
-                _ if both_are(Placement::Overlapped) => &mut self.overlapped,
+                _ if both_are(Placement::Overlapped) => match mark {
+                    Mark::Baseline { .. } => &mut self.overlapped_early,
+                    _ => &mut self.overlapped,
+                },
                 _ if !both_are(Placement::InLine) => continue,
                 (false, true) if *mark == Mark::StepEnd => &mut self.closing,
                 _ if *mark == Mark::StepEnd => continue,
@@ -83,6 +97,12 @@ impl Baselines {
                 seen.entry(op).or_default().push(device.nanos(interval).0);
             }
         }
+    }
+
+    /// Whether the row whose baseline opens `op` stalls after its first stamp, as a graph does that the GPU awaited.
+    pub fn is_slow_to_start(&self, op: &str, calibration: &Calibration) -> bool {
+        let nanos = self.overlapped_early.get(op).and_then(Durations::middle_mean_nanos);
+        nanos.is_some_and(|nanos| nanos > calibration.outside_graph.median_nanos())
     }
 
     pub fn overheads(&self, calibration: &Calibration) -> Overheads<'_> {
@@ -102,9 +122,13 @@ impl Baselines {
         }
         let shortest = calibration.shortest_us.map_or(in_graph, |us| us * 1e3).min(outside_graph);
         let shortest = baselines.values().copied().fold(shortest, f64::min);
+        let shortest = shortest * calibration.coarse_step_nanos().map_or(1.0, |_| SHORTEST_OF_MEAN);
         baselines.extend(typical(&self.host_ahead));
         let timer_step = calibration.timer_step_us * 1e3;
-        let overlapped = typical(&self.overlapped).map(|it| it.1).fold(in_graph, f64::min);
+        let overlapped = typical(&self.overlapped)
+            .chain(typical(&self.overlapped_early))
+            .map(|it| it.1)
+            .fold(OVERLAPPED * in_graph, f64::min);
         Overheads { baselines, in_graph, overlapped, outside_graph, shortest, timer_step }
     }
 }
@@ -141,8 +165,13 @@ impl Overheads<'_> {
     ///
     /// The closing stamp reads the clock an empty interval after the op's end. An op that a side stamp opens
     /// was launched together with that stamp, which is an empty interval before the stamp's reading.
-    pub fn between(&self, opening: Placement, closing: Placement) -> f64 {
-        let until_reading = if closing == Placement::Overlapped { self.overlapped } else { self.in_graph };
+    /// No stamp's launch overlaps a copy.
+    pub fn between(&self, opening: Placement, closing: Placement, is_copy: bool) -> f64 {
+        let until_reading = match closing {
+            Placement::Overlapped if is_copy => 2.0 * self.in_graph - self.shortest,
+            Placement::Overlapped => self.overlapped,
+            Placement::InLine | Placement::Side => self.in_graph,
+        };
         until_reading - if opening == Placement::Side { self.in_graph } else { 0.0 }
     }
 

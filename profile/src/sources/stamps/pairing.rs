@@ -8,7 +8,7 @@ use hloprof_model::{
 };
 use rustc_hash::FxHashMap;
 
-use super::overheads::{Overheads, Route};
+use super::overheads::{Overheads, Route, is_copy};
 use crate::TimelineStep;
 use crate::sources::{AsyncStart, Execution, Kind};
 use crate::tally::Tally;
@@ -205,7 +205,7 @@ impl Reader<'_> {
         let interval = self.device.nanos(reading.enter.since(previous.leave)?).0;
         let is_placed = route == Route::InGraph && opening.max(closing) != Placement::InLine;
         let empty = match is_placed {
-            true => self.overheads.between(opening, closing),
+            true => self.overheads.between(opening, closing, op.is_some_and(is_copy)),
             false => self.overheads.empty_interval(route, lane.baseline),
         };
         if follows_a_gap {

@@ -68,6 +68,7 @@ pub type Script = Arc<dyn Fn(Event) -> Option<ErrorKind> + Send + Sync>;
 pub struct Machine {
     pub gpu: Arc<Gpu>,
     pub devices: &'static Devices,
+    recorder: &'static Recorder,
     pub log: Mutex<Vec<Event>>,
     pub warnings: Mutex<Vec<String>>,
     pub script: Mutex<Script>,
@@ -96,11 +97,12 @@ impl std::ops::Deref for Fake {
 
 impl Fake {
     pub fn new() -> Self {
-        let (gpu, recorder) = (Arc::new(Gpu::default()), Box::leak(Box::new(Recorder::new())));
+        let (gpu, recorder) = (Arc::new(Gpu::default()), &*Box::leak(Box::new(Recorder::new())));
         recorder.attach(gpu.clone());
         Self(Arc::new(Machine {
             gpu,
             devices: Box::leak(Box::new(Devices::new(recorder))),
+            recorder,
             log: Mutex::default(),
             warnings: Mutex::default(),
             script: Mutex::new(Arc::new(|_| None)),
@@ -203,6 +205,7 @@ impl Host for Fake {
         let kind = kinds.iter().find(|(mode, _)| text.contains(mode)).map_or(Kind::Plain, |it| it.1);
         self.begin(Event::Compile(kind))?;
         *self.now.lock() += *self.compile_time.lock();
+        self.gpu.nodes.lock().clear();
         if self.poison.lock().is_some_and(|poison| text.contains(poison)) {
             return Err(Error::new("XLA rejects it"));
         }
@@ -229,7 +232,7 @@ impl Host for Fake {
             *call.arguments.uses.lock() += 1;
         }
         begun?;
-        build.inspect(|build| self.gpu.run(&build.work));
+        build.inspect(|build| self.gpu.run(&build.work, self.recorder));
         Ok((call.arguments.value, kind))
     }
 
