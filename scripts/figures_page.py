@@ -42,6 +42,7 @@ AGAINST_CUPTI = PROGRAM | {
     "Their median": "{long_median:.2%}",
     "Their p90": "{long_p90:.2%}",
 }
+AGAINST_PLAIN = AGAINST_CUPTI | {"Within it, overlap counted twice": "{with_overlap:.0%}"}
 
 
 def added(way: str) -> str:
@@ -153,7 +154,9 @@ TABLES: dict[str, Columns] = {
     },
     "kernel_times": AGAINST_CUPTI | {"Without fills": "{unfilled_p90:.2%}"},
     "held_out": AGAINST_CUPTI,
-    "plain_trace": AGAINST_CUPTI,
+    "job_times": AGAINST_CUPTI,
+    "plain_run": AGAINST_PLAIN,
+    "job_plain_run": AGAINST_PLAIN,
     "overhead": PROGRAM
     | {
         "Plain µs": "{plain_us:,.0f}",

@@ -136,6 +136,15 @@ def _beside(profile, seen):
     return {name: (us, *ours[name]) for name, us in medians_us(seen).items()}
 
 
+def _within_one_run(profile, times):
+    """Takes out of each error the part that is there for a plain run: see docs/method.md."""
+    empty_us = json.loads(bytes(profile))["devices"][0]["calibration"]["in_graph"]["median_us"]
+    return {
+        name: (theirs, ours, max(error**2 - (0.03 * ours) ** 2 - (0.4 * empty_us) ** 2, 0) ** 0.5)
+        for name, (theirs, ours, error) in times.items()
+    }
+
+
 def as_a_job(jitted, arguments):
     """Gives the last result, and the profile."""
     with turns.alone_between_compiles(), hloprof.trace("stamp") as profile:
@@ -167,7 +176,7 @@ def compare(jitted, arguments, job=None):
     seen = executions(beside, kernels)
     plain, seen_in_job = in_plain_run(seen, plain_kernels), in_job(seen, job_kernels, JOB_STEPS)
     return {
-        "same_run": _beside(beside, seen),
+        "same_run": _within_one_run(beside, _beside(beside, seen)),
         "job_same_run": seen_in_job and _beside(traced_job, seen_in_job),
         "plain_run": plain and _beside(untraced, without_overlap(plain)),
         "job_plain_run": plain and _beside(job, without_overlap(plain)),

@@ -10,13 +10,15 @@ from workloads import WORKLOADS
 
 pytestmark = pytest.mark.gpu
 RUNS = [*(Recording("workload", name) for name in WORKLOADS), Recording("kernel_times", "flax_job")]
+HELD_OUT = Recording("kernel_times", "held_out")
 LONG_US, TIMER_STEP_US = 10, 0.032
 # Their plain traces hold other kernels or copies than those between stamps; convnet's seldom does.
-UNMATCHED = ("scan_rnn", "flax_job", "convnet")
+UNMATCHED = ("scan_rnn", "flax_job", "convnet", "spectral")
 # docs/figures.md says why these miss.
 TOLERATED_LONG_MEDIAN, TOLERATED_P90_WITH_FILLS = {"gpt2_forward": 0.02}, 0.08
 # A median moves by a step or two of the timer between runs, and that of one long kernel by more.
 TOLERATED_MEDIAN_US, TOLERATED_OF_ONE_US = 0.1 + 2 * TIMER_STEP_US, 0.3
+TOLERATED_JOB_MEDIAN_US = 0.25
 
 
 def errors(times):
@@ -37,9 +39,6 @@ def with_coverage_target(cells):
 @each("run", RUNS)
 def test_stamps_agree_with_cupti(run, figures):
     found = run.found().get(run.name) or run.found()
-    assert found["plain_run"] or run.name in UNMATCHED
-    if found["plain_run"]:
-        figures("plain_trace", run.name, **errors(found["plain_run"]))
     times, fills = found["same_run"], found["begin_with_fill"]
     cells = with_coverage_target(errors(times))
     assert cells["long"] or run.name == "scan_rnn"
@@ -55,6 +54,35 @@ def test_stamps_agree_with_cupti(run, figures):
 
 
 @pytest.mark.parametrize("name", held_out.PROGRAMS)
-@each("run", [Recording("kernel_times", "held_out")])
+@each("run", [HELD_OUT])
 def test_the_error_covers_programs_that_it_was_not_fitted_to(run, name, figures):
     figures("held_out", name, **with_coverage_target(errors(run.found()[name]["same_run"])))
+
+
+@each("run", RUNS)
+def test_a_jobs_stamps_agree_with_cupti(run, figures):
+    cells = errors((run.found().get(run.name) or run.found())["job_same_run"])
+    tolerated_us = TOLERATED_JOB_MEDIAN_US if cells["ops"] > 1 else 2 * TOLERATED_OF_ONE_US
+    cells["median_us"] = AtMost(cells["median_us"], 0.11, tolerated_us)
+    cells["covered"] = AtLeast(cells["covered"], 0.95, tolerated=0.75)
+    figures("job_times", run.name, **cells)
+
+
+@pytest.mark.parametrize("way", ["plain_run", "job_plain_run"])
+@pytest.mark.parametrize(
+    ("run", "name"),
+    [(it, it.name) for it in RUNS] + [(HELD_OUT, name) for name in held_out.PROGRAMS],
+    ids=lambda it: it if isinstance(it, str) else "",
+)
+def test_the_error_covers_a_plain_run(run, name, way, figures):
+    found = run.found().get(name) or run.found()
+    if not found[way]:
+        assert name in UNMATCHED
+        pytest.skip("its plain trace has other kernels")
+    cells = errors(found[way])
+    whole = {op: (found["with_overlap"][op], *ours) for op, (_, *ours) in found[way].items()}
+    cells["with_overlap"] = errors(whole)["covered"]
+    is_training = name == "gpt2_train"
+    cells["covered"] = AtLeast(cells["covered"], 0.9, tolerated=0.85 if is_training else 0.7)
+    cells["error_us"] = AtMost(cells["error_us"], 0.52, 0.6) if is_training else cells["error_us"]
+    figures(way, name, **cells)

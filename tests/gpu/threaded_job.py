@@ -1,4 +1,4 @@
-"""Threads call a program many times, partly inside jax.profiler. Each result must be the first's."""
+"""Threads call a program many times, partly inside jax.profiler. Its result must not change."""
 
 import concurrent.futures
 
