@@ -99,3 +99,10 @@ def test_xla_schedules_by_our_pgle_costs(cli, python, tmp_path):
     # With no GPU to tune on, the compiler numbers one copy differently.
     assert len(used) > 10 and all(name.startswith("copy.") for name in ours - used)
     assert "PGLE found latency for async op fusion-start and" in ran.stderr
+
+
+def test_the_shim_records_graph_nodes_only_for_the_jaxlib_that_it_knows():
+    h100s(4)
+    assert not _native.registers_itself(_native.STAMP_TARGET, "cuda", "0.11.3")
+    registered = _native.registers_itself(_native.STAMP_TARGET, "cuda", jax.lib.__version__)
+    assert registered == (jax.lib.__version__ == "0.11.2")

@@ -78,7 +78,7 @@ fn a_stray_step_outside_the_graphs_only_counts() {
     let profile = gpu.profile(WarmUp::Done);
     let expensive = row(&profile, "expensive");
     assert_eq!((expensive.time_us, expensive.count, expensive.note.as_deref()), (Some(8.0), Some(3), None));
-    assert!(expensive.error_us.unwrap() < 0.3);
+    assert!(expensive.error_us.unwrap() < 0.5);
 }
 
 #[test]

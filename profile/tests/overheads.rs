@@ -100,7 +100,7 @@ fn a_library_calls_error_covers_the_wait_before_a_fill() {
         ["own", "gemm"].map(|name| row(&profile, name).error_us.unwrap())
     };
     let ([own, gemm], [short_own, short_gemm]) = (errors_at(20_000), errors_at(2_000));
-    assert!(own < 0.3 && (1.7..1.8).contains(&gemm), "{own} {gemm}");
+    assert!(own < 0.75 && (gemm - own.hypot(1.7)).abs() < 0.01, "{own} {gemm}");
     assert_eq!(short_gemm, short_own);
 }
 

@@ -113,7 +113,11 @@ fn a_failed_compile_leaves_the_first_stamps_and_the_job_alone() {
     assert_eq!(job.calls(CALLS), [Kind::Stamps; CALLS]);
     let profile = job.end().unwrap();
     assert_eq!(assert_true_times(&profile, 3 + CALLS, 0.01), [Placement::Overlapped; 6]);
-    assert!(profile.notes.iter().flatten().any(|it| it.contains("could not be made cheaper")), "{:?}", profile.notes);
+    assert!(
+        profile.notes.iter().flatten().any(|it| it.contains("could not be made cheaper")),
+        "{:?}",
+        profile.notes
+    );
 }
 
 #[test]

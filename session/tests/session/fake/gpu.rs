@@ -17,6 +17,9 @@ pub const SINE_US: f64 = 30.0;
 const IN_LINE_NANOS: u64 = 700;
 const OVERLAPPED_NANOS: u64 = 500;
 
+/// What `Recorder::node` gave, by module and site.
+type Recorded = HashMap<(ModuleId, u32), Option<Option<Node>>>;
+
 /// What makes stamps hard on a real GPU.
 #[derive(Clone, Copy, Default)]
 pub struct Habits {
@@ -34,7 +37,7 @@ pub struct Habits {
 pub struct Gpu {
     pub habits: Mutex<Option<Habits>>,
     /// What graphs hold, until the next compile.
-    pub nodes: Mutex<HashMap<(ModuleId, u32), Option<Option<Node>>>>,
+    pub nodes: Mutex<Recorded>,
     pub last_step_nanos: Mutex<u64>,
     /// What the next kernel waits before it starts.
     pub stall_nanos: Mutex<u64>,
