@@ -18,7 +18,8 @@ ENTRY main {
 
 @pytest.mark.skipif(not shutil.which("cargo"), reason="it builds the shim")
 def test_a_c_program_registers_the_handler_and_reads_named_samples(cli, tmp_path):
-    build = ["cargo", "build", "--locked", "-p", "hloprof-runtime-shim", "--message-format=json"]
+    # The shim alone would get other features than in the Rust tests, and so be built again.
+    build = ["cargo", "test", "--no-run", "--locked", "--workspace", "--message-format=json"]
     built = map(json.loads, subprocess.check_output(build, cwd=ROOT).splitlines())
     files = [name for message in built for name in message.get("filenames", ())]
     (library,) = [name for name in files if name.endswith("libhloprof_runtime_shim.so")]

@@ -92,6 +92,13 @@ def test_a_wrong_variable_is_named_and_the_job_runs_plain(python, tmp_path, mode
     assert ran.stderr.endswith("The job runs without hloprof\n")
 
 
+def test_a_wrong_kind_of_stamp_is_named_before_the_script_runs(cli, tmp_path):
+    (tmp_path / "job.py").write_text("print('mine')")
+    ran = cli("run", "job.py", env={"HLOPROF_STAMPS": "inline"})
+    assert (ran.returncode, ran.stdout) == (2, "")
+    assert 'HLOPROF_STAMPS is "inline", but must be in_line, overlapped or side' in ran.stderr
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

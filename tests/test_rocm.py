@@ -78,7 +78,7 @@ def test_a_rocm_back_end_gets_the_rocm_handler(python):
         xla_client.register_custom_call_handler("ROCM", lambda name, *_: print(name))
         _hook._register("rocm")
     """)
-    assert ran.stdout.split()[-2:] == ["hloprof_stamp", "hloprof_stamp_on_stream"], ran.stderr
+    assert ran.stdout.split()[-2:] == ["hloprof_stamp_on_stream", "hloprof_stamp"], ran.stderr
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ pub fn hand_to_python(run: &Run, python: Option<&Path>) -> Result<(), Error> {
 }
 
 fn settings(job: &Job, is_module: bool) -> Result<(String, PathBuf), Error> {
+    hloprof_profile::Placement::cheapest_allowed().map_err(Error::WrongCall)?;
     if let Some(output) = job.reporting.output.as_deref().filter(|output| is_python_source(output)) {
         return Err(files::would_overwrite("script", output));
     }

@@ -22,6 +22,15 @@ pub enum Placement {
 impl Placement {
     pub const ALL: [Self; 3] = [Self::InLine, Self::Overlapped, Self::Side];
 
+    /// The cheapest kind that `HLOPROF_STAMPS` allows, or what is wrong with its value.
+    pub fn cheapest_allowed() -> Result<Self, String> {
+        let Some(value) = std::env::var_os("HLOPROF_STAMPS").filter(|it| !it.is_empty()) else {
+            return Ok(Self::Side);
+        };
+        let wrong = || format!("HLOPROF_STAMPS is {value:?}, but must be in_line, overlapped or side");
+        Self::ALL.into_iter().find(|it| value == it.name()).ok_or_else(wrong)
+    }
+
     /// As in a profile.
     pub fn name(self) -> &'static str {
         match self {

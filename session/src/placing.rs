@@ -11,9 +11,8 @@ use hloprof_profile::{Calibration, Log};
 
 use crate::build::{FirstBuild, compile, parse};
 use crate::step::Wait;
-use crate::{Error, Host, Result, Session, Signature};
+use crate::{Host, Result, Session, Signature};
 
-const VARIABLE: &str = "HLOPROF_STAMPS";
 /// After the probes, and before each change of plan.
 const CALLS_IN_A_TRIAL: u32 = 12;
 /// Each change makes XLA record the graphs of every program again.
@@ -23,16 +22,6 @@ const MOST_WAITS: u32 = 2;
 /// A plan is not worth that if the program, or its stamps in it, take less of the time than these.
 const LEAST_SHARE: f64 = 0.05;
 const LEAST_SHARE_OF_STAMPS: f64 = 0.005;
-
-/// The cheapest kind of stamp that the user allows.
-pub(crate) fn cheapest_allowed() -> Result<Placement> {
-    let Some(value) = std::env::var_os(VARIABLE).filter(|it| !it.is_empty()) else {
-        return Ok(Placement::Side);
-    };
-    Placement::ALL.into_iter().find(|it| value == it.name()).ok_or_else(|| {
-        Error::new(format!("{VARIABLE} is {value:?}, but must be in_line, overlapped or side"))
-    })
-}
 
 /// The stamps in a build's graphs. They outlast the session that chose them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +92,7 @@ impl Placing {
         results: &H::Results,
     ) -> Result<Verdict> {
         session.wait_for(results, Wait::UntilStarted)?;
-        let share = session.store.recording().weigh(first.id).map_or(0.0, |it| it.0);
+        let share = session.store.recording().share_after_set_up(first.id)?;
         let judge = |log: &mut Log, map: &SiteMap, calibration: &Calibration| {
             if self.plan.is_lean {
                 let next = log.without_late_stamps(map, &self.plan);
@@ -126,7 +115,7 @@ impl Placing {
         if !self.plan.is_lean && plan.layout.iter().any(|it| it.is_on_stream) {
             session.store.recording().notes.push(format!(
                 "After its first calls, the ops that {} launches from the host were timed one time in {}. Their \
-                 counts are exact",
+                 counts are exact. The other steps hold any wait for the host, which is in no op's time",
                 first.origin.info.name,
                 Plan::STREAM_PERIOD
             ));

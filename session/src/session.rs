@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use crate::build::{FirstBuild, Spare};
 use crate::choice::Choice;
 use crate::options::Schedule;
-use crate::placing::cheapest_allowed;
 use crate::recording::{LiveModule, Recording};
 use crate::route::Key;
 use crate::tracker::{Deciding, Tracker, is_deciding};
@@ -66,7 +65,7 @@ impl<H: Host> Session<H> {
         store.watch().sample_always(options.window.is_everything());
         Ok(Self {
             store,
-            cheapest_stamps: cheapest_allowed()?,
+            cheapest_stamps: Placement::cheapest_allowed().map_err(crate::Error::new)?,
             unsupported: OnceLock::new(),
             choice: Mutex::new(Choice::new(&options, purpose)?),
             key: Mutex::new(Key::new(&host)?),

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import itertools
 import json
 import os
 import subprocess
@@ -22,6 +23,8 @@ MOST_AT_ONCE = 12
 LONGEST_S = 400
 # They time the host, so they need the machine to themselves.
 ALONE = ["overhead", "jobs"]
+# These also time the host, but keep their turns for all their work, so they can compile together.
+IN_TURNS = "step_time"
 SLOWEST_FIRST = [
     "gpt2_train",
     "llama",
@@ -117,9 +120,12 @@ def make(recordings):
         return [*SLOWEST_FIRST, recording.name].index(recording.name), str(recording)
 
     ordered = sorted(recordings, key=place)
+    side_by_side = [it for it in ordered if it.recorder not in ALONE]
+    side_by_side.sort(key=lambda it: it.recorder == IN_TURNS)
     at_once = min(MOST_AT_ONCE, len(os.sched_getaffinity(0)))
     with concurrent.futures.ThreadPoolExecutor(at_once) as pool:
-        list(pool.map(Recording.make, [it for it in ordered if it.recorder not in ALONE]))
+        for _, batch in itertools.groupby(side_by_side, lambda it: it.recorder == IN_TURNS):
+            list(pool.map(Recording.make, batch))
     for recording in ordered:
         recording.make()
 

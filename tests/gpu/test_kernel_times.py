@@ -61,7 +61,9 @@ def test_the_error_covers_programs_that_it_was_not_fitted_to(run, name, figures)
 
 @each("run", RUNS)
 def test_a_jobs_stamps_agree_with_cupti(run, figures):
-    cells = errors((run.found().get(run.name) or run.found())["job_same_run"])
+    times = (run.found().get(run.name) or run.found())["job_same_run"]
+    assert times, "the job's trace has other kernels"
+    cells = errors(times)
     tolerated_us = TOLERATED_JOB_MEDIAN_US if cells["ops"] > 1 else 2 * TOLERATED_OF_ONE_US
     cells["median_us"] = AtMost(cells["median_us"], 0.11, tolerated_us)
     cells["covered"] = AtLeast(cells["covered"], 0.95, tolerated=0.75)

@@ -11,7 +11,7 @@ const PARTIAL_NOTE: &str = "not all that it runs was selected, so it has only a 
 const START_NOTE: &str = "async: the time is how long it held up the next op, the span runs to its done, and the wait is in that done";
 const DONE_NOTE: &str = "async: the time is the wait for its start's work";
 const WARM_UP_NOTE: &str = "ran only in steps that are not timed, such as the warm-up";
-const LATE_NOTE: &str = "a side stamp ran late in most executions, so the time is that of the others";
+const LATE_NOTE: &str = "a side stamp ran late, or the op ran short, in over a fifth of its executions. The time is that of the others";
 const NEVER_NOTE: &str = "never ran";
 /// Of the median: how far the mean is from it, or how wide the middle four fifths are, where executions differ.
 const SKEWED: f64 = 0.1;
@@ -177,7 +177,7 @@ impl<'a> Figures<'a> {
         };
         let has_own_time = !matches!(op.timing, Timing::Untimed | Timing::ControlFlow { .. });
         let delayed = (self.is_gpu && has_own_time && tally.is_delayed).then_some(Op::HOST_WAIT_NOTE);
-        let late = (has_own_time && 2 * tally.late > tally.timed).then_some(LATE_NOTE);
+        let late = (has_own_time && 5 * tally.late > tally.timed).then_some(LATE_NOTE);
         let notes: Vec<_> = op.own_note().into_iter().chain(of_timing).chain(delayed).chain(late).collect();
         (!notes.is_empty()).then(|| notes.join(Row::NOTE_SEPARATOR))
     }

@@ -148,6 +148,15 @@ impl Recording {
         ))
     }
 
+    /// A module's share among the programs that the job has called again and again.
+    pub fn share_after_set_up(&mut self, id: ModuleId) -> Result<f64> {
+        self.collect()?;
+        let repeated = || self.modules.iter().filter(|it| !it.is_set_up && it.busy().1 > 2);
+        let own: Duration = repeated().filter(|it| it.measured.id == id.0).map(|it| it.busy().0).sum();
+        let all: Duration = repeated().map(|it| it.busy().0).sum();
+        Ok(if all.is_zero() { 0.0 } else { own.div_duration_f64(all) })
+    }
+
     /// Whether a set-up program is too short to go on recording, beside the job's own programs.
     /// Its shortest step decides: one stall of the host would lift the mean.
     pub fn drops_set_up(&mut self, id: ModuleId, least: Duration) -> bool {

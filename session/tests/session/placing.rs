@@ -144,3 +144,13 @@ fn a_coarse_timer_gives_means_and_asks_for_steps() {
         assert_eq!(profile.warnings.iter().any(|it| it.contains("Record 100 steps")), !is_enough);
     }
 }
+
+#[test]
+fn a_long_initialization_does_not_keep_a_short_step_from_cheaper_stamps() {
+    let programs = [kernels(), executable("jit_initialize", 1 << 20)];
+    let job = Job::new(options(Mode::Stamp, Window::default()), Purpose::Job, programs);
+    *job.host.gpu.habits.lock() = Some(with_nodes());
+    job.call(1).unwrap();
+    job.calls(CALLS);
+    assert_eq!(assert_true_times(&job.end().unwrap(), CALLS, 0.01), [Placement::Side; 6]);
+}

@@ -99,14 +99,6 @@ impl Profile {
         if let Some(warning) = core_clock.warning(&module.name, &run, device) {
             self.warn(warning);
         }
-        if let Some(wanted) = calibration.steps_for_short_kernels().filter(|&it| run.timed_steps < it) {
-            let error_us = calibration.coarse_error_us(run.timed_steps);
-            self.warn(format!(
-                "{name} {COARSE_TIMER} {:.2} µs, so {} timed steps of {} leave each time off by {error_us:.1} µs \
-                 or more. Record {wanted} steps for its short kernels",
-                calibration.timer_step_us, run.timed_steps, module.name
-            ));
-        }
         if self.device(&name).is_none() {
             self.devices.push(DeviceProfile {
                 device: name.clone(),
@@ -142,6 +134,23 @@ impl Profile {
             }),
         }
         self.sort_modules();
+        self.warn_of_a_coarse_timer();
+    }
+
+    /// For the dearest program alone, as a job has many that run once.
+    fn warn_of_a_coarse_timer(&mut self) {
+        self.warnings.retain(|it| !it.contains(COARSE_TIMER));
+        let warning = self.modules.first().and_then(|module| {
+            let run = module.runs.first()?;
+            let (calibration, steps) = (self.device(&run.device)?.calibration?, run.timed_steps);
+            let wanted = calibration.steps_for_short_kernels().filter(|&it| steps < it)?;
+            Some(format!(
+                "{} {COARSE_TIMER} {:.2} µs, so {steps} timed steps of {} leave each time off by {:.1} µs or more. \
+                 Record {wanted} steps for its short kernels",
+                run.device, calibration.timer_step_us, module.name, calibration.coarse_error_us(steps)
+            ))
+        });
+        self.warnings.extend(warning);
     }
 
     /// Adds rows with no figure to every run, for ops that could not be run with the rest.
