@@ -179,8 +179,9 @@ def test_after_its_probes_a_job_returns_to_the_fast_path(cli):
         Recording.call = lambda *args: slow.append(1) or real(*args)
         step, x = jax.jit(lambda x: jnp.sin(x) * 2), jnp.ones(99)
         counts = []
-        for _ in range(3):
-            for _ in range(10):
+        # On a GPU, its stamps settle too.
+        for calls in (10 if jax.default_backend() == "cpu" else 70, 10, 10):
+            for _ in range(calls):
                 step(x)
             counts.append(len(slow))
         assert 6 <= counts[0] == counts[2], counts
@@ -189,7 +190,7 @@ def test_after_its_probes_a_job_returns_to_the_fast_path(cli):
     assert ran.returncode == 0, ran.stderr
     assert "Probes cover" in ran.stdout
     rows = json.loads(cli("report", "p", "--format", "json").stdout)
-    assert by_opcode(rows, "sine")[0]["count"] == 30
+    assert by_opcode(rows, "sine")[0]["count"] == (30 if jax.default_backend() == "cpu" else 90)
 
 
 def test_a_job_may_forbid_tracing_while_its_probes_are_due(cli):

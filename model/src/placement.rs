@@ -93,7 +93,8 @@ pub struct Plan {
     pub layout: Vec<SiteLayout>,
     /// What stamps cost has been measured, so adjacent sites share one, and most of those on a stream are skipped.
     pub is_lean: bool,
-    /// By site: whether it keeps its stamp all the same, because the graph may be slow to go on after it.
+    /// By site: whether it keeps its stamp all the same, because the graph may be slow to go on after it,
+    /// or for a baseline.
     pub kept: Vec<bool>,
     /// By site: whether its stamp is on the side branch. Only those for which [`Self::can_branch`] holds may be.
     pub side: Vec<bool>,
@@ -136,6 +137,11 @@ impl Plan {
             |before| self.leads_on_stream(before) || self.layout[before].to_next == Link::ByHost;
         self.starts_row(site)
             && (self.layout[site].bounds_step || site.checked_sub(1).is_some_and(follows_host))
+    }
+
+    /// Whether no op follows it in its row.
+    pub fn ends_ops(&self, site: usize) -> bool {
+        (site..).find(|&it| !self.can_merge(it)).is_some_and(|it| !self.continues_row(it))
     }
 
     /// Each row's sites.

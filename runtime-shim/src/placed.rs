@@ -10,7 +10,7 @@ const PLACEMENT_BIT: u32 = 30;
 /// A stamp that hloprof puts into a graph itself.
 ///
 /// All of a row's stamps but the last stage their samples, and the last flushes them. Side stamps form a
-/// chain, which the last joins.
+/// chain, which the stamp after the last op joins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Node {
     pub placement: Placement,
@@ -46,7 +46,7 @@ fn nodes(plan: &Plan) -> Vec<Option<Node>> {
         staged = if flushes { 0 } else { staged + 1 };
         let after = match is_side {
             true => last_side.replace(site as u32),
-            false => last_side.take_if(|_| flushes),
+            false => last_side.take_if(|_| plan.ends_ops(site)),
         };
         Some(Node { placement, marked_site, place, flushes, after })
     };
@@ -150,6 +150,15 @@ mod tests {
             ((9, overlapped), 1, true, Some(8)),
         ];
         assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn a_baseline_at_a_rows_end_does_not_hold_the_join() {
+        let mut plan = lean_plan();
+        plan.layout[2].to_next = Link::Adjacent;
+        (plan.kept[0], plan.side[1], plan.kept[2]) = (true, true, true);
+        let found: Vec<_> = nodes(&plan)[..4].iter().flatten().map(|it| (it.flushes, it.after)).collect();
+        assert_eq!(found, [(false, None), (false, None), (false, Some(1)), (true, None)]);
     }
 
     #[test]

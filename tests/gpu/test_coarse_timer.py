@@ -54,6 +54,7 @@ def test_means_see_below_the_step(name, coarse, tmp_path, figures):
     )
 
 
+@pytest.mark.timed
 def test_a_short_profile_and_the_doctor_ask_for_more_steps(coarse, tmp_path):
     warnings = replayed(tmp_path, "gpt2_forward", 10, **coarse).warnings
     assert any("steps by 1.02 µs" in it and "Record 100 steps" in it for it in warnings)

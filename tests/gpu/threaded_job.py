@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from gpu import cupti
 
-THREADS, CALLS, OPS = 4, 60, 20
+# Side stamps need a GPU that does not wait for the host, and so a long step.
+THREADS, CALLS, OPS = 4, 60, 200
 
 
 @jax.jit

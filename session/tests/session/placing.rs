@@ -15,8 +15,12 @@ fn true_us(kernel: usize) -> f64 {
 }
 
 fn kernels() -> Executable {
+    repeated_kernels(1)
+}
+
+fn repeated_kernels(times: usize) -> Executable {
     let (mut fused, mut entry) = (String::new(), String::new());
-    for (number, size) in SIZES.iter().enumerate() {
+    for (number, size) in SIZES.repeat(times).iter().enumerate() {
         fused += &format!("f{number} {{\n  p{number} = f32[] parameter(0)\n");
         fused += &format!("  ROOT b{number} = f32[{size}]{{0}} broadcast(p{number}), dimensions={{}}\n}}\n");
         entry += &format!("  k{number} = f32[{size}]{{0}} fusion(x), kind=kLoop, calls=f{number}\n");
@@ -153,4 +157,16 @@ fn a_long_initialization_does_not_keep_a_short_step_from_cheaper_stamps() {
     job.call(1).unwrap();
     job.calls(CALLS);
     assert_eq!(assert_true_times(&job.end().unwrap(), CALLS, 0.01), [Placement::Side; 6]);
+}
+
+#[test]
+fn a_launch_gap_that_grows_during_the_job_is_taken_off() {
+    let job = Job::of(Mode::Stamp, repeated_kernels(3));
+    // The join ends the side branch, so each op has the gap.
+    let habits = Habits { join_nanos: 2000, ..with_nodes() };
+    *job.host.gpu.habits.lock() = Some(habits);
+    job.calls(40);
+    *job.host.gpu.habits.lock() = Some(Habits { gap_nanos: 400, ..habits });
+    job.calls(3 * CALLS);
+    assert_eq!(assert_true_times(&job.end().unwrap(), 40 + 3 * CALLS, 0.01), [Placement::Overlapped; 6]);
 }

@@ -7,6 +7,7 @@ import numpy as np
 import hloprof
 from gpu import turns
 from gpu.programs import UNTUNED
+from gpu.record.known_answers import BUDGET
 
 POWERS = (10, 16, 20, 22, 24, 25)
 
@@ -34,7 +35,7 @@ def record(name, folder):
         expected = jax.device_get(jax.tree.leaves(jitted(arrays)))
     for mode in ("stamp", "probe", "split"):
         with turns.alone_between_compiles():
-            found, profile = hloprof.measure(jitted, mode)(arrays)
+            found, profile = hloprof.measure(jitted, mode, budget=BUDGET)(arrays)
             found = jax.device_get(found)
         profile.save(folder / f"{name}.{mode}.hloprof")
         is_same[mode] = all(map(np.array_equal, jax.tree.leaves(found), expected))

@@ -18,6 +18,8 @@ use crate::tally::{OpTally, Tally};
 const MOST_WAITING: usize = 1 << 17;
 /// In the steps that are also kept one by one.
 const MOST_KEPT_FIGURES: usize = 1_000_000;
+/// A row of so many stamps keeps its late baseline, as the launch gap can change during a job.
+const LONG_ROW: usize = 16;
 /// Of a step that the timeline shows.
 const MOST_UNMEASURED: f64 = 0.02;
 
@@ -190,6 +192,11 @@ impl Log {
             let op = map.sites[row.clone()].iter().find_map(|site| site.opens());
             let is_slow = op.is_some_and(|op| self.baselines.is_slow_to_start(&map.op(op).name, calibration));
             plan.kept[row.start] = is_slow || first.starts_graph(row.start);
+            if let Some(closing) =
+                row.clone().find(|&it| first.ends_ops(it)).filter(|_| row.len() >= LONG_ROW)
+            {
+                plan.kept[closing] = true;
+            }
         }
         if cheapest == Placement::Side {
             plan.side = self.side.choose(map, &plan, &self.steps.later);

@@ -11,8 +11,9 @@ use crate::{Calibration, Estimate};
 
 /// Two baselines of one graph that differ by less than this fraction both stand for it.
 const ALIKE: f64 = 0.1;
-/// The most that an overlapped empty interval takes of one in line. At a graph's start, its baseline is often slower.
+/// An overlapped empty interval, in calibrated ones: as a rule, and at most with a long launch gap.
 const OVERLAPPED: f64 = 0.72;
+const LONGEST_OVERLAPPED: f64 = 1.7;
 /// A coarse timer shows only the mean of empty intervals. A fine one finds the shortest about this much of it.
 const SHORTEST_OF_MEAN: f64 = 0.93;
 
@@ -35,9 +36,9 @@ pub(crate) struct Baselines {
     /// Before the end of a step that has only this baseline. It holds any last ops that are not timed.
     closing: FxHashMap<Arc<str>, Durations>,
     host_ahead: FxHashMap<Arc<str>, Durations>,
-    /// Between two overlapped stamps. It is the same in every graph.
+    /// Between two overlapped stamps, at the end of a row.
     overlapped: FxHashMap<Arc<str>, Durations>,
-    /// The same at the start of a row.
+    /// The same at its start, where none overlaps.
     overlapped_early: FxHashMap<Arc<str>, Durations>,
     last_opened: Option<Arc<str>>,
     opened_in_step: usize,
@@ -80,8 +81,11 @@ impl Baselines {
                 _ => continue,
             }
             let both_are = |placement| [first.read_by, second.read_by] == [ReadBy::Own(placement); 2];
+            // A stamp that stands for the sites before a pair is overlapped too.
+            let is_overlapped = second.read_by == ReadBy::Own(Placement::Overlapped)
+                && (first.read_by == ReadBy::Shared || both_are(Placement::Overlapped));
             let seen = match (before.host_was_ahead, before.in_graph && reading.in_graph) {
-                _ if both_are(Placement::Overlapped) => match mark {
+                _ if is_overlapped => match mark {
                     Mark::Baseline { .. } => &mut self.overlapped_early,
                     _ => &mut self.overlapped,
                 },
@@ -125,10 +129,12 @@ impl Baselines {
         let shortest = shortest * calibration.coarse_step_nanos().map_or(1.0, |_| SHORTEST_OF_MEAN);
         baselines.extend(typical(&self.host_ahead));
         let timer_step = calibration.timer_step_us * 1e3;
-        let overlapped = typical(&self.overlapped)
-            .chain(typical(&self.overlapped_early))
-            .map(|it| it.1)
-            .fold(OVERLAPPED * in_graph, f64::min);
+        let late = typical(&self.overlapped).filter(|it| it.1 < LONGEST_OVERLAPPED * in_graph);
+        let (sum, count) = late.fold((0.0, 0.0), |(sum, count), (op, nanos)| {
+            let seen = self.overlapped[op].count() as f64;
+            (sum + nanos * seen, count + seen)
+        });
+        let overlapped = if count > 0.0 { sum / count } else { OVERLAPPED * in_graph };
         Overheads { baselines, in_graph, overlapped, outside_graph, shortest, timer_step }
     }
 }
@@ -167,12 +173,14 @@ impl Overheads<'_> {
     /// was launched together with that stamp, which is an empty interval before the stamp's reading.
     /// No stamp's launch overlaps a copy.
     pub fn between(&self, opening: Placement, closing: Placement, is_copy: bool) -> f64 {
+        // The program's graphs may have a longer launch gap than the calibration's.
+        let in_line = self.overlapped + (1.0 - OVERLAPPED) * self.in_graph;
         let until_reading = match closing {
-            Placement::Overlapped if is_copy => 2.0 * self.in_graph - self.shortest,
+            Placement::Overlapped if is_copy => 2.0 * in_line - self.shortest,
             Placement::Overlapped => self.overlapped,
-            Placement::InLine | Placement::Side => self.in_graph,
+            Placement::InLine | Placement::Side => in_line,
         };
-        until_reading - if opening == Placement::Side { self.in_graph } else { 0.0 }
+        until_reading - if opening == Placement::Side { in_line } else { 0.0 }
     }
 
     /// The second gap of an interval. After a host-wait stamp, the stream's own is nearer to it than

@@ -30,6 +30,8 @@ pub struct Habits {
     pub join_nanos: u64,
     /// The pause after a graph's first node.
     pub start_nanos: u64,
+    /// By how much a node's launch gap exceeds the calibration's.
+    pub gap_nanos: u64,
     pub coarse_bits: u32,
 }
 
@@ -111,11 +113,14 @@ impl Habits {
     fn run_node(self, node: Node, next: Option<&Work>, now: &mut u64, side_end: &mut u64) -> u64 {
         if node.placement == Placement::Side {
             let is_beaten = |&greedy: &u64| matches!(next, Some(&Work::Kernel { nanos }) if nanos == greedy);
-            *side_end =
-                (*now + IN_LINE_NANOS + self.greedy_nanos.filter(is_beaten).unwrap_or(0) / 2).max(*side_end);
+            *side_end = (*now
+                + IN_LINE_NANOS
+                + self.gap_nanos
+                + self.greedy_nanos.filter(is_beaten).unwrap_or(0) / 2)
+                .max(*side_end);
             return *side_end;
         }
-        *now += OVERLAPPED_NANOS + node.after.map_or(0, |_| self.join_nanos);
+        *now += OVERLAPPED_NANOS + self.gap_nanos + node.after.map_or(0, |_| self.join_nanos);
         *now
     }
 }
