@@ -15,7 +15,8 @@ pip() { .venv/bin/python -m pip --disable-pip-version-check install --quiet "$@"
 pip 'maturin>=1.9,<2' wrapt
 echo "Building hloprof" >&2
 rm -rf target/wheels
-.venv/bin/maturin build --quiet --profile "${CARGO_PROFILE:-release}" --locked --interpreter .venv/bin/python
+.venv/bin/maturin build --quiet --profile "${CARGO_PROFILE:-release}" --locked ${CARGO_FEATURES:+--features "$CARGO_FEATURES"} \
+    --interpreter .venv/bin/python
 pip --force-reinstall --no-deps target/wheels/*.whl
 
 jax=$(.venv/bin/python -I -c 'from hloprof import _native; print(_native.jax_package())')

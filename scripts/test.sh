@@ -10,7 +10,7 @@ export PIP_COMPILE=false
 export OPENBLAS_NUM_THREADS=1
 {
     # uv unpacks several times faster than pip, and only once what venvs share.
-    CARGO_PROFILE=dev scripts/install.sh uv
+    CARGO_PROFILE=dev CARGO_FEATURES=as-tested scripts/install.sh uv
     .venv/bin/uv pip install --quiet --python .venv/bin/python \
         'pytest>=8.4' pytest-xdist flax optax pandas playwright xprof 'ruff>=0.17,<0.18' 'mypy>=2.5,<2.6'
 } &

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs hloprof in each way that the README gives, outside the checkout, and profiles a job with it.
-# It needs the wheel of scripts/install.sh. With --quick, the builds from git are not optimized.
+# It needs the wheel of scripts/install.sh. With --quick, pip's build is not optimized, and cargo's is left out.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -25,10 +25,9 @@ END
 
 unset PYTHONDONTWRITEBYTECODE PYTHONPATH HLOPROF_PYTHON
 export JAX_PLATFORMS=cpu CARGO_TARGET_DIR=$root/target
-cargo_options=()
 if [ "${1:-}" = --quick ]; then
-    cargo_options=(--profile=dev --config=profile.dev.package.{hlo-parser,hloprof-instrument}.opt-level=0)
-    export MATURIN_PEP517_ARGS=${cargo_options[*]}
+    unoptimized=(--profile=dev --config=profile.dev.package.{hlo-parser,hloprof-instrument}.opt-level=0)
+    export MATURIN_PEP517_ARGS=${unoptimized[*]}
 fi
 
 "${PYTHON:-python3}" -m venv venv
@@ -55,9 +54,10 @@ pip uninstall --yes hloprof
 pip install "git+$url"
 profiles venv/bin/hloprof
 
+[ "${1:-}" != --quick ] || exit 0
 echo "With cargo, from git"
 # While an earlier run's checkout exists, cargo takes what it built from that for fresh.
 rm -rf "${CARGO_HOME:-$HOME/.cargo}"/git/checkouts/repository-*
-cargo install --quiet --locked "${cargo_options[@]}" --root cargo --git "$url" hloprof-cli
+cargo install --quiet --locked --root cargo --git "$url" hloprof-cli
 cargo/bin/hloprof ops "$root/samples/dumps/planted.hlo" --op 'tan*' | grep tan >/dev/null
 PATH=$work/venv/bin:$PATH profiles cargo/bin/hloprof

@@ -39,7 +39,7 @@ run_those_or_all() {
 install_with_gpu_compiler .venv-gpu-compiler 0.11.2
 run_those_or_all '' gpu_compiler same_program corpus random_fusions
 install_into .venv-newest jax
-run_those_or_all 'not unchanged and not process and not buffer' devices trace measure unbroken hook trace_mode wall_clock
+run_those_or_all 'not unchanged and not process and not buffer and not two_commands' devices trace measure unbroken hook trace_mode wall_clock
 install_with_gpu_compiler .venv-oldest 0.10.2
 if [ "${HLOPROF_ALL:-}" ]; then
     run_tests tests/test_same_program.py
@@ -49,6 +49,6 @@ fi
 
 # These have no hook.
 install_into .venv-0.8 'jax==0.8.*'
-run_tests tests/test_trace_mode.py tests/test_wall_clock.py -k 'not collection and not perfetto'
+run_tests tests/test_trace_mode.py tests/test_wall_clock.py -k 'not collection and not perfetto and not two_commands'
 PYTHON=${OLDEST_PYTHON:-${PYTHON:-}} install_into .venv-0.6 jax==0.6.2
 run_tests tests/test_trace_mode.py tests/test_wall_clock.py

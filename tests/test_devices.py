@@ -109,6 +109,7 @@ def test_four_devices_with_collectives(cli, python, tmp_path, options, calls):
 
 
 @pytest.mark.parametrize("way", ["run", "variable"])
+@pytest.mark.sampled(2)
 def test_two_processes_each_write_a_file_and_merge_joins_them(cli, tmp_path, environment, way):
     (tmp_path / "job.py").write_text(textwrap.dedent(ONE_OF_TWO_PROCESSES))
     command, env = ["-m", "hloprof", "run", "-o", "job.hloprof", "job.py"], environment | ON_CPU

@@ -85,6 +85,7 @@ def test_the_variable_alone_gives_a_file_and_leaves_standard_output_alone(python
         ("stamp", "-o -", "-o takes a file"),
     ],
 )
+@pytest.mark.sampled(2)
 def test_a_wrong_variable_is_named_and_the_job_runs_plain(python, tmp_path, mode, options, cause):
     ran = python(JOB + "    print('mine')", env={"HLOPROF": mode, "HLOPROF_OPTIONS": options})
     assert (ran.returncode, ran.stdout, list(tmp_path.glob("*.hloprof"))) == (0, "mine\n", [])

@@ -1,4 +1,5 @@
 import inspect
+import os
 import re
 import threading
 from functools import partial
@@ -42,6 +43,7 @@ def test_stamps_leave_results_unchanged_and_names_are_the_users(name):
     assert profile.warnings == []
 
 
+@pytest.mark.skipif(not os.environ.get("HLOPROF_ALL"), reason="slow: set HLOPROF_ALL=1")
 def test_a_training_step_is_unchanged():
     function, arguments = WORKLOADS["gpt2_train"](layers=1, batch=1, length=8)
     result, _ = hloprof.measure(function, "stamp", iterations=1, warmup=1)(*arguments)

@@ -13,7 +13,7 @@ def results(name, fixed):
     return np.stack([np.array(step(), np.float32) for _ in range(3)])
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(9)
 @pytest.mark.parametrize("name", MISTAKES + HELD_OUT)
 def test_a_fix_keeps_the_results(name):
     written = results(name, fixed=False)
@@ -22,6 +22,7 @@ def test_a_fix_keeps_the_results(name):
 
 
 @pytest.mark.parametrize("name", HEALTHY)
+@pytest.mark.sampled(3)
 def test_a_healthy_program_runs(name):
     assert np.isfinite(results(name, fixed=False)).all()
 

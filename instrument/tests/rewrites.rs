@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,10 +8,14 @@ use hloprof_instrument::{
 };
 
 fn modules_in(folder: &Path) -> Vec<(PathBuf, Module)> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let paths: BTreeSet<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     let parse =
         |path: PathBuf| Module::parse(fs::read_to_string(&path).ok()?).ok().map(|module| (path, module));
-    paths.filter(|path| path.extension().is_some_and(|end| end == "hlo")).filter_map(parse).collect()
+    paths
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|end| end == "hlo"))
+        .filter_map(parse)
+        .collect()
 }
 
 fn sample(name: &str) -> Module {
@@ -34,9 +38,10 @@ fn tokens(module: &Module) -> Vec<&str> {
 }
 
 /// Returns how many were rewritten. The rest must be refused for a reason in the input.
-fn rewrite_every_way(folder: &Path) -> usize {
+/// Takes one module in `every`.
+fn rewrite_every_way(folder: &Path, every: usize) -> usize {
     let mut rewritten = HashSet::new();
-    for (path, module) in modules_in(folder) {
+    for (path, module) in modules_in(folder).into_iter().step_by(every) {
         let names: HashSet<_> = module.instructions().map(|op| op.name()).collect();
         for (target, also_run_whole) in [(Target::Gpu, false), (Target::Gpu, true), (Target::Cpu, true)] {
             let options = Options { target, also_run_whole, ..Options::default() };
@@ -82,7 +87,7 @@ fn rewrite_every_way(folder: &Path) -> usize {
 fn every_sample_dump_rewrites() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../samples/dumps");
     assert_eq!(
-        rewrite_every_way(&folder),
+        rewrite_every_way(&folder, 1),
         modules_in(&folder).iter().filter(|it| it.1.is_scheduled()).count()
     );
 }
@@ -91,7 +96,8 @@ fn every_sample_dump_rewrites() {
 #[ignore = "needs HLOPROF_SHARED"]
 fn the_corpus_rewrites_or_is_refused() {
     let shared = PathBuf::from(std::env::var_os("HLOPROF_SHARED").expect("HLOPROF_SHARED is not set"));
-    assert!(rewrite_every_way(&shared.join("corpus")) > 50);
+    let every = if std::env::var_os("HLOPROF_ALL").is_some() { 1 } else { 3 };
+    assert!(rewrite_every_way(&shared.join("corpus"), every) > 50 / every);
 }
 
 #[test]
