@@ -12,16 +12,27 @@ use super::owners::Owner;
 use super::schedule::{Schedule, Shows};
 use super::{Takes, TracedRun};
 
-/// Between the events of one execution.
+/// Between the events of one execution, where nothing else tells it from the next step's.
 const LONGEST_GAP_NS: u64 = 5000;
+
+fn is_in_a_loop(op: usize, schedule: &Schedule) -> bool {
+    let outer = |&op: &usize| Some(schedule.ops[op].parent?.index());
+    successors(outer(&op), outer).any(|it| schedule.ops[it].opcode == "while")
+}
 
 /// Each op with its events. A sort first copies its operands, in events of their own.
 fn executions<'e>(events: &[&'e Event], schedule: &Schedule) -> Vec<(Option<usize>, Vec<&'e Event>)> {
-    let (mut all, mut last_sort) = (Vec::<(_, Vec<&Event>)>::new(), None);
+    let (mut all, mut last_sort) = (Vec::<(_, Vec<&'e Event>)>::new(), None);
     for &event in events {
         let op = schedule.op_of(&event.labels);
         let is_sort = op.is_some_and(|op| schedule.ops[op].opcode == "sort");
-        let goes_on = |&(at, end): &(usize, u64)| all[at].0 == op && event.start_ns < end + LONGEST_GAP_NS;
+        // A loop's counter would come between two executions.
+        let goes_on = |&(at, end): &(usize, u64)| {
+            let is_same_step = all[at].1[0].call.zip(event.call).map(|(one, other)| one == other);
+            let is_near =
+                || event.start_ns < end + LONGEST_GAP_NS || op.is_some_and(|op| is_in_a_loop(op, schedule));
+            all[at].0 == op && is_same_step.unwrap_or_else(is_near)
+        };
         let at = last_sort.filter(goes_on).map_or(all.len(), |it| it.0);
         if at == all.len() {
             all.push((op, Vec::new()));
@@ -35,9 +46,7 @@ fn executions<'e>(events: &[&'e Event], schedule: &Schedule) -> Vec<(Option<usiz
 impl<'s> TracedRun<'s> {
     /// `events` are in the order of their starts.
     pub fn of_host_ops<'e>(events: &[&'e Event], schedule: &'s Schedule, takes: Takes) -> Self {
-        let outer = |&op: &usize| Some(schedule.ops[op].parent?.index());
-        let runs_once =
-            |op: &usize| successors(outer(op), outer).all(|it| schedule.ops[it].opcode != "while");
+        let runs_once = |&op: &usize| !is_in_a_loop(op, schedule);
         let (mut step, mut seen) = (0, FxHashSet::default());
         // An older XLA numbers no runs. There a step ends where an op outside every loop runs again.
         let steps = executions(events, schedule).into_iter().into_group_map_by(|(op, events)| {
@@ -61,5 +70,42 @@ impl<'s> TracedRun<'s> {
         let mut run = Self::empty(Some(schedule), true);
         run.add_steps(steps.iter().map(|(span, step)| (span.clone(), &step[..])), true, takes);
         run
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hlo_parser::Module;
+
+    use super::super::events::{Labels, Work};
+    use super::*;
+    use crate::KernelLaunch;
+
+    const SORTS: &str = "HloModule m, is_scheduled=true
+        less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = pred[] compare(a, b), direction=LT }
+        again { v = f32[4] parameter(0)  ROOT yes = pred[] constant(true) }
+        body { w = f32[4] parameter(0)  ROOT inner = f32[4] sort(w), dimensions={0}, to_apply=less }
+        ENTRY e { x = f32[4] parameter(0)  outer = f32[4] sort(x), dimensions={0}, to_apply=less
+                  ROOT loop = f32[4] while(outer), condition=again, body=body }";
+
+    #[test]
+    fn a_stall_between_a_sorts_copy_and_its_work_does_not_make_two_sorts() {
+        let schedule = Schedule::new(&Module::parse(SORTS).unwrap()).unwrap();
+        for (op, calls, expected) in [
+            ("inner", [None, None], 1),
+            ("outer", [Some(1), Some(1)], 1),
+            ("outer", [Some(1), Some(2)], 2),
+            ("outer", [None, None], 2),
+        ] {
+            let [copy, work] = [0, 1].map(|at| Event {
+                device: "cpu:0".to_owned(),
+                start_ns: 20_000 * at as u64,
+                nanos: 100.0,
+                work: Work::Kernel(KernelLaunch::parse(op, 0.1, "")),
+                labels: Labels { op: Some(op.to_owned()), ..Labels::default() },
+                call: calls[at],
+            });
+            assert_eq!(executions(&[&copy, &work], &schedule).len(), expected, "{op} {calls:?}");
+        }
     }
 }
