@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs hloprof in each way that the README gives, outside the checkout, and profiles a job with it.
-# It needs the wheel of scripts/install.sh. With --quick, pip's build is not optimized, and cargo's is left out.
+# It needs the wheel of scripts/install.sh. With --quick, it installs only that, and builds nothing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -25,10 +25,6 @@ END
 
 unset PYTHONDONTWRITEBYTECODE PYTHONPATH HLOPROF_PYTHON
 export JAX_PLATFORMS=cpu CARGO_TARGET_DIR=$root/target
-if [ "${1:-}" = --quick ]; then
-    unoptimized=(--profile=dev --config=profile.dev.package.{hlo-parser,hloprof-instrument}.opt-level=0)
-    export MATURIN_PEP517_ARGS=${unoptimized[*]}
-fi
 
 "${PYTHON:-python3}" -m venv venv
 pip() { venv/bin/python -m pip --disable-pip-version-check --quiet "$@"; }
@@ -49,12 +45,13 @@ HLOPROF=stamp HLOPROF_OPTIONS='-o switched.hloprof' venv/bin/python job.py 2>/de
 test -s switched.hloprof
 ls venv/lib/*/site-packages/hloprof{/py.typed,/_native.pyi,-*.dist-info/licenses/LICENSE} >/dev/null
 
+[ "${1:-}" != --quick ] || exit 0
+
 echo "With pip, from git"
 pip uninstall --yes hloprof
 pip install "git+$url"
 profiles venv/bin/hloprof
 
-[ "${1:-}" != --quick ] || exit 0
 echo "With cargo, from git"
 # While an earlier run's checkout exists, cargo takes what it built from that for fresh.
 rm -rf "${CARGO_HOME:-$HOME/.cargo}"/git/checkouts/repository-*

@@ -161,6 +161,7 @@ def test_a_long_compile_shows_progress(cli):
         ),
     ],
 )
+@pytest.mark.sampled(2)
 def test_a_run_with_no_sample_fails_and_says_why(cli, tmp_path, options, script, cause):
     ran = cli("run", "-o", "p", *options, "job.py", script=script)
     assert ran.returncode == 1

@@ -91,12 +91,12 @@ def check_exchange(profile, devices, calls):
 @pytest.mark.parametrize(
     ("options", "calls"),
     [
+        (["--mode=probe", "--skip=2", "--steps=8"], 8),
         (["--mode=stamp"], 12),
         (["--mode=split"], 12),
-        (["--mode=probe", "--skip=2", "--steps=8"], 8),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_four_devices_with_collectives(cli, python, tmp_path, options, calls):
     expected = python(FOUR_DEVICES, env=ON_CPU).stdout
     ran = cli("run", *options, "-o", "p", "job.py", env=ON_CPU)

@@ -38,7 +38,7 @@ def compile_for_h100(monkeypatch):
 
 @pytest.mark.parametrize("mode", ["stamp", "probe", "split"])
 @pytest.mark.parametrize("dump", CURRENT, ids=lambda path: path.name)
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(5)
 def test_each_rewrite_compiles(cli, compile_for_h100, dump, mode):
     budget = [] if os.environ.get("HLOPROF_ALL") else ["--budget=100"]
     rewritten = cli("instrument", dump, f"--mode={mode}", *budget).stdout

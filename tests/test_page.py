@@ -45,6 +45,7 @@ def column(page, title):
     return page.locator(f"#table td:nth-child({titles.index(title) + 1})").all_inner_texts()
 
 
+@pytest.mark.sampled(2)
 def test_a_search_leads_to_a_kernel_its_ops_and_their_source(opened):
     profile = hloprof.load(path_of("gpt2_train"))
     kernel, tanh = profile.rows(filter="jvp(h3/mlp)/tanh", top=1)[:2]

@@ -159,6 +159,7 @@ def test_when_all_probes_fail_the_kernel_times_survive(monkeypatch):
     ("arguments", "is_probed"),
     [(["1"], True), (["12"], True), (["5", "effect"], True), (["2", "effect"], False)],
 )
+@pytest.mark.sampled(3)
 def test_each_call_of_a_job_runs_once_and_a_short_pure_job_is_probed_at_its_end(
     cli, arguments, is_probed
 ):
