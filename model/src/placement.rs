@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use strum::EnumString;
 
 use crate::Sample;
 
 /// How a stamp is tied to the kernels around it. Each costs less than the one before.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumString)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Placement {
     /// It is launched once the kernel before it has ended, and the next kernel waits for it.
     #[default]
@@ -28,16 +30,7 @@ impl Placement {
             return Ok(Self::Side);
         };
         let wrong = || format!("HLOPROF_STAMPS is {value:?}, but must be in_line, overlapped or side");
-        Self::ALL.into_iter().find(|it| value == it.name()).ok_or_else(wrong)
-    }
-
-    /// As in a profile.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::InLine => "in_line",
-            Self::Overlapped => "overlapped",
-            Self::Side => "side",
-        }
+        value.to_str().and_then(|it| it.parse().ok()).ok_or_else(wrong)
     }
 }
 
@@ -127,16 +120,11 @@ impl Plan {
         self.is_lean && self.can_merge(site) && !self.kept[site]
     }
 
-    pub fn starts_row(&self, site: usize) -> bool {
-        site.checked_sub(1).is_none_or(|before| !self.continues_row(before))
-    }
-
-    /// Whether the host is known to launch a graph that starts with it.
-    pub fn starts_graph(&self, site: usize) -> bool {
+    /// Whether the host is known to launch a graph that begins with the row whose first site is `start`.
+    pub fn starts_graph(&self, start: usize) -> bool {
         let follows_host =
             |before| self.leads_on_stream(before) || self.layout[before].to_next == Link::ByHost;
-        self.starts_row(site)
-            && (self.layout[site].bounds_step || site.checked_sub(1).is_some_and(follows_host))
+        self.layout[start].bounds_step || start.checked_sub(1).is_some_and(follows_host)
     }
 
     /// Whether no op follows it in its row.

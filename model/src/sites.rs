@@ -137,6 +137,11 @@ impl Op {
         self.timing == Timing::OutsideGraph || self.note.as_deref() == Some(Self::HOST_WAIT_NOTE)
     }
 
+    /// Whether the stamps on both sides of it are in one GPU graph.
+    pub fn stays_in_graph(&self) -> bool {
+        !self.timing.ends_graph() && !self.may_wait_for_host()
+    }
+
     /// Its note, unless that only says that it may wait for the host.
     pub fn own_note(&self) -> Option<&str> {
         self.note.as_deref().filter(|&note| note != Self::HOST_WAIT_NOTE)

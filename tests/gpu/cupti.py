@@ -97,7 +97,7 @@ def in_plain_run(stamped, kernels):
     return [(name, [next(queue) for _ in launched]) for name, launched in stamped]
 
 
-def in_job(stamped, kernels, steps):
+def in_job(stamped, kernels):
     """The same in a trace whose stamps have no order. None if most steps are not found there."""
 
     def kind(kernel):
@@ -108,7 +108,7 @@ def in_job(stamped, kernels, steps):
     for name, launched in itertools.cycle(stamped):
         ran = [next((it for it in queue if kind(it) == kind(like)), None) for like in launched]
         if None in ran:
-            return found if len(found) > 0.9 * len(stamped) / STEPS * steps else None
+            return found if len(found) > 0.9 * len(stamped) / STEPS * JOB_STEPS else None
         found.append((name, ran))
 
 
@@ -174,7 +174,7 @@ def compare(jitted, arguments, job=None):
             for _ in range(STEPS):
                 jax.block_until_ready(jitted(*arguments))
     seen = executions(beside, kernels)
-    plain, seen_in_job = in_plain_run(seen, plain_kernels), in_job(seen, job_kernels, JOB_STEPS)
+    plain, seen_in_job = in_plain_run(seen, plain_kernels), in_job(seen, job_kernels)
     return {
         "same_run": _within_one_run(beside, _beside(beside, seen)),
         "job_same_run": seen_in_job and _beside(traced_job, seen_in_job),

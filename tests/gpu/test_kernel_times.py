@@ -13,12 +13,17 @@ RUNS = [*(Recording("workload", name) for name in WORKLOADS), Recording("kernel_
 HELD_OUT = Recording("kernel_times", "held_out")
 LONG_US, TIMER_STEP_US = 10, 0.032
 # Their plain traces hold other kernels or copies than those between stamps; convnet's seldom does.
-UNMATCHED = ("scan_rnn", "flax_job", "convnet", "spectral")
+UNMATCHED = ("scan_rnn", "flax_job", "convnet")
 # docs/figures.md says why these miss.
 TOLERATED_LONG_MEDIAN, TOLERATED_P90_WITH_FILLS = {"gpt2_forward": 0.02}, 0.08
 # A median moves by a step or two of the timer between runs, and that of one long kernel by more.
 TOLERATED_MEDIAN_US, TOLERATED_OF_ONE_US = 0.1 + 2 * TIMER_STEP_US, 0.3
 TOLERATED_JOB_MEDIAN_US = 0.25
+
+
+def found_of(run, name):
+    """A recording holds one program, or several by name."""
+    return run.found().get(name) or run.found()
 
 
 def errors(times):
@@ -38,7 +43,7 @@ def with_coverage_target(cells):
 
 @each("run", RUNS)
 def test_stamps_agree_with_cupti(run, figures):
-    found = run.found().get(run.name) or run.found()
+    found = found_of(run, run.name)
     times, fills = found["same_run"], found["begin_with_fill"]
     cells = with_coverage_target(errors(times))
     assert cells["long"] or run.name == "scan_rnn"
@@ -61,7 +66,7 @@ def test_the_error_covers_programs_that_it_was_not_fitted_to(run, name, figures)
 
 @each("run", RUNS)
 def test_a_jobs_stamps_agree_with_cupti(run, figures):
-    times = (run.found().get(run.name) or run.found())["job_same_run"]
+    times = found_of(run, run.name)["job_same_run"]
     assert times, "the job's trace has other kernels"
     cells = errors(times)
     tolerated_us = TOLERATED_JOB_MEDIAN_US if cells["ops"] > 1 else 2 * TOLERATED_OF_ONE_US
@@ -77,7 +82,7 @@ def test_a_jobs_stamps_agree_with_cupti(run, figures):
     ids=lambda it: it if isinstance(it, str) else "",
 )
 def test_the_error_covers_a_plain_run(run, name, way, figures):
-    found = run.found().get(name) or run.found()
+    found = found_of(run, name)
     if not found[way]:
         assert name in UNMATCHED
         pytest.skip("its plain trace has other kernels")

@@ -140,21 +140,21 @@ impl Recording {
     /// A module's share of all time recorded so far, and its mean step.
     pub fn weigh(&mut self, id: ModuleId) -> Option<(f64, Duration)> {
         self.collect().ok()?;
-        let all: Duration = self.modules.iter().map(|module| module.busy().0).sum();
         let (time, steps) = self.module(id)?.busy();
-        Some((
-            if all.is_zero() { 0.0 } else { time.div_duration_f64(all) },
-            time.div_f64(steps.max(1) as f64),
-        ))
+        Some((self.share_among(id, |_| true), time.div_f64(steps.max(1) as f64)))
     }
 
     /// A module's share among the programs that the job has called again and again.
     pub fn share_after_set_up(&mut self, id: ModuleId) -> Result<f64> {
         self.collect()?;
-        let repeated = || self.modules.iter().filter(|it| !it.is_set_up && it.busy().1 > 2);
-        let own: Duration = repeated().filter(|it| it.measured.id == id.0).map(|it| it.busy().0).sum();
-        let all: Duration = repeated().map(|it| it.busy().0).sum();
-        Ok(if all.is_zero() { 0.0 } else { own.div_duration_f64(all) })
+        Ok(self.share_among(id, |it| !it.is_set_up && it.busy().1 > 2))
+    }
+
+    fn share_among(&self, id: ModuleId, counts: impl Fn(&LiveModule) -> bool) -> f64 {
+        let counted = || self.modules.iter().filter(|it| counts(it));
+        let own: Duration = counted().filter(|it| it.measured.id == id.0).map(|it| it.busy().0).sum();
+        let all: Duration = counted().map(|it| it.busy().0).sum();
+        if all.is_zero() { 0.0 } else { own.div_duration_f64(all) }
     }
 
     /// Whether a set-up program is too short to go on recording, beside the job's own programs.

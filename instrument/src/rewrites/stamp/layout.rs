@@ -31,14 +31,10 @@ pub fn site_layout(module: &Module, map: &SiteMap) -> Vec<SiteLayout> {
 }
 
 fn link(map: &SiteMap, site: Site, ops_between: usize) -> Link {
-    let opened = site.opens().map(|op| map.op(op));
-    let stays_in_graph = opened.is_some_and(|op| !op.may_wait_for_host());
-    match (ops_between, opened.map(|op| op.timing)) {
+    match (ops_between, site.opens().map(|op| map.op(op))) {
         (0, _) => Link::Adjacent,
-        (1, Some(Timing::Kernel | Timing::AsyncStart | Timing::AsyncDone { .. })) if stays_in_graph => {
-            Link::InGraph
-        }
-        (1, Some(Timing::Gated | Timing::OutsideGraph)) => Link::ByHost,
+        (1, Some(op)) if op.stays_in_graph() => Link::InGraph,
+        (1, Some(op)) if matches!(op.timing, Timing::Gated | Timing::OutsideGraph) => Link::ByHost,
         _ => Link::Unknown,
     }
 }

@@ -100,9 +100,7 @@ impl<'m> Stamper<'m> {
         self.catalog.ops[op.index()].timing == Timing::Gated
     }
 
-    /// Whether the stamps on both sides of an op are in one graph.
     fn stays_in_graph(&self, op: OpId) -> bool {
-        let op = &self.catalog.ops[op.index()];
-        !op.timing.ends_graph() && !op.may_wait_for_host()
+        self.catalog.ops[op.index()].stays_in_graph()
     }
 }

@@ -101,15 +101,10 @@ impl Log {
     }
 
     pub fn extend(&mut self, samples: Vec<Sample>) {
-        self.extend_and_tell(samples, |_| {});
+        self.extend_placed(samples.into_iter().map(PlacedSample::from).collect(), |_| {});
     }
 
-    /// `on_step` learns when each whole step began and ended.
-    pub fn extend_and_tell(&mut self, samples: Vec<Sample>, on_step: impl FnMut([Ticks; 2])) {
-        self.extend_placed(samples.into_iter().map(PlacedSample::from).collect(), on_step);
-    }
-
-    /// The same for a module that may have a [`Plan`].
+    /// The same for a module that may have a [`Plan`]. `on_step` learns when each whole step began and ended.
     pub fn extend_placed(&mut self, mut samples: Vec<PlacedSample>, mut on_step: impl FnMut([Ticks; 2])) {
         for Sample { mark, reading } in samples.iter().map(|it| &it.sample) {
             match mark {
