@@ -61,12 +61,16 @@ def test_a_flax_job_learns_as_in_a_plain_run(tmp_path, figures):
     figures("flax", "flax_job", **cells, plain=noise, first=losses["a"][0], last=losses["a"][-1])
 
 
+def run_job(folder, job, *arguments):
+    """Gives what it printed, and its profile."""
+    env = {"HLOPROF": "stamp", "HLOPROF_OPTIONS": f"-o {folder / 'p'}", "XLA_FLAGS": OP_BY_OP}
+    return python("-m", job.__name__, *arguments, **env).stdout, hloprof.load(folder / "p")
+
+
 def run_loop(folder, trips, calls):
     """Gives the host's peak after each call."""
-    env = {"HLOPROF": "stamp", "HLOPROF_OPTIONS": f"-o {folder / 'p'}", "XLA_FLAGS": OP_BY_OP}
-    ran = python("-m", long_loop.__name__, trips, calls, **env)
-    peaks, pools = zip(*map(json.loads, ran.stdout.splitlines()), strict=True)
-    profile = hloprof.load(folder / "p")
+    printed, profile = run_job(folder, long_loop, trips, calls)
+    peaks, pools = zip(*map(json.loads, printed.splitlines()), strict=True)
     counts = [row["count"] for row in profile.rows() if row["opcode"] in ("sine", "cosine")]
     assert (counts, faults(profile)) == ([trips * calls] * long_loop.OPS, [])
     assert len(set(pools)) == 1
@@ -88,12 +92,13 @@ def test_side_stamps_lose_none_of_ten_million_samples(tmp_path):
 @pytest.mark.gpu
 @pytest.mark.timed
 def test_side_stamps_work_from_threads_and_inside_jax_profiler(tmp_path):
-    python("-m", threaded_job.__name__, HLOPROF="stamp", HLOPROF_OPTIONS=f"-o {tmp_path / 'p'}")
-    profile = hloprof.load(tmp_path / "p")
-    rows = [row for row in profile.rows(modules="jit_step") if row["opcode"] == "fusion"]
-    calls = 3 * threaded_job.THREADS * threaded_job.CALLS
-    assert [row["count"] for row in rows] == [calls] * threaded_job.OPS
+    _, profile = run_job(tmp_path, threaded_job)
+    every = profile.rows(modules="jit_step")
+    ops = [row for row in every if row["opcode"] in ("sine", "cosine")]
+    trips = 3 * threaded_job.THREADS * threaded_job.CALLS * threaded_job.TRIPS
+    assert [row["count"] for row in ops] == [trips] * long_loop.OPS
     assert faults(profile) == []
+    rows = [row for row in every if row["name"] in {op["fusion"] for op in ops}]
     assert "side" in {row["stamps"] for row in rows}
     # All do the same work, so a late stamp would stand out. The first finds the cache cold.
     times = sorted(row["time_us"] for row in rows)

@@ -90,6 +90,11 @@ def test_the_error_covers_a_plain_run(run, name, way, figures):
     whole = {op: (found["with_overlap"][op], *ours) for op, (_, *ours) in found[way].items()}
     cells["with_overlap"] = errors(whole)["covered"]
     is_training = name == "gpt2_train"
-    cells["covered"] = AtLeast(cells["covered"], 0.9, tolerated=0.85 if is_training else 0.7)
+    tolerated = 0.85 if is_training else 0.7
+    # By CUPTI an FFT holds any wait for the host between its kernels. Other ops must still pass.
+    others = {op: it for op, it in found[way].items() if not op.startswith("fft")}
+    share_of_others = len(others) / cells["ops"]
+    assert errors(others)["covered"] >= tolerated
+    cells["covered"] = AtLeast(cells["covered"], 0.9, tolerated * share_of_others)
     cells["error_us"] = AtMost(cells["error_us"], 0.52, 0.6) if is_training else cells["error_us"]
     figures(way, name, **cells)

@@ -3,23 +3,20 @@
 import concurrent.futures
 
 import jax
-import jax.numpy as jnp
 
-from gpu import cupti
+from gpu import cupti, long_loop
 
-# Side stamps need a GPU that does not wait for the host, and so a long step.
-THREADS, CALLS, OPS = 4, 60, 200
+THREADS, CALLS, TRIPS = 4, 60, 10
 
 
 @jax.jit
 def step(x):
-    for _ in range(OPS):
-        x = jax.lax.optimization_barrier(jnp.sin(x))
-    return x
+    # Its kernels have one block, so side stamps seldom lose their race and go back in line.
+    return jax.lax.fori_loop(0, TRIPS, long_loop.trip, x)
 
 
 def work(seed):
-    x = jax.random.normal(jax.random.key(seed), (1 << 18,))
+    x = jax.random.normal(jax.random.key(seed), (1024,))
     results = jax.device_get([step(x) for _ in range(CALLS)])
     assert all((it == results[0]).all() for it in results)
 
