@@ -67,12 +67,18 @@ def run_job(folder, job, *arguments):
     return python("-m", job.__name__, *arguments, **env).stdout, hloprof.load(folder / "p")
 
 
+def counted_ops(profile, trips):
+    """The rows of `long_loop.trip`, each of which must have been counted in every trip."""
+    ops = [row for row in profile.rows() if row["opcode"] in ("sine", "cosine")]
+    assert ([row["count"] for row in ops], faults(profile)) == ([trips] * long_loop.OPS, [])
+    return ops
+
+
 def run_loop(folder, trips, calls):
     """Gives the host's peak after each call."""
     printed, profile = run_job(folder, long_loop, trips, calls)
     peaks, pools = zip(*map(json.loads, printed.splitlines()), strict=True)
-    counts = [row["count"] for row in profile.rows() if row["opcode"] in ("sine", "cosine")]
-    assert (counts, faults(profile)) == ([trips * calls] * long_loop.OPS, [])
+    counted_ops(profile, trips * calls)
     assert len(set(pools)) == 1
     return peaks
 
@@ -93,12 +99,9 @@ def test_side_stamps_lose_none_of_ten_million_samples(tmp_path):
 @pytest.mark.timed
 def test_side_stamps_work_from_threads_and_inside_jax_profiler(tmp_path):
     _, profile = run_job(tmp_path, threaded_job)
-    every = profile.rows(modules="jit_step")
-    ops = [row for row in every if row["opcode"] in ("sine", "cosine")]
     trips = 3 * threaded_job.THREADS * threaded_job.CALLS * threaded_job.TRIPS
-    assert [row["count"] for row in ops] == [trips] * long_loop.OPS
-    assert faults(profile) == []
-    rows = [row for row in every if row["name"] in {op["fusion"] for op in ops}]
+    kernels = {op["fusion"] for op in counted_ops(profile, trips)}
+    rows = [row for row in profile.rows(modules="jit_step") if row["name"] in kernels]
     assert "side" in {row["stamps"] for row in rows}
     # All do the same work, so a late stamp would stand out. The first finds the cache cold.
     times = sorted(row["time_us"] for row in rows)
