@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hloprof
-from common import SAMPLES
+from common import SAMPLES, faults
 from hloprof import _hook
 from hloprof._jax_private.launching import Launcher
 from workloads import WORKLOADS
@@ -40,7 +40,7 @@ def test_stamps_leave_results_unchanged_and_names_are_the_users(name):
     jax.tree.map(np.testing.assert_array_equal, result, plain(*arguments))
     assert {row["name"] for row in profile.rows()} <= set(re.findall(r"%(\S+) = ", plain.as_text()))
     assert all(row["time_us"] is not None for row in kernels(profile) if row["count"])
-    assert profile.warnings == []
+    assert faults(profile) == []
 
 
 @pytest.mark.skipif(not os.environ.get("HLOPROF_ALL"), reason="slow: set HLOPROF_ALL=1")
@@ -203,7 +203,7 @@ def test_large_constants_and_callbacks_survive(mode):
 
     result, profile = hloprof.measure(f, mode, iterations=2, warmup=1)(X)
     np.testing.assert_array_equal(result, -(X * X))
-    assert (len(calls), profile.warnings) == (3, [])
+    assert (len(calls), faults(profile)) == (3, [])
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_constants_keep_their_bits(dtype):
         expected = f(X)[1]
     if f"[{constant.size}]{{0}} constant(" not in profile.hlo():
         pytest.skip("this JAX passes large constants as arguments")
-    assert profile.warnings == []
+    assert faults(profile) == []
     np.testing.assert_array_equal(*(np.asarray(a).view(top.dtype) for a in (found, expected)))
 
 

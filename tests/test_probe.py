@@ -9,6 +9,7 @@ import pytest
 
 import awkward
 import hloprof
+from common import faults
 from hloprof import _hook
 from workloads import WORKLOADS
 
@@ -142,7 +143,7 @@ def test_a_copy_that_xla_rejects_costs_only_its_own_figure(monkeypatch):
         "XLA would not compile the copy that measures it",
     )
     assert tan["self_us"] > 0
-    assert profile.warnings == []
+    assert faults(profile) == []
 
 
 def test_when_all_probes_fail_the_kernel_times_survive(monkeypatch):

@@ -12,6 +12,7 @@ import pytest
 from jax.experimental import serialize_executable
 
 import hloprof
+from common import faults
 from hloprof import _hook, _host, _recording
 from hloprof._jax_private import launching, sources
 
@@ -48,7 +49,7 @@ def test_only_calls_in_the_block_are_recorded_and_nothing_is_traced_again(mode, 
         with pytest.raises(hloprof.HloprofError, match="after its `with` block"):
             profile.rows()
     np.testing.assert_allclose(inside, [step(X)] * 8, rtol=1e-6 * (mode == "split"))
-    assert (counts(profile), profile.warnings, traces) == ({"jit_step": 8}, [], [1])
+    assert (counts(profile), faults(profile), traces) == ({"jit_step": 8}, [], [1])
     (tan,) = [row for row in profile.rows() if row["opcode"] == "tan"]
     assert (tan["self_us"] is not None, tan["alone_us"] is not None) == (
         mode == "probe",
@@ -278,7 +279,7 @@ def test_an_exception_passes_and_steps_that_nothing_waits_for_are_recorded():
         for _ in range(4):
             step(x)
         raise KeyError("mine")
-    assert (counts(profile), profile.warnings) == ({"jit_step": 4}, [])
+    assert (counts(profile), faults(profile)) == ({"jit_step": 4}, [])
 
 
 def test_effects_run_once_and_in_order():
@@ -296,7 +297,7 @@ def test_a_second_build_keeps_large_constants():
     expected = step(X)
     with hloprof.trace("stamp") as profile:
         np.testing.assert_array_equal(step(X), expected)
-    assert (counts(profile), profile.warnings) == ({"jit_step": 1}, [])
+    assert (counts(profile), faults(profile)) == ({"jit_step": 1}, [])
 
 
 def test_a_build_that_runs_out_of_memory_gives_way_to_the_plain_one(monkeypatch):
@@ -396,7 +397,7 @@ def test_hloprof_and_jax_profiler_each_get_their_events(order, tmp_path):
         "around": lambda: ours(partial(theirs, work)),
         "after": lambda: (theirs(work), ours(work)),
     }[order]()
-    assert (counts(profiles[0]), profiles[0].warnings) == ({"jit_step": 4}, [])
+    assert (counts(profiles[0]), faults(profiles[0])) == ({"jit_step": 4}, [])
     assert len(events_of(tmp_path)) >= 4
 
 

@@ -186,6 +186,16 @@ fn overlapping_runs_do_not_mix() {
 }
 
 #[test]
+fn calls_that_mix_on_one_stream_are_told_from_one_that_failed() {
+    for (sites, are_mixed) in [(&[0, 0, 1, 2, 3, 4, 1, 2, 3, 4][..], true), (&[0, 0, 1, 2, 3, 4], false)] {
+        let mut gpu = Gpu::stamped(TWO_KERNELS);
+        gpu.run(&sites.iter().map(|&site| (1_000, site)).collect::<Vec<_>>());
+        let warnings = gpu.profile(WarmUp::Done).warnings.join("\n");
+        assert_eq!(warnings.contains("from several threads"), are_mixed, "{warnings}");
+    }
+}
+
+#[test]
 fn lost_samples_are_reported_and_give_no_figure() {
     let mut gpu = Gpu::stamped(TWO_KERNELS);
     gpu.two_kernels(2_000, 8_000);

@@ -21,6 +21,7 @@ mod standalone;
 mod step;
 mod tracing;
 mod tracker;
+mod turns;
 pub mod watch;
 mod window;
 

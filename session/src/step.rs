@@ -36,7 +36,7 @@ impl<H: Host> Session<H> {
         // Before the launch, which may last the whole step.
         self.expect_steps(first, 1);
         self.store.watch().note_launch();
-        let (error, results) = match self.host.launch(call, Some(build)) {
+        let (error, results) = match first.turns.take(|| self.host.launch(call, Some(build))) {
             Ok(results) => match self.wait_for(&results, wait) {
                 Ok(()) => return Outcome::Done(Ok(results)),
                 Err(error) => (error, Some(results)),

@@ -251,7 +251,8 @@ impl<H: Host> Tracker<H> {
     fn update_route(&self, session: &Session<H>, state: &mut State<H>) -> Result<()> {
         let may_go_unseen =
             session.purpose == Purpose::Job && self.info.can_wait_on_fast_path && state.trial_calls_left == 0;
-        let is_settled = state.probes.is_none() && state.placing.is_none();
+        let takes_turns = state.first.as_ref().is_some_and(|first| first.turns.are_needed());
+        let is_settled = state.probes.is_none() && state.placing.is_none() && !takes_turns;
         let route = match &state.first {
             _ if !self.cursor().is_due() => Route::Plain,
             Some(first) if may_go_unseen && self.cursor().takes_all_the_rest() && is_settled => {

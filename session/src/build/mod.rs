@@ -17,6 +17,7 @@ pub(crate) use probes::ProbeBuild;
 pub(crate) use stamps::Spare;
 
 use crate::placing::Graphs;
+use crate::turns::Turns;
 use crate::{Error, Host, Memory, Result};
 
 /// The build with stamps, from which kernel times come.
@@ -31,6 +32,7 @@ pub(crate) struct FirstBuild<H: Host> {
     pub plan: Option<Plan>,
     /// What XLA has recorded, or will record at the next call.
     pub graphs: Mutex<Graphs>,
+    pub turns: Turns,
 }
 
 pub(crate) fn compile<H: Host>(

@@ -12,6 +12,7 @@ use hloprof_profile::MeasuredModule;
 use super::{FirstBuild, Origin, compile, parse, require_room, target_of};
 use crate::choice::MOST_PROGRAMS;
 use crate::recording::LiveModule;
+use crate::turns::Turns;
 use crate::{Carrier, Error, ErrorKind, Host, Program, ProgramInfo, Result, Session};
 
 const NO_SOURCE: &str = "it was compiled before hloprof was first used, or loaded from bytes, and JAX has not \
@@ -165,8 +166,18 @@ impl<H: Host> Session<H> {
                         }
                         let (origin, compile_time) = (origin.clone(), self.host.now() - began);
                         let plan = self.plan(&origin, mode, id, &module, &live.measured.map);
-                        let graphs = self.first_graphs().into();
-                        Arc::new(FirstBuild { id, mode, origin, build, request, compile_time, plan, graphs })
+                        let (graphs, turns) = (self.first_graphs().into(), Turns::of(&origin));
+                        Arc::new(FirstBuild {
+                            id,
+                            mode,
+                            origin,
+                            build,
+                            request,
+                            compile_time,
+                            plan,
+                            graphs,
+                            turns,
+                        })
                     }
                 };
                 self.follow_first_plan(&first)?;

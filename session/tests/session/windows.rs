@@ -1,6 +1,8 @@
 //! Which calls are recorded, and how they reach the device.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use hloprof_instrument::Mode;
@@ -123,4 +125,30 @@ fn threads_that_share_a_program_share_its_window() {
     let job = job_with(Window { steps: Some(100), ..Window::default() });
     std::thread::scope(|threads| (0..4).for_each(|_| drop(threads.spawn(|| job.calls(200)))));
     assert_eq!([Event::Compile(Stamps), Event::Launch(Stamps)].map(|it| job.host.count(it)), [1, 100]);
+}
+
+#[test]
+fn threads_launch_a_program_in_turns_unless_it_has_effects() {
+    for has_effects in [false, true] {
+        let job = Job::of(Mode::Stamp, step().with(|it| it.has_effects = has_effects));
+        job.calls(1);
+        std::thread::scope(|threads| drop(threads.spawn(|| job.calls(1))));
+        let (inside, most) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicU32::new(0)));
+        let seen = most.clone();
+        // A launch waits for company: briefly where none should come, or else until it does.
+        let patience = Duration::from_millis(if has_effects { 60_000 } else { 5 });
+        job.host.follow(move |event| {
+            if event == Event::Launch(Stamps) {
+                let began = Instant::now();
+                seen.fetch_max(inside.fetch_add(1, SeqCst) + 1, SeqCst);
+                while seen.load(SeqCst) < 2 && began.elapsed() < patience {
+                    std::thread::yield_now();
+                }
+                inside.fetch_sub(1, SeqCst);
+            }
+            None
+        });
+        std::thread::scope(|threads| (0..2).for_each(|_| drop(threads.spawn(|| job.calls(20)))));
+        assert_eq!(most.load(SeqCst), if has_effects { 2 } else { 1 });
+    }
 }

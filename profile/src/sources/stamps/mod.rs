@@ -182,6 +182,12 @@ impl Profile {
                 "{count} steps of {module} on {device} did not end, or had stamps out of order"
             ));
         }
+        if log.pairing.has_mixed_steps() {
+            self.warn(format!(
+                "calls of {module} from several threads ran into each other on {device}, so its counts are too low, \
+                 and its step and loops hold other calls' work. Under --steps, calls with no effects take turns"
+            ));
+        }
         let kept = log.steps.kept.len();
         if (1..log.steps.count()).contains(&(kept as u64)) {
             self.warn(format!(

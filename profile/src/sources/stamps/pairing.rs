@@ -40,6 +40,10 @@ pub(crate) struct Pairing {
     pub broken: u64,
     /// Samples that came after such a fault in their step.
     pub stray: u64,
+    /// Steps that began before the last had ended.
+    begun_early: u64,
+    /// Ends that belonged to no step.
+    ended_late: u64,
 }
 
 /// An op in progress.
@@ -106,6 +110,7 @@ impl Pairing {
             } else if sample.mark == Mark::StepBegin {
                 if let Some(unfinished) = self.lanes.insert(run, Lane::starting_at(placed)) {
                     self.cut_short.absorb(&unfinished.step.tally);
+                    self.begun_early += 1;
                     self.faulty += 1;
                 }
             } else if let Some(lane) = self.lanes.get_mut(&run) {
@@ -129,8 +134,14 @@ impl Pairing {
                 }
             } else {
                 self.stray += 1;
+                self.ended_late += u64::from(sample.mark == Mark::StepEnd);
             }
         }
+    }
+
+    /// A step that failed never ends, but one that another ran into does.
+    pub fn has_mixed_steps(&self) -> bool {
+        self.begun_early > 0 && self.ended_late > self.broken
     }
 
     /// With those that are still running.

@@ -28,6 +28,10 @@ fn idle_us(time: &HostTime) -> f64 {
     time.idle_us
 }
 
+fn is_copy(read: &HostTime) -> bool {
+    read.bytes.is_some_and(|bytes| bytes >= LEAST_COPIED_BYTES)
+}
+
 fn sum(times: &[&HostTime], us: fn(&HostTime) -> f64) -> f64 {
     times.iter().map(|it| us(it)).sum()
 }
@@ -135,6 +139,18 @@ impl<'a> Period<'a> {
         Proposal { busy_us: if fuses { SAVED_BY_FUSING * steady.eager_us } else { 0.0 }, ..it }
     }
 
+    /// Where the host is too slow ever to wait for a step, a small read still costs its latency.
+    fn small_reads(&self) -> Option<Proposal<'a>> {
+        let mut reads = self.doing(&[Activity::Read]);
+        reads.retain(|it| it.visits >= LEAST_VISITS && !is_copy(it));
+        let what =
+            |at: &str| format!("The host reads a small result{at} in each step, and waits for it to arrive.");
+        let advice = "Read it only now and then, or do several steps in one call.";
+        self.waits()
+            .is_empty()
+            .then(|| self.removing(["blocking_read", "a blocking read"], &reads, what, advice))
+    }
+
     fn blocking_read(&self) -> Option<Proposal<'a>> {
         let recur = |all: &Vec<&HostTime>| all.iter().any(|it| it.visits >= LEAST_VISITS);
         let waits = Some(self.waits()).filter(recur)?;
@@ -166,7 +182,7 @@ impl<'a> Period<'a> {
 
 pub(super) fn all<'a>(period: &Period<'a>) -> Vec<Proposal<'a>> {
     let mut reads = period.doing(&[Activity::Read]);
-    reads.retain(|it| it.bytes.is_some_and(|bytes| bytes >= LEAST_COPIED_BYTES));
+    reads.retain(|it| is_copy(it));
     let uploads = period.doing(&[Activity::Upload]);
     let mut download = period.removing(
         ["transfer", "a copy to the host"],
@@ -205,5 +221,5 @@ pub(super) fn all<'a>(period: &Period<'a>) -> Vec<Proposal<'a>> {
         period.eager(),
     ];
     let recompiles = period.doing(&[Activity::Compile]).into_iter().map(|line| period.recompile(line));
-    chain!(fixed, recompiles, period.blocking_read()).collect()
+    chain!(fixed, recompiles, period.blocking_read(), period.small_reads()).collect()
 }
