@@ -15,6 +15,7 @@ import pytest
 
 import hloprof
 from common import SAMPLES, needs_hook
+from hloprof import _watch
 
 X = np.linspace(0, 1, 1 << 12, dtype=np.float32)
 NAP_US, STEPS = 20_000, 12
@@ -298,3 +299,9 @@ def test_tiny_ops_beside_a_jobs_step_return_to_the_fast_path(cli):
     """
     ran = cli("run", "--mode=stamp", "job.py", script=script)
     assert ran.stdout.startswith("False\n"), ran
+
+
+def test_an_instruction_with_no_line_gets_that_of_the_one_before():
+    code = compile("a = 1\nb = 2\nc = 3", "job.py", "exec")
+    offset = next(start for start, _, line in code.co_lines() if line == 2)
+    assert _watch._describe(code, offset, None)[0] == "job.py:2"

@@ -186,13 +186,20 @@ fn overlapping_runs_do_not_mix() {
 }
 
 #[test]
-fn calls_that_mix_on_one_stream_are_told_from_one_that_failed() {
-    for (sites, are_mixed) in [(&[0, 0, 1, 2, 3, 4, 1, 2, 3, 4][..], true), (&[0, 0, 1, 2, 3, 4], false)] {
+fn calls_that_mix_on_one_stream_are_told_from_other_faults() {
+    let are_mixed = |parts: &[&[usize]]| {
         let mut gpu = Gpu::stamped(TWO_KERNELS);
-        gpu.run(&sites.iter().map(|&site| (1_000, site)).collect::<Vec<_>>());
-        let warnings = gpu.profile(WarmUp::Done).warnings.join("\n");
-        assert_eq!(warnings.contains("from several threads"), are_mixed, "{warnings}");
-    }
+        for (number, sites) in parts.iter().enumerate() {
+            (0..number).for_each(|_| gpu.drop_samples(9));
+            gpu.run(&sites.iter().map(|&site| (1_000, site)).collect::<Vec<_>>());
+        }
+        gpu.profile(WarmUp::Done).warnings.iter().any(|it| it.contains("from several threads"))
+    };
+    assert!(are_mixed(&[&[0, 0, 1, 2, 3, 4, 1, 2, 3, 4]]));
+    let after_a_failure = [0, 0, 1, 2, 3, 4];
+    assert!(!are_mixed(&[&after_a_failure]));
+    assert!(!are_mixed(&[&after_a_failure, &[3, 4]]));
+    assert!(!are_mixed(&[&[&after_a_failure[..], &[0, 1, 3, 4]].concat()]));
 }
 
 #[test]

@@ -64,7 +64,10 @@ def hidden_from_others(profiler: "Profiler") -> Iterator[None]:
 
 def _describe(code: CodeType, offset: int, number: int | None) -> tuple[str, str, str]:
     """An instruction's `file:line`, that line, and its expression where Python knows it."""
-    line = expression = linecache.getline(code.co_filename, number or 0).strip()
+    if number is None:  # As for a loop's jump back, which goes with the instruction before it.
+        earlier = [it for start, _, it in code.co_lines() if it and start <= offset]
+        number = earlier[-1] if earlier else code.co_firstlineno
+    line = expression = linecache.getline(code.co_filename, number).strip()
     with contextlib.suppress(AttributeError, StopIteration, TypeError, ValueError, IndexError):
         positions = code.co_positions()  # type: ignore[attr-defined, unused-ignore]
         first, last, start, end = next(itertools.islice(positions, offset // 2, None))

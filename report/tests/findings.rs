@@ -125,12 +125,16 @@ fn a_fault_between_the_steps_comes_first_with_its_true_gain() {
 
 #[test]
 fn a_small_read_is_found_where_the_host_is_too_slow_to_wait_for_the_step() {
-    let mut profile = fixture("../h200/blocking_read");
-    let steady = profile.wall_clocks.iter_mut().flatten().next().unwrap().steady.as_mut().unwrap();
-    let read = steady.host.iter_mut().max_by(|a, b| a.overlapped_us.total_cmp(&b.overlapped_us)).unwrap();
-    (read.idle_us, read.overlapped_us) = (5_000.0, 0.0);
-    steady.mean.wall_us += 5_000.0;
-    steady.mean.transfer_us += 5_000.0;
-    let first = found(&profile).remove(0);
-    assert_eq!((&first["kind"], number(&first, "saving_us")), (&"blocking_read".into(), 5_000.0));
+    for (bytes, in_periods, saving_us) in
+        [(Some(4), None, Some(5_000.0)), (None, None, None), (Some(4), Some(3), None)]
+    {
+        let mut profile = fixture("../h200/blocking_read");
+        let steady = profile.wall_clocks.iter_mut().flatten().next().unwrap().steady.as_mut().unwrap();
+        let read = steady.host.iter_mut().max_by(|a, b| a.overlapped_us.total_cmp(&b.overlapped_us)).unwrap();
+        (read.idle_us, read.overlapped_us, read.bytes, read.in_periods) = (5_000.0, 0.0, bytes, in_periods);
+        steady.mean.wall_us += 5_000.0;
+        steady.mean.transfer_us += 5_000.0;
+        let finding = found(&profile).into_iter().find(|it| it["kind"] == "blocking_read");
+        assert_eq!(finding.map(|it| number(&it, "saving_us")), saving_us);
+    }
 }

@@ -185,7 +185,7 @@ impl Profile {
         if log.pairing.has_mixed_steps() {
             self.warn(format!(
                 "calls of {module} from several threads ran into each other on {device}, so its counts are too low, \
-                 and its step and loops hold other calls' work. Under --steps, calls with no effects take turns"
+                 and its step and loops hold other calls' work. See \"Threads\" in docs/jobs.md"
             ));
         }
         let kept = log.steps.kept.len();

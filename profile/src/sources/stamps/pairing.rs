@@ -42,8 +42,9 @@ pub(crate) struct Pairing {
     pub stray: u64,
     /// Steps that began before the last had ended.
     begun_early: u64,
-    /// Ends that belonged to no step.
-    ended_late: u64,
+    /// Ends that belonged to no step, and how many of those a drop or a stamp out of order may explain.
+    lone_ends: u64,
+    lost_beginnings: u64,
 }
 
 /// An op in progress.
@@ -106,6 +107,7 @@ impl Pairing {
             let run = sample.reading.run;
             if let Mark::Gap { .. } = sample.mark {
                 self.broken += self.lanes.len() as u64;
+                self.lost_beginnings += 1 + self.lanes.len() as u64;
                 self.lanes.drain().for_each(|(_, lane)| self.cut_short.absorb(&lane.step.tally));
             } else if sample.mark == Mark::StepBegin {
                 if let Some(unfinished) = self.lanes.insert(run, Lane::starting_at(placed)) {
@@ -117,6 +119,7 @@ impl Pairing {
                 if reader.advance(lane, placed).is_none() {
                     self.lanes.remove(&run);
                     self.faulty += 1;
+                    self.lost_beginnings += u64::from(sample.mark != Mark::StepEnd);
                 } else if sample.mark == Mark::StepEnd
                     && let Some(Lane { mut step, entered, began, .. }) = self.lanes.remove(&run)
                 {
@@ -134,14 +137,14 @@ impl Pairing {
                 }
             } else {
                 self.stray += 1;
-                self.ended_late += u64::from(sample.mark == Mark::StepEnd);
+                self.lone_ends += u64::from(sample.mark == Mark::StepEnd);
             }
         }
     }
 
     /// A step that failed never ends, but one that another ran into does.
     pub fn has_mixed_steps(&self) -> bool {
-        self.begun_early > 0 && self.ended_late > self.broken
+        self.begun_early > 0 && self.lone_ends > self.lost_beginnings
     }
 
     /// With those that are still running.

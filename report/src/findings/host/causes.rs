@@ -47,6 +47,10 @@ impl<'a> Period<'a> {
         self.steady.host.iter().filter(|it| activities.contains(&it.activity)).collect()
     }
 
+    fn is_rare(&self, time: &HostTime) -> bool {
+        time.in_periods.is_some_and(|count| RARE * count <= self.steady.periods)
+    }
+
     /// Empty unless the host waits for the device.
     fn waits(&self) -> Vec<&'a HostTime> {
         let all = self.doing(&[Activity::Read, Activity::Wait]);
@@ -65,8 +69,8 @@ impl<'a> Period<'a> {
         // A host that never waits sets the pace with all of its work, also with that beside a step.
         let counted = if self.waits().is_empty() { total_us } else { idle_us };
         let (all_us, in_gaps_us) = (sum(times, total_us), sum(times, idle_us));
-        let rare = largest(times, idle_us).first().and_then(|it| Some((it.idle_us, it.in_periods?)));
-        let spent = match rare.filter(|it| RARE * it.1 <= self.steady.periods) {
+        let rare = largest(times, idle_us).first().copied().filter(|it| self.is_rare(it));
+        let spent = match rare.and_then(|it| Some((it.idle_us, it.in_periods?))) {
             Some((us, count)) => format!(
                 "That happens in {count} of {} steps, and the device is then idle for {}.",
                 self.steady.periods,
@@ -142,10 +146,10 @@ impl<'a> Period<'a> {
     /// Where the host is too slow ever to wait for a step, a small read still costs its latency.
     fn small_reads(&self) -> Option<Proposal<'a>> {
         let mut reads = self.doing(&[Activity::Read]);
-        reads.retain(|it| it.visits >= LEAST_VISITS && !is_copy(it));
-        let what =
-            |at: &str| format!("The host reads a small result{at} in each step, and waits for it to arrive.");
-        let advice = "Read it only now and then, or do several steps in one call.";
+        let is_frequent = |it: &HostTime| it.visits >= LEAST_VISITS && !self.is_rare(it);
+        reads.retain(|it| is_frequent(it) && it.bytes.is_some() && !is_copy(it));
+        let what = |at: &str| format!("The host reads small results{at}, and waits for each to arrive.");
+        let advice = "Read fewer of them, or less often, or do several steps in one call.";
         self.waits()
             .is_empty()
             .then(|| self.removing(["blocking_read", "a blocking read"], &reads, what, advice))
