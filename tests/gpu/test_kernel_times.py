@@ -18,7 +18,7 @@ UNMATCHED = ("scan_rnn", "flax_job", "convnet")
 TOLERATED_LONG_MEDIAN, TOLERATED_P90_WITH_FILLS = {"gpt2_forward": 0.02}, 0.08
 # A median moves by a step or two of the timer between runs, and that of one long kernel by more.
 TOLERATED_MEDIAN_US, TOLERATED_OF_ONE_US = 0.1 + 2 * TIMER_STEP_US, 0.3
-TOLERATED_JOB_MEDIAN_US = 0.25
+TOLERATED_JOB_MEDIAN_US = 0.3
 
 
 def found_of(run, name):

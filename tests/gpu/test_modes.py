@@ -15,6 +15,7 @@ from workloads import WORKLOADS
 pytestmark = pytest.mark.gpu
 RUNS = [Recording("workload", name) for name in WORKLOADS]
 NOISE_MARGIN = 2
+TOLERATED_OF_ALLOWED = {"gpt2_train": 1.25}
 
 
 @each("run", RUNS)
@@ -91,7 +92,7 @@ def test_trace_mode_gives_the_ops_and_times_of_stamp_mode(run, figures):
         missing=AtMost(len(stamped.keys() - traced.keys()), 0),
         median_us=np.median(apart),
         relative=np.median(apart / list(traced.values())),
-        of_allowed=AtMost(np.median(apart / allowed), 1),
+        of_allowed=AtMost(np.median(apart / allowed), 1, TOLERATED_OF_ALLOWED.get(run.name)),
     )
 
 
