@@ -82,10 +82,9 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-const DUMP_HELP: &str =
-    "HLO text from `--xla_dump_to` or `as_text()`, or the folder of a dump; `-` is standard input";
+const DUMP_HELP: &str = "HLO from `--xla_dump_to` or `as_text()`, as text or a proto, or the folder of a dump; `-` is standard input";
 
-pub const DUMP_OR_PROFILE_HELP: &str = "HLO text from `--xla_dump_to` or `as_text()`, the folder of a dump, or a saved profile; `-` is standard input";
+pub const DUMP_OR_PROFILE_HELP: &str = "HLO from `--xla_dump_to` or `as_text()`, as text or a proto, the folder of a dump, or a saved profile; `-` is standard input";
 
 /// How to rewrite a module.
 #[derive(Args)]

@@ -5,11 +5,15 @@ use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use hloprof_profile::Profile;
+use hloprof_profile::{FileError, LARGEST_UNPACKED, Profile, TraceKind};
 
+use crate::opened::Opened;
 use crate::{Error, write_atomically};
 
 const CHOICES_SHOWN: usize = 20;
+/// A profile that was edited may begin with anything, so a file this small is read whole.
+const LARGEST_READ_ON_TRUST: u64 = 64 << 20;
+pub(crate) const TRUNCATED: &str = "the file seems to be truncated";
 
 pub(crate) fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
@@ -61,10 +65,31 @@ pub(crate) fn cannot_read(path: &Path, cause: impl Display) -> Error {
     Error::Failed(format!("cannot read {}: {cause}", title(path)))
 }
 
+pub(crate) fn no_temporary_file(error: io::Error) -> Error {
+    Error::Failed(format!("cannot write a temporary file: {error}"))
+}
+
 pub fn load(path: &Path) -> Result<Profile, Error> {
-    let mut bytes = Vec::new();
-    open(path).and_then(|mut file| file.read_to_end(&mut bytes)).map_err(|error| cannot_read(path, error))?;
-    Profile::from_bytes(&bytes).map_err(|error| about(path, error))
+    let file = Opened::new(path)?;
+    let is_small = !file.is_packed && file.size().is_some_and(|size| size < LARGEST_READ_ON_TRUST);
+    let advice = match () {
+        () if TraceKind::is_likely(&file.head) => {
+            "it is not an hloprof profile, and seems to be another tool's trace. Make one of it with `hloprof import -o FILE`"
+        }
+        () if memchr::memmem::find(&file.head, b"HloModule ").is_some() => {
+            "it is not an hloprof profile, but HLO. Make one of it with `hloprof replay -o FILE`"
+        }
+        () => "",
+    };
+    let limit = if file.is_packed { LARGEST_UNPACKED } else { u64::MAX };
+    let read = match is_small || Profile::may_begin_with(&file.head) {
+        true => Profile::from_bytes(&file.whole(limit)?),
+        false => Err(FileError::NotAProfile),
+    };
+    read.map_err(|error| match error {
+        FileError::NotAProfile if !advice.is_empty() => about(path, advice),
+        _ => about(path, error),
+    })
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {

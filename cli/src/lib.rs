@@ -13,6 +13,8 @@ mod job_age;
 mod memory;
 mod merge;
 mod messages;
+mod npz;
+mod opened;
 mod ops;
 mod python;
 mod replay;
@@ -55,13 +57,13 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, python: Option<&Path>
         Ok(Arguments { command }) => match command {
             Command::Run(options) => run::hand_to_python(&options, python),
             Command::Replay(options) => replay::hand_to_python(options, python),
-            Command::Instrument(options) => rewrite::instrument(&options),
-            Command::Ops(options) => ops::ops(&options),
-            Command::Memory(options) => memory::memory(&options),
+            Command::Instrument(options) => rewrite::instrument(&options, python),
+            Command::Ops(options) => ops::ops(&options, python),
+            Command::Memory(options) => memory::memory(&options, python),
             Command::Completions { shell } => completions::print(shell),
             Command::Report(options) => report::report(&options),
             Command::Diff(options) => diff::diff(&options),
-            Command::Import(options) => import::import(&options),
+            Command::Import(options) => import::import(&options, python),
             Command::Merge(options) => merge::merge(&options),
             Command::Doctor(options) => doctor::hand_to_python(&options, python),
         },

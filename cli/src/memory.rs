@@ -1,6 +1,6 @@
 //! `hloprof memory`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use hloprof_report::{By, View};
@@ -26,7 +26,7 @@ pub struct Memory {
     look: Look,
 }
 
-pub fn memory(call: &Memory) -> Result<(), Error> {
+pub fn memory(call: &Memory, python: Option<&Path>) -> Result<(), Error> {
     let view = View {
         by: Some(By::Memory),
         top: call.top,
@@ -34,7 +34,7 @@ pub fn memory(call: &Memory) -> Result<(), Error> {
         ..View::default()
     };
     let is_json = matches!(call.format, Format::Json);
-    match dump::or_profile(&call.dump, &[])? {
+    match dump::or_profile(&call.dump, &[], python)? {
         Given::Profile(profile) => {
             files::refuse_to_overwrite(&call.dump, "profile", &call.output)?;
             let format = if is_json { hloprof_report::Format::Json } else { hloprof_report::Format::Table };

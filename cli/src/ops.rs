@@ -1,12 +1,14 @@
 //! `hloprof ops`.
 
+use std::path::Path;
+
 use hloprof_instrument::{Selection, listing};
 
 use crate::arguments::{Format, Ops};
 use crate::{Error, dump, files};
 
-pub fn ops(options: &Ops) -> Result<(), Error> {
-    let dump = dump::read(&options.dump, &options.ops)?;
+pub fn ops(options: &Ops, python: Option<&Path>) -> Result<(), Error> {
+    let dump = dump::read(&options.dump, &options.ops, python)?;
     files::refuse_to_overwrite(&dump.path, "dump", &options.output)?;
     let listed = Selection::new(&options.ops).and_then(|selection| listing(&dump.module, &selection));
     let listed = listed.map_err(|error| dump.error(error))?;

@@ -34,10 +34,14 @@ pub(crate) fn settings(
     Ok((more.to_string(), output))
 }
 
+pub(crate) fn interpreter(known: Option<&Path>) -> Command {
+    let chosen = std::env::var_os("HLOPROF_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from);
+    Command::new(chosen.as_deref().or(known).unwrap_or(Path::new("python3")))
+}
+
 /// Calls `main` of hloprof's `module` with the [`settings`], and any arguments that are added.
 pub(crate) fn command(known: Option<&Path>, module: &str, (settings, output): (String, PathBuf)) -> Command {
-    let chosen = std::env::var_os("HLOPROF_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from);
-    let mut command = Command::new(chosen.as_deref().or(known).unwrap_or(Path::new("python3")));
+    let mut command = interpreter(known);
     command.args(["-c", BOOTSTRAP, module, &settings]).arg(output);
     command
 }

@@ -1,18 +1,26 @@
 //! `hloprof replay`: reads the dump or the profile, then has Python run it.
 
+use std::fs::File;
 use std::io::{Seek, Write};
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use hloprof_instrument::{Mode, restore};
+use hloprof_profile::ProtoFile;
+use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::arguments::Replay;
 use crate::dump::{self, DumpFile, Given};
-use crate::{Error, files, python};
+use crate::{Error, files, npz, python, say};
 
 pub fn hand_to_python(mut replay: Replay, python: Option<&Path>) -> Result<(), Error> {
     replay.rewriting.refuse_trace_mode("replay")?;
-    let (path, content, is_profile) = match dump::or_profile(&replay.dump, &replay.rewriting.ops)? {
-        Given::Dump(dump) => (dump.path.clone(), of_dump(&mut replay, *dump)?.into_bytes(), false),
+    let mut snapshot = None;
+    let (path, content, is_profile) = match dump::or_profile(&replay.dump, &replay.rewriting.ops, python)? {
+        Given::Dump(dump) => {
+            snapshot = replay.inputs.is_none().then(|| arguments_of(&dump)).transpose()?.flatten();
+            (dump.path.clone(), of_dump(&mut replay, *dump)?.into_bytes(), false)
+        }
         Given::Profile(profile) => {
             (replay.dump.clone(), of_profile(&mut replay).map(|()| profile.to_bytes())?, true)
         }
@@ -28,13 +36,30 @@ pub fn hand_to_python(mut replay: Replay, python: Option<&Path>) -> Result<(), E
     let mut command =
         python::command(python, "_replay", python::settings(&replay.rewriting, &replay.reporting, settings)?);
     command.env_remove("HLOPROF");
+    replay.inputs =
+        replay.inputs.or(snapshot.as_ref().map(|file| format!("/dev/fd/{}", file.as_raw_fd()).into()));
     command.args([&replay.inputs, &replay.results].map(|path| path.clone().unwrap_or_default()));
     let text = tempfile::tempfile().and_then(|mut file| {
         file.write_all(&content)?;
         file.rewind().map(|()| file)
     });
-    let text = text.map_err(|error| Error::Failed(format!("cannot write a temporary file: {error}")))?;
-    python::exec(command.stdin(text))
+    python::exec(command.stdin(text.map_err(files::no_temporary_file)?))
+}
+
+/// A snapshot's, as an `.npz` with no name that Python inherits.
+fn arguments_of(dump: &DumpFile) -> Result<Option<File>, Error> {
+    let Some(proto) = dump.proto.as_deref().and_then(ProtoFile::read) else { return Ok(None) };
+    let arguments =
+        proto.arguments().map_err(|cause| dump.error(format!("{cause}. Give all with --inputs")))?;
+    if arguments.is_empty() {
+        return Ok(None);
+    }
+    say("note", "the inputs are the snapshot's arguments");
+    let file = tempfile::tempfile()
+        .and_then(|file| npz::write(file, &arguments))
+        .map_err(files::no_temporary_file)?;
+    fcntl_setfd(&file, FdFlags::empty()).map_err(|error| files::no_temporary_file(error.into()))?;
+    Ok(Some(file))
 }
 
 /// Gives its text, without any stamps.

@@ -1,6 +1,7 @@
 //! `hloprof instrument`.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
 use hloprof_instrument::{
     Budget, Mode, Options, Rewrite, Selection, SiteMap, Timing, made_for, require_matches,
@@ -12,9 +13,9 @@ use crate::{Error, dump, files, say};
 
 const NAMES_SHOWN: usize = 3;
 
-pub fn instrument(call: &Instrument) -> Result<(), Error> {
+pub fn instrument(call: &Instrument, python: Option<&Path>) -> Result<(), Error> {
     call.rewriting.refuse_trace_mode("instrument")?;
-    let dump = dump::read(&call.dump, &call.rewriting.ops)?;
+    let dump = dump::read(&call.dump, &call.rewriting.ops, python)?;
     for output in [&call.output].into_iter().chain(&call.map) {
         files::refuse_to_overwrite(&dump.path, "dump", output)?;
         files::check_writable(output)?;

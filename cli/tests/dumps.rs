@@ -242,3 +242,55 @@ fn a_folder_gives_its_optimized_module_or_the_choices() {
     assert!(hloprof(&with_files(&files), "ops . --op add.3.3").stdout.contains("add.3.3"));
     assert!(hloprof(&with_files(&[]), "ops .").stderr.contains("no HLO text"));
 }
+
+#[test]
+fn what_was_pasted_lists_the_ops_of_the_clean_text() {
+    let listed = |text: &str| {
+        let outcome = on(text, "ops m --format json");
+        let ops: Vec<serde_json::Value> = serde_json::from_str(&outcome.stdout).expect(&outcome.stderr);
+        (
+            Vec::from_iter(ops.iter().map(|op| [&op["name"], &op["shape"]].map(ToString::to_string))),
+            outcome.stderr,
+        )
+    };
+    let (header, rest) = CLEAN.split_once('\n').unwrap();
+    let cut = |line: &str, end: &str| {
+        line.split_once(", metadata=").map_or(line.to_owned(), |it| it.0.to_owned() + end) + "\n"
+    };
+    let each_cut = |end: &str| CLEAN.lines().map(|line| cut(line, end)).collect::<String>();
+    let notebook = serde_json::json!({ "cells": [{ "cell_type": "code", "outputs": [{ "text": Vec::from_iter(CLEAN.split_inclusive('\n')) }] }] });
+    for (text, elided) in [
+        (
+            CLEAN
+                .replace("\n  ", "\n\u{a0}\u{a0}")
+                .replace(" = ", "\u{a0}=\u{200b} ")
+                .replace("HloModule ", "HloModule\u{202f}"),
+            "",
+        ),
+        (CLEAN.replace("f32[", "f32[/*rows, first*/"), ""),
+        (CLEAN.replace("op_name=\"", "op_name=\"a, b=..., ..."), ""),
+        (notebook.to_string(), ""),
+        (format!("HloModule m, ...\n{rest}"), "other text"),
+        (
+            format!("HloModule m, entry_computation_layout={{(f32[8], ...)->…}}, is_scheduled=true\n{rest}"),
+            "entry_computation_layout",
+        ),
+        (format!("{header}\n...\n{rest}"), "other text"),
+        (each_cut(", metadata={...}"), "metadata"),
+        (each_cut(", metadata={op_name=“jit(f)” …}"), "metadata"),
+        (each_cut(", ..."), "other text"),
+    ] {
+        let (ops, said) = listed(&text);
+        assert_eq!(
+            (ops, said.trim_end().split("leaves out: ").last()),
+            (listed(CLEAN).0, Some(elided)),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn line_separators_are_escaped() {
+    let module = r#"e { x = s32[] iota(), metadata={source_file="a\342\200\250b.py" source_line=1} }"#;
+    assert!(on(module, "ops m").stdout.contains(r"a\u{2028}b.py:1"));
+}

@@ -1,5 +1,6 @@
 //! Shapes, as views of their text.
 
+use std::borrow::Cow;
 use std::fmt;
 
 /// The type of an instruction's result.
@@ -56,7 +57,7 @@ impl<'a> Shape<'a> {
     /// How many dimensions an array has.
     pub fn rank(&self) -> Option<usize> {
         let Self::Array { dimensions, .. } = self else { return None };
-        Some(dimensions.split(',').filter(|size| !size.trim().is_empty()).count())
+        Some(without_comments(dimensions).split(',').filter(|size| !size.trim().is_empty()).count())
     }
 
     /// How many elements an array has, unless a size is dynamic.
@@ -82,7 +83,9 @@ impl<'a> Shape<'a> {
     /// An array's dimensions, from the one that varies fastest in memory to the slowest.
     pub fn minor_to_major(&self) -> Option<Vec<u64>> {
         match self {
-            Self::Array { layout: Some(layout), .. } => numbers(layout[1..].split([':', '}']).next()?),
+            Self::Array { layout: Some(layout), .. } => {
+                numbers(without_comments(layout)[1..].split([':', '}']).next()?)
+            }
             _ => Some((0..self.sizes()?.len() as u64).rev().collect()),
         }
     }
@@ -132,17 +135,32 @@ pub fn bits(element_type: &str) -> Option<u32> {
     element_type.split(|c: char| !c.is_ascii_digit()).find(|part| !part.is_empty())?.parse().ok()
 }
 
+fn without_comments(mut text: &str) -> Cow<'_, str> {
+    let mut kept = String::new();
+    while let Some(at) = text.bytes().position(|byte| byte == b'/') {
+        let after = crate::grammar::skip_trivia(&text[at..]);
+        kept += &text[..at];
+        text = if after.len() < text.len() - at { after } else { &after[1..] };
+    }
+    if kept.is_empty() { text.into() } else { (kept + text).into() }
+}
+
 /// The numbers of a list such as `2, 3`.
 pub(crate) fn numbers(list: &str) -> Option<Vec<u64>> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(|item| item.parse().ok()).collect()
+    without_comments(list)
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+        .map(|item| item.parse().ok())
+        .collect()
 }
 
 impl fmt::Display for Shape<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Array { element_type, dimensions, layout } => {
-                write!(f, "{element_type}[{dimensions}]")?;
-                f.write_str(layout.filter(|_| !f.alternate()).unwrap_or_default())
+                write!(f, "{element_type}[{}]", without_comments(dimensions))?;
+                f.write_str(&without_comments(layout.filter(|_| !f.alternate()).unwrap_or_default()))
             }
             Self::Tuple(elements) => {
                 f.write_str("(")?;

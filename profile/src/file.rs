@@ -12,6 +12,10 @@ use crate::{Profile, Timeline};
 const FORMAT: &str = "hloprof-profile";
 pub const FORMAT_VERSION: u32 = 6;
 pub const LARGEST_UNPACKED: u64 = 1 << 30;
+const GZIP: &[u8] = b"\x1f\x8b";
+/// Four times the memory that `xz -9` needs to unpack.
+const XZ_KIB: u32 = 256 << 10;
+const XZ: &[u8] = b"\xfd7zXZ\0";
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
@@ -29,13 +33,24 @@ fn damaged(cause: impl ToString) -> FileError {
     FileError::Damaged(cause.to_string())
 }
 
-/// `None` if it is not packed with gzip.
+/// What reads `packed` unpacked, if its `head` is that of gzip or xz. Otherwise `packed` itself.
+pub fn unpacking<'r>(head: &[u8], packed: Box<dyn Read + 'r>) -> Box<dyn Read + 'r> {
+    match head {
+        _ if head.starts_with(GZIP) => Box::new(MultiGzDecoder::new(packed)),
+        _ if head.starts_with(XZ) => {
+            Box::new(lzma_rust2::XzReader::new_mem_limit(io::BufReader::new(packed), true, XZ_KIB))
+        }
+        _ => packed,
+    }
+}
+
+/// `None` if it is packed with neither gzip nor xz.
 pub fn unpacked(packed: &[u8]) -> io::Result<Option<Vec<u8>>> {
-    if !packed.starts_with(&[0x1f, 0x8b]) {
+    if !packed.starts_with(GZIP) && !packed.starts_with(XZ) {
         return Ok(None);
     }
     let mut bytes = Vec::new();
-    MultiGzDecoder::new(packed).take(LARGEST_UNPACKED + 1).read_to_end(&mut bytes)?;
+    unpacking(packed, Box::new(packed)).take(LARGEST_UNPACKED + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > LARGEST_UNPACKED {
         return Err(io::Error::other("it unpacks to more than 1 GiB"));
     }
@@ -70,6 +85,15 @@ impl Profile {
         let mut bytes = serde_json::to_vec(&envelope).expect("a profile holds only what JSON can");
         bytes.push(b'\n');
         bytes
+    }
+
+    /// Whether a file that begins so, once unpacked, may be one. Another tool may have put its keys in another order.
+    pub fn may_begin_with(head: &[u8]) -> bool {
+        let (text, keys) =
+            (UTF_8.decode(head).0, serde_json::to_value(Self::new(Vec::new())).unwrap_or_default());
+        let first_key = || text.trim_start().strip_prefix('{')?.split('"').nth(1);
+        first_key()
+            .is_some_and(|key| ["format", "version", "written_by"].contains(&key) || keys.get(key).is_some())
     }
 
     /// It may have been packed with gzip.

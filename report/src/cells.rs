@@ -7,9 +7,10 @@ use itertools::Itertools;
 
 const WIDEST_SHAPE: usize = 30;
 
-/// What a terminal would obey: control characters, and marks that reorder text.
+/// What a terminal or an editor would obey: control characters, line breaks, and marks that reorder text.
 pub(crate) fn is_active(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Escapes what a terminal would obey.

@@ -18,7 +18,9 @@ pub(crate) fn of_run(module: &ModuleProfile, run: &Run) -> Vec<String> {
         let steps = cells::counted(run.steps as usize, "step");
         let step =
             run.step.map(|step| format!("Step: {} in kernels and copies, over {steps}.", estimate(step)));
-        let method = "Times are the tracer's medians, unless a note says otherwise. An op of several kernels has their sum.".to_owned();
+        let has_kernels = run.rows.iter().any(|row| row.kernel_details.is_some());
+        let sum = if has_kernels { " An op of several kernels has their sum." } else { "" };
+        let method = format!("Times are the tracer's medians, unless a note says otherwise.{sum}");
         return [step, Some(method), note].into_iter().flatten().collect();
     }
     let step = run.step.map(|step| {

@@ -1,57 +1,18 @@
 //! From a file's bytes to text with plain line ends.
 
 use std::borrow::Cow;
-use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
-use flate2::read::MultiGzDecoder;
-use hlo_parser::MAX_BYTES;
+use hloprof_profile::TraceKind;
 
-use super::{TRUNCATED, lookalike};
+use super::lookalike;
 use crate::files::about;
 use crate::{Error, files, say};
 
-const GZIP: [u8; 2] = [0x1f, 0x8b];
-/// Enough to tell text from anything else, so that a large binary file is refused unread.
-const HEAD_BYTES: u64 = 4096;
-
-fn head_of(reader: &mut dyn Read) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    reader.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
-}
-
-pub(super) fn text_of(path: &Path) -> Result<String, Error> {
-    let unreadable = |error: io::Error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => about(path, format!("{TRUNCATED}: its gzip stream ends early")),
-        _ => files::cannot_read(path, error),
-    };
-    let too_large = || about(path, format!("it is larger than the limit of {} GiB", MAX_BYTES >> 30));
-    let size =
-        path.metadata().ok().filter(|_| !files::is_standard_stream(path)).map_or(0, |found| found.len());
-    if size > MAX_BYTES as u64 {
-        return Err(too_large());
-    }
-    let mut reader = files::open(path).map_err(unreadable)?;
-    let mut bytes = head_of(&mut reader).map_err(unreadable)?;
-    if bytes.starts_with(&GZIP) {
-        reader = Box::new(MultiGzDecoder::new(Cursor::new(bytes).chain(reader)));
-        bytes = head_of(&mut reader).map_err(unreadable)?;
-    }
-    if let Some(cause) = lookalike::of_bytes(&bytes, &UTF_8.decode(&bytes).0) {
-        return Err(about(path, cause));
-    }
-    bytes.reserve(size as usize);
-    reader.take((MAX_BYTES + 1 - bytes.len()) as u64).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() > MAX_BYTES {
-        return Err(too_large());
-    }
-    decoded(path, bytes)
-}
-
 /// By its start. A log may hold the control characters that colour or redraw a line.
 pub(crate) fn is_text(bytes: &[u8]) -> bool {
-    let head = &bytes[..bytes.len().min(HEAD_BYTES as usize)];
+    let head = &bytes[..bytes.len().min(TraceKind::HEAD_BYTES)];
     let is_binary =
         |c: char| c.is_ascii_control() && !c.is_whitespace() && !matches!(c, '\x1b' | '\x1a' | '\x08');
     lookalike::of_encoding(head).is_some() || !UTF_8.decode(head).0.contains(is_binary)

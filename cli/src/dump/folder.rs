@@ -11,28 +11,41 @@ use crate::files::about;
 use crate::{Error, files, say};
 
 /// How the names of modules end, the most wanted kind first.
-const KINDS: [&[&str]; 3] =
-    [&["after_optimizations.txt"], &["before_optimizations.txt"], &[".hlo", ".hlotxt", ".hlo.txt"]];
+const KINDS: [&[&str]; 6] = [
+    &["after_optimizations.txt"],
+    &["after_optimizations.hlo.pb"],
+    &["before_optimizations.txt"],
+    &["before_optimizations.hlo.pb"],
+    &[".hlo", ".hlotxt", ".hlo.txt"],
+    &[".hlo.pb", ".hlo_proto.pb", "snapshot.pb", ".hlo.pbtxt"],
+];
 
-pub(super) fn choose(folder: &Path, ops: &[String]) -> Result<PathBuf, Error> {
+pub(super) fn choose(folder: &Path, ops: &[String], python: Option<&Path>) -> Result<PathBuf, Error> {
     let paths = fs::read_dir(folder).and_then(|entries| entries.map_ok(|it| it.path()).try_collect());
     let paths: Vec<_> = paths.map_err(|error| files::cannot_read(folder, error))?;
     let of_kind = |endings: &&[&str]| {
         let is_of_kind = |path: &&PathBuf| {
             let name = path.to_string_lossy();
-            path.is_file() && endings.iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending))
+            path.is_file()
+                && endings
+                    .iter()
+                    .any(|ending| name.trim_end_matches(".gz").trim_end_matches(".xz").ends_with(ending))
         };
         Some(paths.iter().filter(is_of_kind).collect::<Vec<_>>()).filter(|found| !found.is_empty())
     };
     let Some(mut choices) = KINDS.iter().find_map(of_kind) else {
-        return Err(about(folder, "it is a folder with no HLO text in it. Dump with --xla_dump_hlo_as_text"));
+        return Err(about(
+            folder,
+            "it is a folder with no HLO text or proto in it. Dump with --xla_dump_hlo_as_text",
+        ));
     };
     if choices.len() > 1
         && let Ok(selection) = Selection::new(ops)
         && !selection.is_everything()
     {
-        let has_the_ops =
-            |path: &&PathBuf| read_file(path).is_ok_and(|it| require_matches(&it, &selection).is_ok());
+        let has_the_ops = |path: &&PathBuf| {
+            read_file(path, python).is_ok_and(|it| require_matches(&it, &selection).is_ok())
+        };
         let narrowed: Vec<_> = choices.iter().copied().filter(has_the_ops).collect();
         choices = if narrowed.is_empty() { choices } else { narrowed };
     }

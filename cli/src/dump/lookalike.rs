@@ -1,9 +1,12 @@
 //! Names the files that people mistake for HLO text.
 
-const USE_THE_TEXT: &str = "Use the dump's file that ends in `after_optimizations.txt`";
+use hloprof_profile::TraceKind;
+
+pub(super) const USE_THE_TEXT: &str = "Use the dump's file that ends in `after_optimizations.txt`";
+const IS_A_TRACE: &str = "it seems to be a profiler's trace, not HLO. Give it to `hloprof import`";
 const FROM_JAX: &str = "In JAX, save `jax.jit(f).lower(*args).compile().as_text()`";
-const ARCHIVES: [(&str, &[u8]); 4] =
-    [("zip", b"PK\x03\x04"), ("zstd", b"\x28\xb5\x2f\xfd"), ("xz", b"\xfd7zXZ"), ("bzip2", b"BZh9")];
+const ARCHIVES: [(&str, &[u8]); 3] =
+    [("zip", b"PK\x03\x04"), ("zstd", b"\x28\xb5\x2f\xfd"), ("bzip2", b"BZh9")];
 /// Of a text with no `HloModule` line, what it is if it holds one of these.
 const TEXTS: [(&[&str], &str, &str); 7] = [
     (&["stablehlo.", "mhlo.", "func.func", "module @"], "StableHLO or other MLIR", FROM_JAX),
@@ -12,11 +15,7 @@ const TEXTS: [(&[&str], &str, &str); 7] = [
         "a buffer-assignment or memory file",
         USE_THE_TEXT,
     ),
-    (
-        &["computations {", "hlo_module {", "\"computations\":"],
-        "an HLO proto in text or JSON form",
-        USE_THE_TEXT,
-    ),
+    (&["\"computations\":"], "an HLO proto as JSON", "Use the binary or the text form of the proto"),
     (&["hloprof-profile"], "a profile", "Show it with `hloprof report`"),
     (&["{ lambda "], "a jaxpr", FROM_JAX),
     (&["; ModuleID", "target triple", ".target sm_"], "LLVM IR or PTX", USE_THE_TEXT),
@@ -34,6 +33,11 @@ pub(super) fn of_encoding(head: &[u8]) -> Option<&'static str> {
     }
 }
 
+/// Each of XLA's starts with its field 1.
+pub(super) fn may_be_proto(head: &[u8]) -> bool {
+    head.starts_with(b"\n")
+}
+
 /// `head` is the file's start, and `decoded` that as text.
 pub(super) fn of_bytes(head: &[u8], decoded: &str) -> Option<String> {
     if let Some(cause) = of_encoding(head) {
@@ -45,13 +49,14 @@ pub(super) fn of_bytes(head: &[u8], decoded: &str) -> Option<String> {
     let controls = decoded.chars().filter(|c| c.is_control() && !"\n\r\t\x08\x1b".contains(*c)).count();
     let is_binary = controls > 2 && controls * 100 > decoded.len();
     Some(match archive.or(is_tar.then_some("tar")) {
-        Some(name) => format!("it is a {name} archive. Unpack it first: only gzip is read as it is"),
+        Some(name) => format!(
+            "it is a {name} archive. Unpack it first: only gzip and xz are read as they are. `hloprof import` takes the zip of nsys-jax"
+        ),
         None if head.starts_with(b"ML\xefR") => format!("it is StableHLO bytecode, not HLO text. {FROM_JAX}"),
-        // Both HloProto and HloModuleProto start with their field 1.
-        None if is_binary && head.starts_with(b"\n") => {
-            format!("it is a binary proto, not HLO text. {USE_THE_TEXT}, from --xla_dump_hlo_as_text")
+        None if is_binary && TraceKind::is_likely(head) => IS_A_TRACE.to_owned(),
+        None if is_binary && !may_be_proto(head) => {
+            format!("it is a binary file, not HLO text. {USE_THE_TEXT}")
         }
-        None if is_binary => format!("it is a binary file, not HLO text. {USE_THE_TEXT}"),
         None => return None,
     })
 }
@@ -60,6 +65,9 @@ pub(super) fn of_bytes(head: &[u8], decoded: &str) -> Option<String> {
 pub(super) fn of_text(text: &str) -> Option<String> {
     if text.trim().is_empty() {
         return Some("it is empty".to_owned());
+    }
+    if TraceKind::is_likely(text.as_bytes()) && !text.contains("hloprof-profile") {
+        return Some(IS_A_TRACE.to_owned());
     }
     let (_, kind, advice) = TEXTS.iter().find(|(signs, ..)| signs.iter().any(|sign| text.contains(sign)))?;
     hlo_parser::Module::parse_leading(text).is_err().then(|| format!("it is {kind}, not HLO text. {advice}"))

@@ -3,25 +3,31 @@
 mod decode;
 mod excerpt;
 mod folder;
+pub(crate) mod jaxlib;
 mod lookalike;
+mod notebook;
+mod text_proto;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use hlo_parser::{ErrorKind, Module, ParseError};
-use hloprof_profile::{FileError, Profile};
+use encoding_rs::UTF_8;
+use hlo_parser::{ErrorKind, MAX_BYTES, Mended, Module, ParseError};
+use hloprof_profile::{FileError, Profile, ProtoFile};
 use itertools::Itertools;
 
 pub(crate) use self::decode::{decoded, is_text};
 use self::excerpt::Excerpt;
-use crate::files::about;
+use crate::files::{TRUNCATED, about};
+use crate::opened::Opened;
 use crate::{Error, files, say};
-
-const TRUNCATED: &str = "the file seems to be truncated";
 
 pub(crate) struct DumpFile {
     pub path: PathBuf,
     pub module: Module,
+    /// The file, if it is a proto, in the binary form.
+    pub proto: Option<Vec<u8>>,
 }
 
 impl DumpFile {
@@ -35,35 +41,79 @@ pub(crate) enum Given {
     Profile(Profile),
 }
 
-fn text_and_path(path: &Path, ops: &[String]) -> Result<(String, PathBuf), Error> {
+/// A file's text, or that of the proto which it is.
+struct Content {
+    text: String,
+    proto: Option<Vec<u8>>,
+}
+
+fn content_of(path: &Path, python: Option<&Path>) -> Result<Content, Error> {
+    let file = Opened::new(path)?;
+    file.refuse_past(MAX_BYTES as u64)?;
+    if let Some(cause) = lookalike::of_bytes(&file.head, &UTF_8.decode(&file.head).0) {
+        return Err(about(path, cause));
+    }
+    let bytes = file.whole(MAX_BYTES as u64)?;
+    let proto = if lookalike::may_be_proto(&bytes)
+        && !is_text(&bytes)
+        && !str::from_utf8(&bytes).is_ok_and(|it| it.contains("HloModule "))
+    {
+        bytes
+    } else {
+        let text = decoded(path, bytes)?;
+        match text_proto::message_of(&text) {
+            Some(message) => {
+                text_proto::encoded(&text, message, python).map_err(|cause| about(path, cause))?
+            }
+            None => return Ok(Content { text, proto: None }),
+        }
+    };
+    let no_module = || {
+        format!(
+            "it is a binary proto that holds no HLO module, or one that was cut short. {}",
+            lookalike::USE_THE_TEXT
+        )
+    };
+    let text = ProtoFile::read(&proto)
+        .ok_or_else(no_module)
+        .and_then(|file| jaxlib::texts(&[file.module], python)?.remove(0));
+    Ok(Content { text: text.map_err(|cause| about(path, cause))?, proto: Some(proto) })
+}
+
+fn content_and_path(path: &Path, ops: &[String], python: Option<&Path>) -> Result<(Content, PathBuf), Error> {
     let is_folder = !files::is_standard_stream(path) && path.is_dir();
-    let path = if is_folder { folder::choose(path, ops)? } else { path.to_owned() };
-    Ok((decode::text_of(&path)?, path))
+    let path = if is_folder { folder::choose(path, ops, python)? } else { path.to_owned() };
+    Ok((content_of(&path, python)?, path))
 }
 
-/// `ops` are patterns, which may single out one module of a folder.
-pub(crate) fn read(path: &Path, ops: &[String]) -> Result<DumpFile, Error> {
-    text_and_path(path, ops).and_then(|(text, path)| parsed(text, path))
+/// `ops` are patterns, which may single out one module of a folder. `python` has jaxlib, for a proto.
+pub(crate) fn read(path: &Path, ops: &[String], python: Option<&Path>) -> Result<DumpFile, Error> {
+    content_and_path(path, ops, python).and_then(|(content, path)| parsed(content, path))
 }
 
-pub(crate) fn or_profile(path: &Path, ops: &[String]) -> Result<Given, Error> {
-    let (text, path) = text_and_path(path, ops)?;
-    match text.trim_start().starts_with('{').then(|| Profile::from_bytes(text.as_bytes())) {
+pub(crate) fn or_profile(path: &Path, ops: &[String], python: Option<&Path>) -> Result<Given, Error> {
+    let (content, path) = content_and_path(path, ops, python)?;
+    match content.text.trim_start().starts_with('{').then(|| Profile::from_bytes(content.text.as_bytes())) {
         None | Some(Err(FileError::NotAProfile)) => {
-            parsed(text, path).map(|dump| Given::Dump(Box::new(dump)))
+            parsed(content, path).map(|dump| Given::Dump(Box::new(dump)))
         }
         Some(read) => read.map(Given::Profile).map_err(|error| about(&path, error)),
     }
 }
 
-fn parsed(text: String, path: PathBuf) -> Result<DumpFile, Error> {
-    let module = module_in(text, &path)?;
-    if !module.has_marked_entry() && is_as_xla_prints(&module) {
+fn parsed(Content { text, proto }: Content, path: PathBuf) -> Result<DumpFile, Error> {
+    let (module, elided) = mended_module_in(text, &path)?;
+    if !elided.is_empty() {
+        let what = elided.iter().map(|key| if key == "..." { "other text" } else { key }).join(", ");
+        say("warning", &format!("{}: it is read without what `...` leaves out: {what}", files::title(&path)));
+    }
+    // People paste a fusion's computation without a header, and XLA prints none so.
+    if !module.has_marked_entry() && !module.name().is_empty() && is_as_xla_prints(&module) {
         let entry = module.entry().name();
         let cause = format!("no computation is marked ENTRY, so `{entry}` is taken for it");
         say("warning", &format!("{cause}. Is the file truncated?"));
     }
-    Ok(DumpFile { path, module })
+    Ok(DumpFile { path, module, proto })
 }
 
 /// XLA always marks the entry. People seldom write a schedule, or a signature with `%`.
@@ -73,8 +123,21 @@ fn is_as_xla_prints(module: &Module) -> bool {
         || entry.starts_with('%') && entry.lines().next().is_some_and(|line| line.contains("->"))
 }
 
-fn read_file(path: &Path) -> Result<Module, Error> {
-    module_in(decode::text_of(path)?, path)
+fn read_file(path: &Path, python: Option<&Path>) -> Result<Module, Error> {
+    Ok(mended_module_in(content_of(path, python)?.text, path)?.0)
+}
+
+/// Also gives what was elided.
+fn mended_module_in(mut text: String, path: &Path) -> Result<(Module, BTreeSet<String>), Error> {
+    if let Some(modules) = notebook::modules_in(&text) {
+        let advice = "Save what `jax.jit(f).lower(*args).compile().as_text()` gives in a file of its own";
+        let only = modules.map_err(|cause| about(path, cause))?.into_iter().exactly_one();
+        text = only.map_err(|all| {
+            about(path, format!("it is a notebook that shows {} HLO modules. {advice}", all.count()))
+        })?;
+    }
+    let Mended { text, elided } = Mended::of(&text).unwrap_or(Mended { text, ..Mended::default() });
+    Ok((module_in(text, path)?, elided))
 }
 
 fn module_in(text: String, path: &Path) -> Result<Module, Error> {

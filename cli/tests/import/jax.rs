@@ -175,3 +175,10 @@ fn compiles_that_cannot_be_told_apart_are_flagged() {
         import(&[], &format!("{GPT2}.graphs.xplane.pb --hlo {GPT2}.hlo --hlo {GPT2}.hlo")).unwrap_err();
     assert!(error.contains("--hlo gives jit__gpt2 more often"), "{error}");
 }
+
+#[test]
+fn a_fill_before_a_convolution_is_part_of_it() {
+    let profile = import(&[], &format!("{OWN}/convnet.nographs.xplane.pb.gz")).unwrap();
+    let fill = &row(&profile, "cudnn-conv.2").memory_copies.as_ref().unwrap()[0];
+    assert_eq!((&*fill.kind, fill.bytes), ("Memset", Some(4)));
+}

@@ -2,10 +2,14 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod conservation;
 mod diff;
+mod files;
 mod jax;
 mod nsys;
+mod real_nsys;
 mod rocprof;
+mod steps;
 
 use std::fs;
 use std::path::PathBuf;

@@ -201,3 +201,37 @@ fn what_is_nearly_a_summary_names_its_cause() {
     common::hloprof(&folder, "import t -o p");
     assert!(common::hloprof(&folder, "report p --format perfetto -o out").stderr.contains("from a summary"));
 }
+
+#[test]
+fn ranges_that_are_not_xlas_count_once_each() {
+    let profile = crate::import(&[], "repo/cli/tests/cases/user_ranges.nvtx_kern_sum.csv").unwrap();
+    assert_eq!(times(&profile), [("scale_rows", 12, 175.0)]);
+    // Each range with its count, and its kernel's shortest, mean and longest time in µs.
+    let (train, eval, epoch) =
+        (("train", 8, [9, 10, 11]), ("eval", 2, [9, 10, 11]), ("epoch", 10, [9, 10, 11]));
+    for (lines, count, total_us, doubt) in [
+        (&[epoch, train, eval][..], 10, 100.0, None),
+        (&[train, eval], 8, 80.0, Some("at most 20 µs in 2 launches")),
+        (&[train, ("", 2, [50, 50, 50])], 10, 180.0, None),
+        (&[epoch, (MODULE, 8, [9, 10, 11])], 10, 100.0, None),
+        (
+            &[("torch", 2, [50, 50, 50]), (MODULE, 8, [9, 10, 11])],
+            8,
+            80.0,
+            Some("at most 100 µs in 2 launches"),
+        ),
+    ] {
+        let line = |(range, count, [least, mean, most]): &(&str, u64, [u64; 3])| {
+            format!(
+                "\"{range}\",PushPop,1,2,{count},{count},{}000,0,{mean}000,{least}000,{most}000,0,k\n",
+                count * mean
+            )
+        };
+        let profile =
+            import_text(&(HEADER.to_owned() + &lines.iter().map(line).collect::<String>()), "").unwrap();
+        let sum = times(&profile).iter().fold((0, 0.0), |sum, it| (sum.0 + it.1, sum.1 + it.1 as f64 * it.2));
+        let said = profile.warnings.iter().find(|it| it.contains("may lie within"));
+        assert_eq!((sum, said.is_some()), ((count, total_us), doubt.is_some()), "{lines:?}");
+        assert!(said.zip(doubt).is_none_or(|(said, doubt)| said.contains(doubt)), "{said:?}");
+    }
+}

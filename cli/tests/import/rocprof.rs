@@ -44,7 +44,7 @@ fn amds_own_sample_imports() {
     let profile = import(&[("k", kernels.as_bytes()), ("m", markers.as_bytes())], "k --markers m").unwrap();
     let figures: Vec<_> = times(&profile).into_iter().map(|(_, count, us)| (count, us)).collect();
     assert_eq!(figures, [(2, 11.82), (2, 10.54), (2, 8.7), (3, 11.4)]);
-    assert!(profile.warnings[0].contains("from one run?"));
+    assert!(profile.warnings[0].contains("--hlo"));
 }
 
 #[test]
@@ -70,4 +70,19 @@ fn a_kernel_after_the_last_range_is_not_that_ops() {
     for profile in [with("loop_add_fusion_1_1", "100000,101000"), with("library", "135,1135")] {
         assert_eq!((times(&profile)[1], &profile.warnings), (("loop_add_fusion.1", 1, 4.0), &vec![]));
     }
+}
+
+#[test]
+fn the_regions_of_rocm_7_are_found_beside_the_kernels() {
+    let kernels = KERNELS.replace("Agent 2", "GPU 3");
+    let profile = import(
+        &[("a_kernel_trace.csv", kernels.as_bytes()), ("a_regions_trace.csv", MARKERS.as_bytes())],
+        "a_kernel_trace.csv",
+    )
+    .unwrap();
+    assert_eq!((times(&profile)[1], &*profile.devices[0].device), (("loop_add_fusion.1", 1, 3.0), "rocm:3"));
+    let of_another_run = MARKERS.replace(",7,7,", ",8,8,");
+    let profile =
+        import(&[("k", KERNELS.as_bytes()), ("m", of_another_run.as_bytes())], "k --markers m").unwrap();
+    assert!(profile.warnings[0].contains("from one run?"));
 }

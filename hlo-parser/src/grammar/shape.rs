@@ -20,9 +20,15 @@ pub(crate) fn shape(input: &str, depth: usize) -> Parsed<'_, Shape<'_>> {
         return Ok((rest, Shape::Buffer(Box::new(inner))));
     }
     let (rest, _) = symbol('[')(rest)?;
-    let (rest, dimensions) = leading(rest, |byte| {
-        matches!(byte, b'0'..=b'9' | b',' | b'<' | b'=' | b'?') || byte.is_ascii_whitespace()
-    });
+    let (inside, mut rest) = (rest, rest);
+    loop {
+        (rest, _) = leading(rest, |byte| matches!(byte, b'0'..=b'9' | b',' | b'<' | b'=' | b'?'));
+        match skip_trivia(rest) {
+            after if after.len() < rest.len() => rest = after,
+            _ => break,
+        }
+    }
+    let dimensions = consumed(inside, rest);
     let (rest, _) = expect("a size or `]`", symbol(']'))(rest)?;
     // A brace after a shape opens a layout only before a number or `:`; otherwise it opens a body.
     let opens_layout =

@@ -16,6 +16,7 @@
 mod assemble;
 mod cut;
 mod entry;
+mod foreign;
 mod kernels;
 mod needs;
 mod retarget;
@@ -35,12 +36,20 @@ use crate::{Error, Op, Options, Selection, Target, made_for, verify};
 pub struct Dump {
     module: Module,
     made_for: Option<Target>,
+    had_tiles: bool,
 }
 
 impl Dump {
     pub fn new(module: &Module) -> Result<Self, Error> {
-        verify(module).map_err(Error::IllFormed)?;
-        Ok(Self { module: spell_out(module, Extent::WithElements)?.into_owned(), made_for: made_for(module) })
+        let (module, had_tiles) = foreign::adapted(module)?;
+        verify(&module).map_err(Error::IllFormed)?;
+        let made_for = made_for(&module);
+        Ok(Self { module: spell_out(&module, Extent::WithElements)?.into_owned(), made_for, had_tiles })
+    }
+
+    /// Whether it came with a TPU's tiled layouts. Those are gone, with its memory spaces and its fusions' settings.
+    pub fn had_tiles(&self) -> bool {
+        self.had_tiles
     }
 
     pub fn module(&self) -> &Module {

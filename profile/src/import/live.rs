@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use hlo_parser::Module;
 use itertools::Itertools;
 
+use super::parts::{NO_MODULE, Part, parts};
 use super::read::jax;
-use super::{NO_MODULE, Part, parts, tidy};
+use super::{is_jaxs, tidy};
 use crate::sources::trace::TracedRun;
 use crate::sources::trace::events::{Event, TraceData, Work};
 use crate::wall_clock::Spans;
@@ -37,21 +38,16 @@ pub trait Wanted {
 impl LiveTrace {
     /// `named` gives the job's name for a device such as `cuda:0`.
     pub fn read(xplane: &[u8], is_gpu: bool, named: impl Fn(&str) -> String) -> Result<Self, String> {
-        let space = jax::decoded(xplane)?;
-        let mut data = jax::of_gpus(&space);
-        if !is_gpu {
-            data.events = jax::host_ops(&space);
-        }
+        let space = jax::Outline::of(xplane)?;
+        let mut data = if is_gpu { space.of_gpus()? } else { space.of_host_ops()? };
         tidy(&mut data);
-        let began =
-            space.planes.iter().find_map(|it| it.shown(&it.stats, "profile_start_time")?.parse().ok());
-        let began: u64 = began.ok_or("it does not say when it began")?;
+        let began = space.start_ns().ok_or("it does not say when it began")?;
         let names: BTreeMap<_, _> =
             data.events.iter().map(|it| &it.device).unique().map(|it| (it.clone(), named(it))).collect();
-        for event in &mut data.events {
-            event.start_ns = event.start_ns.saturating_add(began);
-            event.device.clone_from(&names[&event.device]);
-        }
+        data.events.iter_mut().for_each(|it| it.when.start_ns = it.when.start_ns.saturating_add(began));
+        let devices = data.devices.clone();
+        data.edit(|launch| launch.device = names.get(&launch.device).unwrap_or(&launch.device).clone());
+        data.devices = devices;
         let mut renamed = |(old, new): (String, String)| {
             let mut device = data.device(&old).clone();
             device.device.clone_from(&new);
@@ -69,9 +65,8 @@ impl LiveTrace {
     /// The autotuner runs its trials during compiles, under names that JAX gives to no program.
     pub fn drop_trials(&mut self, compiles: &[Span]) {
         let compiles: Spans = compiles.iter().cloned().collect();
-        let is_jaxs = |name: &String| ["jit_", "pjit_", "pmap_"].iter().any(|start| name.starts_with(start));
         self.data.events.retain(|event| {
-            event.labels.module.as_ref().is_some_and(is_jaxs) || !compiles.holds(event.start_ns)
+            event.labels.module.as_deref().is_some_and(is_jaxs) || !compiles.holds(event.when.start_ns)
         });
     }
 
@@ -139,7 +134,7 @@ impl LiveTrace {
     }
 
     fn run(&self, traced: &TracedRun, blank: &Row, profile: &mut Profile) -> crate::Run {
-        traced.caveats(&blank.module, true).for_each(|caveat| profile.warn(caveat));
+        traced.caveats(blank, true).for_each(|caveat| profile.warn(caveat));
         let device = &self.data.devices[&blank.device];
         let mut run = traced.run_as_it_lasted(blank, device.peak_bytes_per_us);
         device.fill_flops_shares(&mut run.rows);

@@ -1,161 +1,221 @@
 //! Makes a profile of another tool's trace. `docs/import.md` has the rules.
 
 mod live;
+mod parts;
 mod read;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Read, Seek};
+use std::path::Path;
 
 use itertools::Itertools;
 
 pub use self::live::{LiveTrace, Wanted};
-pub use self::read::Content;
+use self::parts::{NO_MODULE, Part, assign, parts};
+pub use self::read::{Content, TraceKind};
 use crate::sources::trace::TracedRun;
-use crate::sources::trace::events::{Event, Labels, Summary, TraceData, mixed_compiles};
-use crate::{Mode, ModuleProfile, Profile, Row, Schedule};
+use crate::sources::trace::events::{Amount, Labels, Source, TraceData, mixed_compiles};
+use crate::{Mode, ModuleProfile, Profile, Row, Run, Schedule};
 
-/// For what the trace does not put into a module.
-const NO_MODULE: &str = "(no program)";
+const TRIALS: &str = "(autotuning)";
 const NO_GPU_EVENTS: &str = "it has no GPU events. Was it recorded on a GPU, with CUPTI or rocprofiler at hand, and did the program wait for its results?";
+const BY_NODE: &str = "nsys shows the kernels of CUDA graphs only with --cuda-graph-trace=node";
+const RANGES_NOTE: &str = "the file has ranges and no kernels, so an op of several kernels runs from the first one's start to the last one's end, with any wait between them. Copies outside ops are missing. The export by `nsys export -t sqlite` has both";
+/// Of a run's launches: by how much its rows may differ from them without a word.
+const UNEVEN: f64 = 0.05;
 
-/// A module's name and id in the trace.
-type Key = (String, Option<u64>);
-
-/// All of one module on one device.
-#[derive(Default)]
-struct Part<'r> {
-    events: Vec<&'r Event>,
-    summaries: Vec<&'r Summary>,
-}
-
-impl Part<'_> {
-    fn labels_and_kernels(&self) -> impl Iterator<Item = (&Labels, &str)> {
-        let of_events = self.events.iter().map(|event| (&event.labels, event.work.name()));
-        of_events.chain(self.summaries.iter().map(|summary| (&summary.labels, summary.kernel.as_str())))
-    }
-
-    /// How many of its distinct launches bear the name of one of the program's ops.
-    fn likeness(&self, schedule: &Schedule) -> usize {
-        let is_known = |(labels, kernel): &(&Labels, &str)| {
-            schedule.op_of(labels).or_else(|| schedule.namesake(kernel)).is_some()
-        };
-        self.labels_and_kernels().filter(is_known).collect::<BTreeSet<_>>().len()
-    }
-}
-
-fn parts(data: &TraceData) -> BTreeMap<Key, BTreeMap<&str, Part<'_>>> {
-    let mut all = BTreeMap::<Key, BTreeMap<&str, Part>>::new();
-    let key =
-        |labels: &Labels| (labels.module.clone().unwrap_or_else(|| NO_MODULE.to_owned()), labels.program_id);
-    for event in &data.events {
-        all.entry(key(&event.labels)).or_default().entry(&event.device).or_default().events.push(event);
-    }
-    for summary in &data.summaries {
-        let devices = all.entry(key(&summary.labels)).or_default();
-        devices.entry(&summary.device).or_default().summaries.push(summary);
-    }
-    all
-}
-
-/// Gives each program the module of the trace that has its name and most of its ops. Where the trace names no module, ops alone decide.
-fn assign<'p>(
-    schedules: &'p [Schedule],
-    parts: &BTreeMap<Key, BTreeMap<&str, Part>>,
-    profile: &mut Profile,
-) -> Result<BTreeMap<Key, &'p Schedule>, String> {
-    let mut assigned = BTreeMap::new();
-    for schedule in schedules {
-        let name = &schedule.name;
-        let likeness =
-            |devices: &BTreeMap<_, Part>| devices.values().map(|part| part.likeness(schedule)).sum::<usize>();
-        let free = parts.iter().filter(|(key, _)| !assigned.contains_key(*key));
-        let scored = free.map(|(key, devices)| (key.0 == *name, likeness(devices), key));
-        let mut fitting: Vec<_> = scored
-            .filter(|&(is_named, likeness, key)| {
-                is_named || (likeness > 0 && (key.0 == NO_MODULE || parts.len() == 1))
-            })
-            .collect();
-        // Of equals the lowest id comes first, so the order of --hlo decides.
-        fitting.sort_by_key(|&(is_named, likeness, _)| Reverse((is_named, likeness)));
-        let Some(&(is_named, likeness, key)) = fitting.first() else {
-            if assigned.values().any(|other: &&Schedule| other.name == *name) {
-                return Err(format!("--hlo gives {name} more often than it has compiles of that name"));
-            }
-            let names = parts.keys().take(12).map(|key| &key.0).dedup().join(", ");
-            return Err(format!("nothing in it is from {name}, the module of --hlo. It has {names}"));
-        };
-        if fitting.get(1).is_some_and(|next| (next.0, next.1) == (is_named, likeness)) {
-            profile.warn(format!("several compiles of {} fit one --hlo equally, so shapes and verdicts may be another's. Give one --hlo for each, in the order of their compiles", key.0));
-        }
-        if !is_named && key.0 != NO_MODULE {
-            profile.warn(format!("the trace calls its module {}, and the HLO calls it {name}", key.0));
-        }
-        assigned.insert(key.clone(), schedule);
-    }
-    Ok(assigned)
+/// The autotuner's trials have other names.
+fn is_jaxs(module: &str) -> bool {
+    ["jit_", "pjit_", "pmap_"].iter().any(|start| module.starts_with(start))
 }
 
 /// Takes out what is not the program's, and says what the trace lacks.
 fn tidy(data: &mut TraceData) {
-    let count = data.events.len() + data.summaries.len();
-    data.events.retain(|event| !event.work.name().starts_with("hloprof_"));
-    data.summaries.retain(|summary| !summary.kernel.starts_with("hloprof_"));
-    if data.events.len() + data.summaries.len() < count {
-        data.warnings.push("hloprof was recording too. Its own kernels are left out, but a probe's copy may pass for its fusion".to_owned());
-    }
-    if data.events.iter().any(|event| event.work.name() == "set_while_condition") {
+    let is_own = |kernel: &str| kernel.starts_with("hloprof_");
+    let mut own = Amount::of(data.events.iter().filter(|event| is_own(event.work.name())));
+    data.events.retain(|event| !is_own(event.work.name()));
+    data.summaries.extract_if(.., |it| is_own(&it.kernel)).for_each(|it| own.add(it.count, it.total_ns));
+    data.warnings.extend(own.if_any().map(|own| format!("hloprof was recording too, so a probe's copy may pass for its fusion. Its own kernels are left out: {own}")));
+    if data.launches().any(|launch| launch.work.name() == "set_while_condition") {
         data.warnings.push("a loop ran inside a CUDA graph, and the tracer shows only some of its trips: counts and shares are too low".to_owned());
     }
-    data.events.iter_mut().for_each(|event| event.work.take_driver_kernel_as_copy());
-    data.events.sort_by_key(|event| event.start_ns);
+    if data.launches().any(|launch| launch.is_whole_graph) {
+        let also = if data.source == Source::ProjectedRanges {
+            ", and then has all of them in its export by `nsys export -t sqlite`"
+        } else {
+            ""
+        };
+        data.warnings.push(format!(
+            "a row named `graph …` is a whole CUDA graph, whose ops have no time. {BY_NODE}{also}"
+        ));
+    }
+    data.events.sort_by_key(|event| event.when.start_ns);
 }
 
-impl Profile {
-    /// `markers` is the text of rocprofv3's file of them. An error's "it" is the trace.
-    pub fn imported(trace: Content, markers: Option<&str>, schedules: &[Schedule]) -> Result<Self, String> {
-        let mut data = read::read(trace, markers)?;
+/// XLA numbers every program but those that its autotuner tries.
+fn pool_trials(data: &mut TraceData) {
+    let of_summaries = data.summaries.iter().map(|it| &it.labels);
+    if data.launches().map(|it| &it.labels).chain(of_summaries).any(|labels| labels.program_id.is_some()) {
+        let pool = |labels: &mut Labels| {
+            if labels.program_id.is_none() && labels.module.as_deref().is_some_and(|name| !is_jaxs(name)) {
+                *labels = Labels { module: Some(TRIALS.to_owned()), ..Labels::default() };
+            }
+        };
+        data.edit(|launch| pool(&mut launch.labels));
+        data.summaries.iter_mut().for_each(|it| pool(&mut it.labels));
+    }
+}
+
+fn programs(data: &TraceData) -> BTreeSet<TracedProgram> {
+    let all = data.launches().map(|it| &it.labels).chain(data.summaries.iter().map(|it| &it.labels));
+    let programs = all.filter_map(|it| Some(TracedProgram { name: it.module.clone()?, id: it.program_id }));
+    programs.filter(|program| program.name != TRIALS).collect()
+}
+
+/// Another tool's trace, before any op is known. An error's "it" is the trace.
+pub struct ForeignTrace(TraceData);
+
+/// A program that launched something in a trace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TracedProgram {
+    pub name: String,
+    pub id: Option<u64>,
+}
+
+impl TracedProgram {
+    /// Whether XLA dumps the program's optimized module under this name, as text or as a proto.
+    pub fn is_dumped_as(&self, file: &str) -> bool {
+        let parts = file.strip_prefix("module_").and_then(|rest| rest.split_once('.'));
+        parts.is_some_and(|(id, rest)| {
+            self.id.is_none_or(|own| id.parse() == Ok(own))
+                && rest.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('.'))
+                && ["txt", "hlo.pb"].iter().any(|kind| rest.contains(&format!("after_optimizations.{kind}")))
+        })
+    }
+}
+
+impl ForeignTrace {
+    /// `markers` is the text of rocprofv3's file of them.
+    pub fn read(trace: Content, markers: Option<&str>) -> Result<Self, String> {
+        Self::new(read::by_kind(trace, markers)?)
+    }
+
+    /// Of nsys or of rocprofv3. It is not read into memory.
+    pub fn of_database(path: &Path) -> Result<Self, String> {
+        Self::new(read::database::at(path)?)
+    }
+
+    /// Of nsys-jax. Only what is needed of it is unpacked, and only into memory.
+    pub fn of_archive(zip: impl Read + Seek) -> Result<Self, String> {
+        Self::new(read::archive::read(zip)?)
+    }
+
+    fn new(mut data: TraceData) -> Result<Self, String> {
+        read::check_durations(&data)?;
         tidy(&mut data);
-        let devices =
-            data.events.iter().map(|it| &it.device).chain(data.summaries.iter().map(|it| &it.device));
-        let devices: BTreeSet<_> = devices.cloned().collect();
-        let mut profile = Self::new(std::mem::take(&mut data.warnings));
-        profile.devices = devices.iter().map(|name| data.device(name).clone()).collect();
-        let parts = parts(&data);
-        if parts.is_empty() {
-            return Err(NO_GPU_EVENTS.to_owned());
+        pool_trials(&mut data);
+        for device in data.summaries.iter().map(|it| it.device.clone()).unique().collect_vec() {
+            data.device(&device);
         }
-        let assigned = assign(schedules, &parts, &mut profile)?;
+        if data.events.is_empty() && data.summaries.is_empty() {
+            let also = data.warnings.iter().take(3).map(|warning| format!(" Note that {warning}.")).join("");
+            return Err(format!("{NO_GPU_EVENTS}{also}"));
+        }
+        Ok(Self(data))
+    }
+
+    pub fn programs(&self) -> BTreeSet<TracedProgram> {
+        programs(&self.0)
+    }
+
+    /// A serialized `HloModuleProto`, if the trace holds the program's.
+    pub fn proto_of(&self, program: &TracedProgram) -> Option<Vec<u8>> {
+        self.0.protos.get(&program.id?)?.serialized()
+    }
+
+    /// `schedules` go to the programs that they fit, and those that are `known` to the rest.
+    pub fn profile(
+        &self,
+        schedules: &[Schedule],
+        known: &BTreeMap<TracedProgram, Schedule>,
+    ) -> Result<Profile, String> {
+        let (data, mut parts) = (&self.0, parts(&self.0));
+        let mut profile = Profile::new(data.warnings.iter().unique().cloned().collect());
+        let devices: BTreeSet<_> = parts.values().flat_map(|devices| devices.keys().copied()).collect();
+        profile.devices = devices.into_iter().map(|name| data.devices[name].clone()).collect();
+        let with_advice =
+            |cause| if data.source == Source::NsysReport { format!("{cause}. {BY_NODE}") } else { cause };
+        let assigned = assign(schedules, &mut parts, &mut profile).map_err(with_advice)?;
         for ((key, devices), id) in parts.iter().zip(1..) {
-            let schedule = assigned.get(key).copied();
+            let program = TracedProgram { name: key.0.clone(), id: key.1 };
+            let schedule = assigned.get(key).copied().or(known.get(&program));
             let name = schedule.map_or(&key.0, |schedule| &schedule.name);
+            // Beside XLA's modules, what is in none are transfers, which have no HLO.
+            let is_program = name != TRIALS && (name != NO_MODULE || parts.len() == 1);
             let mut runs = Vec::new();
             for (device, Part { events, summaries }) in devices {
-                let traced = TracedRun::new(events, summaries, schedule, &mut |_| true);
-                // Beside XLA's modules, what is in none are transfers, which have no HLO.
-                if name != NO_MODULE || parts.len() == 1 {
-                    traced.caveats(name, false).for_each(|caveat| profile.warn(caveat));
-                }
+                let blank = Row::blank(name, id, device);
+                let traced = match name == TRIALS {
+                    true => TracedRun::without_steps(events, summaries),
+                    false => TracedRun::new(events, summaries, schedule, &mut |_| true),
+                };
+                traced.caveats(&blank, false).filter(|_| is_program).for_each(|it| profile.warn(it));
                 if key.1.is_none() && traced.has_op_of_several_sizes() {
                     profile.warn(mixed_compiles(name));
                 }
-                let peak = profile.device(device).and_then(|device| device.peak_bytes_per_us);
-                let mut run = traced.run(&Row::blank(name, id, device), peak);
-                profile.device(device).inspect(|device| device.fill_flops_shares(&mut run.rows));
-                runs.push(run);
+                runs.push(self.run(&traced, &blank, &mut profile));
             }
+            let given = schedule.and_then(|schedule| schedule.proto.as_ref());
             let mut module = ModuleProfile {
                 id,
                 name: name.clone(),
                 mode: Mode::Import,
                 runs,
                 hlo: schedule.map(|schedule| schedule.hlo.clone()).unwrap_or_default(),
-                hlo_proto: key.1.and_then(|id| data.protos.get(&id)).cloned(),
+                hlo_proto: key.1.and_then(|id| data.protos.get(&id)).or(given).cloned(),
                 sources: None,
             };
             module.mark_slowest_devices();
             profile.modules.push(module);
         }
+        let is_of_graph = |op: &String| op.starts_with("command_buffer");
+        let has_graphs = data.summaries.iter().any(|it| it.labels.op.as_ref().is_some_and(is_of_graph));
+        if data.source == Source::NsysReport && !has_graphs && assigned.is_empty() && known.is_empty() {
+            profile.note(format!("{BY_NODE}. The file does not tell if that was given."));
+        }
         profile.sort_modules();
         Ok(profile)
+    }
+
+    fn run(&self, traced: &TracedRun, blank: &Row, profile: &mut Profile) -> Run {
+        let device = &self.0.devices[&blank.device];
+        let mut run = traced.run(blank, device.peak_bytes_per_us);
+        device.fill_flops_shares(&mut run.rows);
+        let doubt = match (self.0.source, traced.absent_ops()) {
+            (Source::NsysReport, absent @ 1..) => Some(format!(
+                "the file has no kernel for {absent} of the ops, so the step may be too short. {BY_NODE}"
+            )),
+            (Source::ProjectedRanges, _) => {
+                run.rows.iter_mut().for_each(|row| (row.kernel_details, row.memory_copies) = (None, None));
+                Some(RANGES_NOTE.to_owned())
+            }
+            _ => None,
+        };
+        run.note = run.note.into_iter().chain(doubt).reduce(|one, other| one + Row::NOTE_SEPARATOR + &other);
+
+        let in_rows: f64 =
+            run.rows.iter().filter_map(|it| Some(it.mean_or_median_us()? * it.count? as f64)).sum();
+        let (all, Row { module, device, .. }) = (traced.kept.nanos / 1e3, blank);
+        if (all - in_rows).abs() > UNEVEN * all {
+            profile.note(format!("The launches of {module} on {device} took {all:.3} µs in all. Its rows come to {in_rows:.3} µs, as medians leave out unusual runs."));
+        }
+        run
+    }
+}
+
+impl Profile {
+    /// `markers` is the text of rocprofv3's file of them. An error's "it" is the trace.
+    pub fn imported(trace: Content, markers: Option<&str>, schedules: &[Schedule]) -> Result<Self, String> {
+        ForeignTrace::read(trace, markers)?.profile(schedules, &BTreeMap::new())
     }
 }

@@ -4,18 +4,17 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hloprof_instrument::round_trip::LITERAL_TARGET;
-use prost::encoding::{
-    DecodeContext, WireType, bytes, decode_key, decode_varint, encode_key, encode_varint, int32, skip_field,
-};
+use prost::encoding::{WireType, bytes, encode_key, encode_varint, int32};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::file::{gzip, unpacked};
+use crate::wire::{Field, fields, value, values};
 
 // Field numbers in `hlo.proto`: of a module, of a computation, and of an instruction.
-const COMPUTATIONS: u32 = 3;
-const INSTRUCTIONS: u32 = 2;
-const NAME: u32 = 1;
+pub(crate) const COMPUTATIONS: u32 = 3;
+pub(crate) const INSTRUCTIONS: u32 = 2;
+pub(crate) const NAME: u32 = 1;
 const OPCODE: u32 = 2;
 const METADATA: u32 = 7;
 const LITERAL: u32 = 8;
@@ -81,42 +80,7 @@ impl HloProto {
     }
 }
 
-/// The wire format is edited as it is, as prost's messages drop the fields that they do not know.
-struct Field<'a> {
-    tag: u32,
-    /// With its key.
-    whole: &'a [u8],
-    /// That of a string or a message.
-    value: Option<&'a [u8]>,
-}
-
 type Parts<'a> = Vec<Cow<'a, [u8]>>;
-
-fn fields(mut message: &[u8]) -> Option<Vec<Field<'_>>> {
-    let mut fields = Vec::new();
-    while !message.is_empty() {
-        let start = message;
-        let (tag, wire_type) = decode_key(&mut message).ok()?;
-        let after_key = message;
-        skip_field(wire_type, tag, &mut message, DecodeContext::default()).ok()?;
-        let mut value = &after_key[..after_key.len() - message.len()];
-        let is_delimited = wire_type == WireType::LengthDelimited && decode_varint(&mut value).is_ok();
-        fields.push(Field {
-            tag,
-            whole: &start[..start.len() - message.len()],
-            value: is_delimited.then_some(value),
-        });
-    }
-    Some(fields)
-}
-
-fn values(message: &[u8], tag: u32) -> Option<impl Iterator<Item = &[u8]>> {
-    Some(fields(message)?.into_iter().filter(move |field| field.tag == tag).filter_map(|field| field.value))
-}
-
-fn value(message: &[u8], tag: u32) -> Option<&[u8]> {
-    values(message, tag)?.last()
-}
 
 /// `message` with `edit` applied to each message in its field `tag`.
 fn edited<'a>(

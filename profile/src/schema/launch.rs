@@ -7,6 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::Row;
 
+/// For one thread. AMD's are the vector and the accumulation registers together.
+pub(crate) const MOST_CUDA_REGISTERS: u32 = 255;
+pub(crate) const MOST_ROCM_REGISTERS: u32 = 512;
+/// For one block.
+const MOST_THREADS: u32 = 1024;
+const MOST_SHARED_BYTES: u64 = 1 << 20;
+
 fn value<'t>(details: &'t str, key: &str) -> Option<&'t str> {
     details.split_whitespace().find_map(|pair| pair.strip_prefix(key)?.strip_prefix(':'))
 }
@@ -36,18 +43,33 @@ impl KernelLaunch {
             let (x, y, z) = value(details, key)?.split(',').map(|size| size.parse().ok()).collect_tuple()?;
             Some([x?, y?, z?])
         };
-        Self {
+        let launch = Self {
             name: name.to_owned(),
             time_us,
             registers: number(details, "regs"),
             grid: sizes("grid"),
             block: sizes("block"),
-            static_shared_bytes: number(details, "static_shared"),
+            static_shared_bytes: number(details, "static_shared").or_else(|| number(details, "group_mem")),
             dynamic_shared_bytes: number(details, "dynamic_shared"),
             // A kernel that ran had some, so XLA's zero means that it could not tell.
             occupancy: number(details, "occ_pct")
                 .filter(|&pct: &f64| pct > 0.0 && pct <= 100.0)
                 .map(|pct| pct / 100.0),
+        };
+        launch.as_far_as_real(MOST_CUDA_REGISTERS)
+    }
+
+    /// Without the figures that no kernel can have. Tracers write such where they could not tell.
+    pub(crate) fn as_far_as_real(self, most_registers: u32) -> Self {
+        let threads = |block: &[u32; 3]| block.iter().fold(1_u32, |all, &size| all.saturating_mul(size));
+        let real_bytes = |bytes: Option<u64>| bytes.filter(|&bytes| bytes <= MOST_SHARED_BYTES);
+        Self {
+            registers: self.registers.filter(|count| (1..=most_registers).contains(count)),
+            grid: self.grid.filter(|grid| !grid.contains(&0)),
+            block: self.block.filter(|block| (1..=MOST_THREADS).contains(&threads(block))),
+            static_shared_bytes: real_bytes(self.static_shared_bytes),
+            dynamic_shared_bytes: real_bytes(self.dynamic_shared_bytes),
+            ..self
         }
     }
 
@@ -74,7 +96,7 @@ pub struct MemoryCopy {
     pub bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Work {
     Kernel(KernelLaunch),
     Copy(MemoryCopy),
@@ -86,10 +108,29 @@ impl Work {
         if let Some(details) = stat("kernel_details") {
             return Some(Self::Kernel(KernelLaunch::parse(name, time_us, &details)));
         }
-        let details = stat("memcpy_details").or_else(|| stat("memset_details"))?;
+        let details = ["memcpy_details", "memset_details", "Memset_details"].into_iter().find_map(stat)?;
         let kind = name.split_whitespace().next().unwrap_or(name).to_owned();
         let bytes = number(&details, "size").or_else(|| number(&details, "num_bytes"));
         Some(Self::Copy(MemoryCopy { kind, time_us, bytes }))
+    }
+
+    pub fn copy(kind: impl Into<String>, bytes: Option<u64>) -> Self {
+        Self::Copy(MemoryCopy { kind: kind.into(), time_us: 0.0, bytes })
+    }
+
+    /// A kernel of which only the name is known.
+    pub fn kernel(name: &str) -> Self {
+        Self::Kernel(KernelLaunch::parse(name, 0.0, ""))
+    }
+
+    pub fn lasting(mut self, us: f64) -> Self {
+        let (Self::Kernel(KernelLaunch { time_us, .. }) | Self::Copy(MemoryCopy { time_us, .. })) = &mut self;
+        *time_us = us;
+        self
+    }
+
+    pub fn is_upload(&self) -> bool {
+        matches!(self, Self::Copy(copy) if copy.kind.ends_with("H2D"))
     }
 
     /// In a GPU graph, and on ROCm, the driver copies and fills with kernels of its own.

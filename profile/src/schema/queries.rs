@@ -61,7 +61,10 @@ impl Profile {
 impl ModuleProfile {
     pub fn slowest_run(&self) -> Option<&Run> {
         let step_us = |run: &Run| run.step.map_or(0.0, |step| step.median_us);
-        self.runs.iter().max_by(|a, b| step_us(a).total_cmp(&step_us(b)))
+        // Where a trace shows no steps, all that a device ran decides.
+        self.runs.iter().max_by(|a, b| {
+            step_us(a).total_cmp(&step_us(b)).then_with(|| a.total_us().total_cmp(&b.total_us()))
+        })
     }
 
     /// The text of a row's `source`, if the profile has it.

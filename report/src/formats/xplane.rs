@@ -14,11 +14,14 @@ use prost::Message;
 
 use super::{Files, Spec};
 use crate::cells::inert;
-use crate::slices::{self, OnDevice, Segment, Timed};
+use crate::slices::{self, Lanes, OnDevice, Segment, Timed};
 use crate::{Error, View, parts};
 
 pub(super) const SPEC: Spec =
     Spec { is_binary: true, render_folder: Some(log_folder), ..Spec::new(&[".pb"], space) };
+
+/// The lines of ops that overlap others come after those of steps.
+const FIRST_SIDE_LANE: usize = 1000;
 
 /// Gives each name of an event or a stat its id.
 #[derive(Default)]
@@ -125,9 +128,18 @@ impl DevicePlane {
 
     fn add(&mut self, device: &OnDevice) {
         let picos = |ps: u64| i64::try_from(ps).unwrap_or(i64::MAX);
+        let mut side_lanes = Lanes::default();
         for ((timed, step, lane), number) in device.steps().into_iter().zip(0..) {
-            for (slice, kernel) in timed.named(&step.slices) {
-                let began_ps = (step.start_ns - device.origin_ns + slice.start_ns).saturating_mul(1000);
+            // A stamp's span is that of an async op, whose start and done have slices. A trace's is an execution.
+            let overlapping =
+                timed.named(&step.spans).filter(|_| matches!(timed.module.mode, Mode::Import | Mode::Trace));
+            let in_line = timed.named(&step.slices).map(|it| (it, false));
+            for ((slice, kernel), overlaps) in in_line.chain(overlapping.map(|it| (it, true))) {
+                let began_ns = step.start_ns - device.origin_ns + slice.start_ns;
+                let (began_ps, ended_ns) =
+                    (began_ns.saturating_mul(1000), began_ns.saturating_add(slice.duration_ns));
+                let lane =
+                    if overlaps { FIRST_SIDE_LANE + side_lanes.take(began_ns, ended_ns) } else { lane };
                 for part in parts(timed, kernel, slice.duration_ns) {
                     let event = Event {
                         metadata_id: self.events.id(&part.name),

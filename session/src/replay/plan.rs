@@ -18,6 +18,9 @@ use crate::build::target_of;
 const CUT_OUT: &str = "the kernels were cut out and run on their own, once each, so they may find more of \
                        their operands in the cache, and the step is theirs alone";
 
+const TILES: &str = "the module has a TPU's tiled layouts. They were dropped with its memory spaces, and its \
+                     fusions ran as plain loops, so the times say nothing of a TPU";
+
 type Result<T> = std::result::Result<T, Fault>;
 
 struct Plan<'a, W> {
@@ -63,6 +66,9 @@ impl Fault {
 
 impl<W: Worker> Plan<'_, W> {
     fn run(mut self) -> Result<Profile> {
+        if self.dump.had_tiles() {
+            self.warn(TILES);
+        }
         if self.dump.module().instructions().any(|op| op.shape().is_none()) {
             self.accept_constants(&self.dump.clone())?;
             self.dump = read(self.ask("reading", Task::Reprint(text_of(&self.dump)))?)?;

@@ -14,6 +14,9 @@ use crate::child::{Child, Ending};
 const FATAL_LINE: &str =
     r"(?m)^(?:F\d{4} .*?\] |.*: F \S+\] )(.{0,300})|^((?:LLVM ERROR|terminate called).{0,300})";
 
+/// XLA says so before the first line that it logs.
+const LOG_PREAMBLE: &str = "All log messages before absl::InitializeLog()";
+
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
     Stage(String),
@@ -64,7 +67,12 @@ impl<C: Fn() -> Command, P: Fn(&str) -> Progress> Worker for Process<C, P> {
             outcome.unwrap_or_else(|ending| Err(crash(&ending, &String::from_utf8_lossy(&written))));
         // What XLA logs of a failure, it also says in the error.
         if outcome.is_ok() {
-            let _ = io::stderr().write_all(&written);
+            let log = String::from_utf8_lossy(&written);
+            // Pasted text lacks the tables of frames, and XLA logs that for each op.
+            let lines = log
+                .split_inclusive('\n')
+                .filter(|line| !line.contains("stack_frame_id") && !line.contains(LOG_PREAMBLE));
+            let _ = io::stderr().write_all(lines.collect::<String>().as_bytes());
         }
         if !outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::Crashed) {
             self.child = Some((child, log));

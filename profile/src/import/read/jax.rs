@@ -1,44 +1,86 @@
-//! The two files of `jax.profiler`, which hold the same events.
+//! The `xplane.pb` of `jax.profiler`, and the events that its JSON has too.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use prost::Message;
-use serde::Deserialize;
-use serde_json::Value as Json;
 
-use crate::sources::trace::events::{Event, Labels, TraceData, Work, is_container, mixed_compiles};
-use crate::xspace::{self, GPU_PLANE, HLO_PROTO, Line, Plane, Space, Value};
-use crate::{HloProto, KernelLaunch, rounded};
+use crate::HloProto;
+use crate::sources::trace::events::{Amount, Labels, Launch, TraceData, When, Work};
+use crate::wire::{apart, value};
+use crate::xspace::{Event, GPU_PLANE, HLO_PROTO, Line, Plane, Value};
 
 const HOST_PLANE: &str = "/host:CPU";
+/// How the tracer's own lines begin. XProf derives the others from them.
+pub(super) const STREAM: &str = "Stream #";
+// Field numbers: of a space, of a plane and of a line.
+const PLANES: u32 = 1;
+const LINES: u32 = 3;
+const EVENTS: u32 = 4;
 
-/// `jax.profiler` writes no more into its JSON.
-const MOST_JSON_EVENTS: usize = 1_000_000;
+/// Takes the events of GPUs.
+#[derive(Default)]
+pub(super) struct Reader {
+    pub data: TraceData,
+    /// On streams, what is neither kernel nor copy, with the first one's name.
+    others: (Amount, Option<String>),
+}
 
-/// `None` for what is neither kernel nor copy, such as a line that XProf has derived.
-fn event<'s>(
-    device: &str,
-    name: &str,
-    (start_ns, nanos): (u64, f64),
-    stat: impl Fn(&str) -> Option<Cow<'s, str>>,
-) -> Option<Event> {
-    let work = Work::parse(name, rounded(nanos / 1e3), &stat)?;
-    let number = |key| stat(key)?.parse().ok();
-    // After a scope with an open parenthesis, XLA takes the rest of its own label for part of the scope.
-    let swallowed = stat("name").map(|name| Labels::of_range(&format!("#name={name}"))).unwrap_or_default();
-    let op = stat("hlo_op").map(Cow::into_owned).or(swallowed.op);
-    let labels = Labels {
-        module: stat("hlo_module").map(Cow::into_owned),
-        program_id: number("program_id"),
-        op: op.and_then(|path| Some(path.rsplit("::").next()?.to_owned())),
-        scope: swallowed.scope.or_else(|| stat("name").map(Cow::into_owned)),
-    };
-    Some(Event { device: device.to_owned(), start_ns, nanos, work, labels, call: number("scope_range_id") })
+pub(super) struct Place<'p> {
+    pub device: &'p str,
+    pub line: u64,
+    pub is_stream: bool,
+}
+
+impl Reader {
+    pub fn add<'s>(
+        &mut self,
+        place: &Place,
+        name: &str,
+        (start_ns, nanos): (u64, f64),
+        stat: impl Fn(&str) -> Option<Cow<'s, str>>,
+    ) -> Option<&Labels> {
+        let Some(work) = Work::parse(name, 0.0, &stat) else {
+            if place.is_stream && nanos > 0.0 {
+                self.others.0.add(1, nanos);
+                self.others.1.get_or_insert_with(|| name.to_owned());
+            }
+            return None;
+        };
+        let number = |key| stat(key)?.parse().ok();
+        let (scope, op) = (stat("name"), stat("hlo_op"));
+        // After a scope with an open parenthesis, XLA takes the rest of its own label for part of the scope.
+        let swallowed =
+            scope.as_ref().filter(|it| it.contains('=')).map(|it| Labels::of_range(&format!("#name={it}")));
+        let swallowed = swallowed.unwrap_or_default();
+        let labels = Labels {
+            module: stat("hlo_module").map(Cow::into_owned),
+            program_id: number("program_id"),
+            op: op
+                .as_deref()
+                .or(swallowed.op.as_deref())
+                .and_then(|it| Some(it.rsplit("::").next()?.to_owned())),
+            scope: swallowed.scope.or(scope.map(Cow::into_owned)),
+        };
+        let launch = Launch { stream: place.line, ..Launch::new(place.device, work, labels) };
+        self.data.add(launch, When { start_ns, nanos, call: number("scope_range_id"), step: None });
+        self.data.events.last().map(|event| &event.labels)
+    }
+
+    pub fn finish(mut self) -> TraceData {
+        if let (amount, Some(name)) = self.others {
+            let warning = format!(
+                "some events, such as {name}, say nothing of a kernel or a copy, and are left out: {amount}"
+            );
+            self.data.warnings.push(warning);
+        }
+        self.data
+    }
 }
 
 fn describe_device(plane: &Plane, data: &mut TraceData) -> Option<String> {
     let (ordinal, stat) = (plane.name.strip_prefix(GPU_PLANE)?, |key| plane.shown(&plane.stats, key));
+    let ordinal = ordinal.split(' ').next()?;
     let is_amd = stat("device_vendor").is_some_and(|vendor| vendor == "AMD");
     let device = data.device(&format!("{}:{ordinal}", if is_amd { "rocm" } else { "cuda" }));
     stat("gpu_device_name").inspect(|model| device.model = model.to_string());
@@ -54,121 +96,118 @@ fn describe_device(plane: &Plane, data: &mut TraceData) -> Option<String> {
     Some(device.device.clone())
 }
 
-pub(in crate::import) fn decoded(bytes: &[u8]) -> Result<Space, String> {
-    Space::decode(bytes).map_err(|error| format!("it is no xplane.pb, or one that was cut short ({error})"))
+#[derive(prost::Message)]
+struct Remarks {
+    #[prost(bytes = "vec", repeated, tag = "2")]
+    errors: Vec<Vec<u8>>,
+    #[prost(bytes = "vec", repeated, tag = "3")]
+    warnings: Vec<Vec<u8>>,
 }
 
-pub(super) fn xplane(bytes: &[u8]) -> Result<TraceData, String> {
-    decoded(bytes).map(|space| of_gpus(&space))
+/// A space whose events are decoded one at a time. All at once they take ten times the file's size.
+pub(in crate::import) struct Outline<'b> {
+    /// Each with its lines.
+    planes: Vec<(Vec<&'b [u8]>, Plane)>,
+    remarks: Remarks,
 }
 
-fn start_ns(line: &Line, event: &xspace::Event) -> u64 {
-    line.timestamp_ns.saturating_add(event.offset_ps.unwrap_or(0) / 1000).max(0) as u64
+fn damaged() -> String {
+    "it is no xplane.pb, or one that was cut short".to_owned()
 }
 
-/// The ops of XLA:CPU. One that other threads finish has a second event for its end.
-pub(in crate::import) fn host_ops(space: &Space) -> Vec<Event> {
-    let mut events = Vec::new();
-    for plane in space.planes.iter().filter(|plane| plane.name == HOST_PLANE) {
-        let ends = plane.events().filter(|(_, raw)| plane.name_of(raw).starts_with("end: "));
-        let ends: BTreeMap<_, _> = ends
-            .filter_map(|(line, raw)| Some((plane.shown(&raw.stats, "_c")?, start_ns(line, raw))))
-            .collect();
-        for (line, raw) in plane.events() {
-            let stat = |key| plane.shown(&raw.stats, key);
-            let Some((op, module)) = stat("hlo_op").zip(stat("hlo_module")) else { continue };
-            let (start_ns, number) = (start_ns(line, raw), |key| stat(key)?.parse().ok());
-            let end_ns = stat("_p").and_then(|id| ends.get(&id).copied());
-            let nanos =
-                end_ns.map_or(raw.duration_ps as f64 / 1e3, |end| end.saturating_sub(start_ns) as f64);
-            events.push(Event {
-                device: format!("cpu:{}", number("device_ordinal").unwrap_or(0)),
-                start_ns,
-                nanos,
-                work: Work::Kernel(KernelLaunch::parse(&op, rounded(nanos / 1e3), "")),
-                call: stat("run_id").and_then(|id| Some(id.parse::<i64>().ok()? as u64)),
-                labels: Labels {
+fn each_event(lines: &[&[u8]], mut take: impl FnMut(&Line, &Event, u64)) -> Result<(), String> {
+    for line in lines {
+        let (events, line) = apart::<Line>(line, EVENTS).ok_or_else(damaged)?;
+        for event in events {
+            let event = Event::decode(event).map_err(|_| damaged())?;
+            take(
+                &line,
+                &event,
+                line.timestamp_ns.saturating_add(event.offset_ps.unwrap_or(0) / 1000).max(0) as u64,
+            );
+        }
+    }
+    Ok(())
+}
+
+impl<'b> Outline<'b> {
+    pub fn of(bytes: &'b [u8]) -> Result<Self, String> {
+        let (planes, remarks) = apart(bytes, PLANES).ok_or_else(damaged)?;
+        let planes = planes.into_iter().map(|plane| apart(plane, LINES)).collect::<Option<_>>();
+        Ok(Self { planes: planes.ok_or_else(damaged)?, remarks })
+    }
+
+    /// Since 1970.
+    pub fn start_ns(&self) -> Option<u64> {
+        self.planes.iter().find_map(|(_, it)| it.shown(&it.stats, "profile_start_time")?.parse().ok())
+    }
+
+    /// With its remarks and its modules.
+    fn without_events(&self) -> TraceData {
+        let (mut data, text) = (TraceData::default(), |bytes| String::from_utf8_lossy(bytes).into_owned());
+        let errors =
+            self.remarks.errors.iter().map(|error| {
+                format!("the tracer reported an error, so events may be missing: {}", text(error))
+            });
+        data.warnings = errors.chain(self.remarks.warnings.iter().map(|warning| text(warning))).collect();
+        for (_, plane) in &self.planes {
+            for (&id, metadata) in &plane.event_metadata {
+                if let Some(Value::Bytes(proto)) = plane.stat(&metadata.stats, HLO_PROTO) {
+                    // An `HloProto` holds the module as its first field.
+                    let proto = value(proto, 1).and_then(HloProto::new);
+                    // An older XLA has no such stat, and numbers the metadata by program.
+                    let program_id =
+                        plane.shown(&metadata.stats, "program_id").and_then(|id| id.parse().ok());
+                    data.protos.extend(proto.map(|proto| (program_id.unwrap_or(id as u64), proto)));
+                }
+            }
+        }
+        data
+    }
+
+    pub fn of_gpus(&self) -> Result<TraceData, String> {
+        let mut reader = Reader { data: self.without_events(), ..Reader::default() };
+        for (lines, plane) in &self.planes {
+            let Some(device) = describe_device(plane, &mut reader.data) else { continue };
+            each_event(lines, |line, raw, start_ns| {
+                let place =
+                    Place { device: &device, line: line.id as u64, is_stream: line.name.starts_with(STREAM) };
+                let times = (start_ns, raw.duration_ps as f64 / 1e3);
+                reader.add(&place, plane.name_of(raw), times, |key| plane.shown(&raw.stats, key));
+            })?;
+        }
+        Ok(reader.finish())
+    }
+
+    /// The ops of XLA:CPU. One that other threads finish has a second event for its end.
+    pub fn of_host_ops(&self) -> Result<TraceData, String> {
+        let mut data = self.without_events();
+        for (lines, plane) in self.planes.iter().filter(|(_, plane)| plane.name == HOST_PLANE) {
+            let mut ends = BTreeMap::new();
+            each_event(lines, |_, raw, start_ns| {
+                let id =
+                    plane.name_of(raw).starts_with("end: ").then(|| plane.shown(&raw.stats, "_c")).flatten();
+                ends.extend(id.map(|id| (id.into_owned(), start_ns)));
+            })?;
+            each_event(lines, |_, raw, start_ns| {
+                let stat = |key| plane.shown(&raw.stats, key);
+                let Some((op, module)) = stat("hlo_op").zip(stat("hlo_module")) else { return };
+                let number = |key| stat(key)?.parse().ok();
+                let end_ns = stat("_p").and_then(|id| ends.get(&*id).copied());
+                let nanos =
+                    end_ns.map_or(raw.duration_ps as f64 / 1e3, |end| end.saturating_sub(start_ns) as f64);
+                let (device, work) =
+                    (format!("cpu:{}", number("device_ordinal").unwrap_or(0)), Work::kernel(&op));
+                let labels = Labels {
                     module: Some(module.into()),
                     program_id: number("program_id"),
                     op: Some(op.into()),
                     scope: None,
-                },
-            });
+                };
+                let call = stat("run_id").and_then(|id| Some(id.parse::<i64>().ok()? as u64));
+                data.add(Launch::new(device, work, labels), When { start_ns, nanos, call, step: None });
+            })?;
         }
+        Ok(data)
     }
-    events
-}
-
-pub(in crate::import) fn of_gpus(space: &Space) -> TraceData {
-    let mut data = TraceData { warnings: space.warnings.clone(), ..TraceData::default() };
-    for plane in &space.planes {
-        for (&id, metadata) in &plane.event_metadata {
-            if let Some(Value::Bytes(proto)) = plane.stat(&metadata.stats, HLO_PROTO) {
-                // An `HloProto` holds the module as its first field, which is how prost encodes bytes.
-                let proto = Vec::<u8>::decode(&proto[..]).ok().and_then(|module| HloProto::new(&module));
-                // An older XLA has no such stat, and numbers the metadata by program.
-                let program_id = plane.shown(&metadata.stats, "program_id").and_then(|id| id.parse().ok());
-                data.protos.extend(proto.map(|proto| (program_id.unwrap_or(id as u64), proto)));
-            }
-        }
-        let Some(device) = describe_device(plane, &mut data) else { continue };
-        for (line, raw) in plane.events() {
-            let times = (start_ns(line, raw), raw.duration_ps as f64 / 1e3);
-            data.events.extend(event(&device, plane.name_of(raw), times, |key| plane.shown(&raw.stats, key)));
-        }
-    }
-    data
-}
-
-#[derive(Deserialize)]
-struct ChromeTrace {
-    #[serde(rename = "traceEvents")]
-    events: Vec<ChromeEvent>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ChromeEvent {
-    name: String,
-    pid: Json,
-    ts: f64,
-    dur: f64,
-    args: BTreeMap<String, Json>,
-}
-
-pub(super) fn chrome(text: &str) -> Result<TraceData, String> {
-    let trace: ChromeTrace = serde_json::from_str(text)
-        .map_err(|error| format!("it is no trace.json of jax.profiler, or a damaged one: {error}"))?;
-    let mut data = TraceData::default();
-    let ordinal = |raw: &ChromeEvent| {
-        Some(raw.args.get("name")?.as_str()?.split_once(GPU_PLANE)?.1.split(' ').next()?.to_owned())
-    };
-    let processes = trace.events.iter().filter(|raw| raw.name == "process_name");
-    // The JSON does not tell the vendor.
-    let devices: BTreeMap<_, _> =
-        processes.filter_map(|raw| Some((raw.pid.to_string(), format!("gpu:{}", ordinal(raw)?)))).collect();
-    let (mut op_ids, mut merged) = (BTreeMap::new(), BTreeSet::new());
-    for raw in &trace.events {
-        let Some(device) = devices.get(&raw.pid.to_string()) else { continue };
-        let stat = |key: &str| {
-            raw.args.get(key).map(|value| value.as_str().map_or_else(|| value.to_string().into(), Cow::from))
-        };
-        let times = ((raw.ts * 1e3).round() as u64, (raw.dur * 1e3).round());
-        let Some(event) = event(device, &raw.name, times, stat) else { continue };
-        // The id's upper half is the computation's, so it shows that there are two programs, but not which is which.
-        if let Labels { module: Some(module), program_id: None, op: Some(op), .. } = &event.labels
-            && let Some(id) = raw.args.get("unique_hlo_op_id").filter(|_| !is_container(op))
-            && *op_ids.entry((module.clone(), op.clone())).or_insert(id) != id
-        {
-            merged.insert(module.clone());
-        }
-        data.events.push(event);
-    }
-    data.warnings.extend(merged.iter().map(|module| mixed_compiles(module)));
-    if trace.events.len() >= MOST_JSON_EVENTS {
-        data.warnings.push(
-            "jax.profiler cuts its JSON off at a million events. Import the xplane.pb beside it".to_owned(),
-        );
-    }
-    Ok(data)
 }

@@ -13,7 +13,8 @@ fn without_spaces(text: &str) -> String {
 
 /// The decimal mark that a number shows itself to use. `1,234` shows none.
 pub(super) fn decimal_mark(text: &str) -> Option<char> {
-    let text = without_spaces(text);
+    let text =
+        without_spaces(Some(text).filter(|it| it.contains(MARKS) && !it.starts_with(char::is_alphabetic))?);
     let digits = text
         .split(['e', 'E'])
         .next()

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::sheet::{Row, Sheet};
-use crate::sources::trace::events::{Event, Labels, TraceData, Work, is_container};
+use crate::KernelLaunch;
+use crate::schema::launch::MOST_ROCM_REGISTERS;
+use crate::sources::trace::events::{Labels, Launch, TraceData, When, Work, is_container};
 use crate::sources::trace::schedule::kernel_name;
-use crate::{KernelLaunch, rounded};
 
 pub(super) const KERNEL_COLUMNS: [&str; 4] = ["Kernel_Name", "Agent_Id", "Start_Timestamp", "End_Timestamp"];
 pub(super) const MARKER_COLUMNS: [&str; 4] =
@@ -43,7 +44,8 @@ impl Range {
     }
 }
 
-/// XLA's ranges, with the labels of those around each, by thread and correlation id.
+/// Ranges that are named as XLA names them on CUDA. On ROCm it emits none, so only a job's own code can.
+/// Each has the labels of those around it. They are kept by thread and correlation id.
 ///
 /// They are in the host's time, so a kernel may run long after its range has ended. But ids count up,
 /// so it was launched in the last range that began on its thread before its own id was given out.
@@ -52,8 +54,8 @@ struct Ranges(BTreeMap<(u64, u64), Range>);
 
 impl Ranges {
     fn read(text: &str) -> Result<Self, String> {
-        let sheet =
-            Sheet::find(text, &MARKER_COLUMNS)?.ok_or("it is no marker_api_trace.csv of rocprofv3")?;
+        let sheet = Sheet::find(text, &MARKER_COLUMNS)?
+            .ok_or("it is no marker_api_trace.csv or regions_trace.csv of rocprofv3")?;
         let mut all = BTreeMap::new();
         for row in sheet.rows() {
             let place =
@@ -91,29 +93,62 @@ impl Ranges {
     }
 }
 
-fn launch(row: &Row, name: &str, nanos: f64) -> Result<KernelLaunch, String> {
-    let (threads, block) = (row.sizes("Grid_Size_")?, row.sizes("Workgroup_Size_")?);
-    let accumulators = row.small("Accum_VGPR_Count")?.unwrap_or_default();
-    Ok(KernelLaunch {
-        name: name.strip_suffix(".kd").unwrap_or(name).to_owned(),
-        time_us: rounded(nanos / 1e3),
-        registers: row.small("VGPR_Count")?.map(|count| count.saturating_add(accumulators)),
-        // AMD counts a grid in threads, where CUDA and XLA count blocks.
-        grid: threads
-            .zip(block)
-            .map(|(threads, block)| [0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis].max(1)))),
-        block,
-        static_shared_bytes: row.whole("LDS_Block_Size")?.or(row.whole("Group_Segment_Size")?),
-        dynamic_shared_bytes: None,
-        occupancy: None,
-    })
+/// A kernel as AMD's tools describe it.
+pub(super) struct Dispatch<'n> {
+    pub name: &'n str,
+    /// AMD counts a grid in threads, where CUDA and XLA count blocks.
+    pub threads: Option<[u32; 3]>,
+    pub block: Option<[u32; 3]>,
+    /// The vector and the accumulation registers.
+    pub registers: [Option<u32>; 2],
+    pub shared_bytes: Option<u64>,
+}
+
+impl Dispatch<'_> {
+    pub fn work(self) -> Work {
+        let Self { name, threads, block, registers: [vector, accumulation], shared_bytes } = self;
+        let launch = KernelLaunch {
+            name: name.strip_suffix(".kd").unwrap_or(name).to_owned(),
+            time_us: 0.0,
+            registers: vector.map(|count| count.saturating_add(accumulation.unwrap_or(0))),
+            grid: threads
+                .zip(block)
+                .map(|(threads, block)| [0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis].max(1)))),
+            block,
+            static_shared_bytes: shared_bytes,
+            dynamic_shared_bytes: None,
+            occupancy: None,
+        };
+        Work::Kernel(launch.as_far_as_real(MOST_ROCM_REGISTERS))
+    }
+}
+
+fn work(row: &Row, name: &str) -> Result<Work, String> {
+    let dispatch = Dispatch {
+        name,
+        threads: row.sizes("Grid_Size_")?,
+        block: row.sizes("Workgroup_Size_")?,
+        registers: [row.small("VGPR_Count")?, row.small("Accum_VGPR_Count")?],
+        shared_bytes: row.whole("LDS_Block_Size")?.or(row.whole("Group_Segment_Size")?),
+    };
+    Ok(dispatch.work())
+}
+
+/// `GPU 3` counts GPUs. `Agent 4` and `4` count the CPUs too, so that is not the device's number in JAX.
+fn device(row: &Row) -> Result<String, String> {
+    let agent = row.required("Agent_Id", Row::name)?.to_lowercase();
+    let number = agent.trim_start_matches(|c: char| !c.is_ascii_digit());
+    let number: u32 = number.parse().map_err(|_| row.fault("Agent_Id", "names no agent"))?;
+    Ok(format!("rocm:{}{number}", if agent.starts_with("gpu") { "" } else { "agent" }))
 }
 
 pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<TraceData, String> {
     let ranges = markers.map(Ranges::read).transpose().map_err(|cause| format!("its markers: {cause}"))?;
+    let ranges = ranges.filter(|ranges| ranges.0.values().any(|range| range.labels != Labels::default()));
     let (mut data, mut is_rounded) = (TraceData::default(), true);
     let place = |row: &Row| Ok::<_, String>((row.whole("Thread_Id")?, row.whole("Correlation_Id")?));
-    let launched: BTreeSet<_> = sheet.rows().map(|row| place(&row)).try_collect()?;
+    let launched: BTreeSet<_> =
+        sheet.rows().take_while(|_| ranges.is_some()).map(|row| place(&row)).try_collect()?;
     let mut uncertain = BTreeSet::new();
     for row in sheet.rows() {
         let ((start_ns, end_ns), name) = (times(&row)?, row.required("Kernel_Name", Row::name)?);
@@ -128,12 +163,8 @@ pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<TraceData,
         let (labels, call) = range.map(|range| (range.labels.clone(), range.call)).unzip();
         // With `--kernel-rename`, a kernel bears its range's name.
         let labels = labels.unwrap_or_else(|| Labels::of_range(&name));
-        // Agents count the CPUs too, so this is not the device's number in JAX.
-        let agent = row.required("Agent_Id", Row::name)?.to_lowercase();
-        let device = format!("rocm:agent{}", agent.trim_start_matches("agent").trim());
-        let nanos = (end_ns - start_ns) as f64;
-        let work = Work::Kernel(launch(&row, &name, nanos)?);
-        data.events.push(Event { device, start_ns, nanos, work, labels, call });
+        let when = When { start_ns, nanos: (end_ns - start_ns) as f64, call, step: None };
+        data.add(Launch::new(device(&row)?, work(&row, &name)?, labels), when);
     }
     data.warnings.extend(uncertain.iter().map(|op| {
         format!("{op} is the last op of its module, and the markers do not tell if the kernels after its first are its own. They are under (no program), so its time and the step's may be too low")
@@ -143,8 +174,9 @@ pub(super) fn kernels(sheet: &Sheet, markers: Option<&str>) -> Result<TraceData,
         data.warnings.push("every timestamp ends in 0. If a spreadsheet has rounded them to 15 digits, times are off by that much".to_owned());
     }
     if ranges.is_some() && data.events.iter().all(|event| event.labels == Labels::default()) {
-        data.warnings
-            .push("no kernel was launched in a marker of XLA's. Are the two files from one run?".to_owned());
+        data.warnings.push(
+            "no kernel was launched in a marker that names an op. Are the two files from one run?".to_owned(),
+        );
     }
     Ok(data)
 }

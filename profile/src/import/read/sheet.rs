@@ -1,76 +1,72 @@
 //! A table within a CSV file, which may have log lines above it and other tables below.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
 use itertools::Itertools;
 
+use super::cells::{Cells, DELIMITERS, cells};
 use super::numbers;
 
-pub(super) const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
-
-pub(super) struct Sheet {
+pub(super) struct Sheet<'t> {
     /// Each column's title as a [`key`], and the unit in parentheses after it.
     columns: Vec<(String, Option<String>)>,
     /// With their line numbers.
-    rows: Vec<(usize, StringRecord)>,
+    rows: Vec<(usize, &'t str)>,
+    delimiter: u8,
     decimal_mark: Option<char>,
     /// The last row's line, if the text stops in it.
     unended: Option<usize>,
 }
 
 pub(super) struct Row<'s> {
-    sheet: &'s Sheet,
+    sheet: &'s Sheet<'s>,
     line: usize,
-    cells: &'s StringRecord,
+    cells: Cells,
+}
+
+fn key_bytes(title: &str) -> impl Iterator<Item = u8> {
+    let before_unit = title.bytes().take_while(|&byte| byte != b'(');
+    before_unit.filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase())
 }
 
 /// Such as `totaltime`.
 pub(super) fn key(title: &str) -> String {
-    let before_unit = title.chars().take_while(|&c| c != '(');
-    before_unit.filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+    key_bytes(title).map(char::from).collect()
 }
 
-/// No cell of these files has a line break, and a stray quote in a log must not swallow the table.
-pub(super) fn cells(line: &str, delimiter: u8) -> StringRecord {
-    let mut reader = ReaderBuilder::new();
-    let reader =
-        reader.has_headers(false).delimiter(delimiter).trim(Trim::All).buffer_capacity(line.len() + 1);
-    reader.from_reader(line.as_bytes()).into_records().next().and_then(Result::ok).unwrap_or_default()
-}
-
-/// The number of the first line for which `is_it` holds, with its delimiter.
-fn first_line(text: &str, word: &str, is_it: impl Fn(&StringRecord) -> bool) -> Option<(usize, u8)> {
-    let mut likely = text.lines().enumerate().filter(|(_, line)| line.to_ascii_lowercase().contains(word));
+/// The number of the first line that has all `words`, in any case, and for which `is_it` holds. Also its delimiter.
+fn first_line(text: &str, words: &[String], is_it: impl Fn(&Cells) -> bool) -> Option<(usize, u8)> {
+    let has_words = |line: String| words.iter().all(|word| line.contains(word));
+    let mut likely = text.lines().enumerate().filter(|(_, line)| has_words(line.to_ascii_lowercase()));
     likely.find_map(|(at, line)| {
         Some((at, DELIMITERS.into_iter().find(|&delimiter| is_it(&cells(line, delimiter)))?))
     })
 }
 
-impl Sheet {
+impl<'t> Sheet<'t> {
     /// The first table that has all these `titles`.
-    pub fn find(text: &str, titles: &[&str]) -> Result<Option<Self>, String> {
-        let word = titles[0].split([' ', '_']).next().unwrap_or_default().to_lowercase();
-        let has_all = |cells: &StringRecord| {
-            titles.iter().all(|title| cells.iter().any(|cell| key(cell) == key(title)))
-        };
-        let Some((at, delimiter)) = first_line(text, &word, has_all) else { return Ok(None) };
+    pub fn find(text: &'t str, titles: &[&str]) -> Result<Option<Self>, String> {
+        let words =
+            titles.iter().filter_map(|it| Some(it.split([' ', '_']).next()?.to_lowercase())).collect_vec();
+        let has_all =
+            |cells: &Cells| titles.iter().all(|title| cells.iter().any(|cell| key(cell) == key(title)));
+        let Some((at, delimiter)) = first_line(text, &words, has_all) else { return Ok(None) };
         Self::below(text, &cells(text.lines().nth(at).unwrap_or_default(), delimiter), at + 1, delimiter)
             .map(Some)
     }
 
     /// One that was pasted without its header, and has `word` in a cell of its rows.
-    pub fn find_headless(text: &str, header: &str, word: &str) -> Result<Option<Self>, String> {
+    pub fn find_headless(text: &'t str, header: &str, word: &str) -> Result<Option<Self>, String> {
         let header = cells(header, b',');
-        let is_row = |cells: &StringRecord| {
+        let is_row = |cells: &Cells| {
             cells.len() >= header.len() && cells.iter().any(|cell| cell.eq_ignore_ascii_case(word))
         };
-        let found = first_line(text, &word.to_lowercase(), is_row);
+        let found = first_line(text, &[word.to_lowercase()], is_row);
         found.map(|(at, delimiter)| Self::below(text, &header, at, delimiter)).transpose()
     }
 
-    fn below(text: &str, header: &StringRecord, first: usize, delimiter: u8) -> Result<Self, String> {
-        let used =
-            |cells: &StringRecord| cells.iter().positions(|it| !it.is_empty()).last().map_or(0, |at| at + 1);
+    fn below(text: &'t str, header: &Cells, first: usize, delimiter: u8) -> Result<Self, String> {
+        let used = |cells: &Cells| cells.iter().positions(|it| !it.is_empty()).last().map_or(0, |at| at + 1);
         let (width, mut rows) = (used(header), Vec::new());
+        let mut shown = None;
         let unended = (!text.ends_with('\n')).then(|| text.matches('\n').count());
         for (at, line) in text.lines().enumerate().skip(first) {
             let cells = cells(line, delimiter);
@@ -81,22 +77,25 @@ impl Sheet {
                 && (used(&cells) < width || line.matches('"').count() % 2 == 1)
             {
                 return Err(format!("it is cut short within line {}", at + 1));
-            } else if cells.iter().filter(|cell| !cell.is_empty()).count() < 3 || cells == *header {
+            } else if cells.iter().filter(|cell| !cell.is_empty()).count() < 3
+                || cells.iter().eq(header.iter())
+            {
                 continue;
             } else if cells.len() < width || used(&cells) > width {
                 let cause = "is the file cut short, or has a number or a name lost its quotes?";
                 let (line, count) = (at + 1, cells.len());
                 return Err(format!("line {line} has {count} cells where the header has {width}: {cause}"));
             }
-            rows.push((at + 1, cells));
+            shown = shown.or_else(|| cells.iter().find_map(numbers::decimal_mark));
+            rows.push((at + 1, line));
         }
         let unit = |title: &str| Some(title.split_once('(')?.1.split(')').next()?.trim().to_owned());
-        let shown = rows.iter().flat_map(|(_, cells)| cells).find_map(numbers::decimal_mark);
         Ok(Self {
             columns: header.iter().map(|title| (key(title), unit(title))).collect(),
             decimal_mark: shown.or((delimiter == b',').then_some('.')),
             unended: unended.map(|at| at + 1).filter(|&line| rows.last().is_some_and(|last| last.0 == line)),
             rows,
+            delimiter,
         })
     }
 
@@ -108,12 +107,11 @@ impl Sheet {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.rows.iter().map(|(line, cells)| Row { sheet: self, line: *line, cells })
+        self.rows.iter().map(|&(line, text)| Row { sheet: self, line, cells: cells(text, self.delimiter) })
     }
 
     fn column(&self, title: &str) -> Option<usize> {
-        let wanted = key(title);
-        self.columns.iter().position(|(key, _)| *key == wanted)
+        self.columns.iter().position(|(key, _)| key.bytes().eq(key_bytes(title)))
     }
 
     pub fn unit(&self, title: &str) -> Option<&str> {
@@ -121,9 +119,9 @@ impl Sheet {
     }
 }
 
-impl<'s> Row<'s> {
+impl Row<'_> {
     /// `None` if it is empty, or the table has no such column.
-    pub fn text(&self, title: &str) -> Option<&'s str> {
+    pub fn text(&self, title: &str) -> Option<&str> {
         self.cells.get(self.sheet.column(title)?).filter(|cell| !cell.is_empty())
     }
 
@@ -150,6 +148,9 @@ impl<'s> Row<'s> {
 
     pub fn whole(&self, title: &str) -> Result<Option<u64>, String> {
         let Some(text) = self.text(title) else { return Ok(None) };
+        if let Ok(number) = text.parse() {
+            return Ok(Some(number));
+        }
         // No whole number has three decimals, so a mark before three digits groups them.
         let other_mark = if text.contains('.') { ',' } else { '.' };
         let plain = self.plain(title, text, Some(other_mark))?;

@@ -1,6 +1,7 @@
 //! Why a file that is nearly a trace is none.
 
-use super::sheet::{DELIMITERS, cells, key};
+use super::cells::{DELIMITERS, cells};
+use super::sheet::key;
 use super::{nsys, rocprof};
 
 /// A header is below the log, which is short.
@@ -12,7 +13,16 @@ const TABLES: [(&str, &[&str]); 4] = [
     ("nsys's cuda_gpu_kern_sum", nsys::KERNEL_COLUMNS),
 ];
 /// Columns that only nsys's other reports have, beside a time.
-const OF_OTHER_REPORTS: [&str; 4] = ["Range", "Num Calls", "Operation", "Projected Start"];
+const OF_OTHER_REPORTS: [&str; 8] =
+    ["Range", "Num Calls", "Operation", "Projected Start", "DurChild", "T-Pri", "API Start", "QCount"];
+/// The same for AMD's tools.
+const OF_AMDS_OTHER_FILES: [(&str, &str); 2] = [
+    (
+        "TotalDurationNs",
+        "is the header of rocprof's statistics. Import rocprofv3's database or its kernel_trace.csv",
+    ),
+    ("BeginNs", "is the header of the old rocprof's results. Record with `rocprofv3 --kernel-trace`"),
+];
 
 /// Unless there are other control characters too, as in any binary file.
 pub(super) fn nul_in_text(bytes: &[u8]) -> Option<String> {
@@ -30,9 +40,12 @@ fn of_header(line: &str, delimiter: u8) -> Option<String> {
     let has = |title: &str| keys.contains(&key(title));
     if OF_OTHER_REPORTS.into_iter().any(has) && line.contains("s)") {
         return Some(
-            "is the header of an nsys report that lists no kernels. Use `nsys stats -r nvtx_kern_sum`"
+            "is the header of an nsys report that lists no kernels with their times on the GPU. Import what `nsys export -t sqlite` makes, or `nsys stats -r nvtx_kern_sum -f csv`"
                 .to_owned(),
         );
+    }
+    if let Some((_, cause)) = OF_AMDS_OTHER_FILES.iter().find(|(title, _)| has(title)) {
+        return Some((*cause).to_owned());
     }
     TABLES.into_iter().find_map(|(table, titles)| {
         match titles.iter().filter(|title| !has(title)).collect::<Vec<_>>()[..] {
@@ -62,4 +75,15 @@ pub(super) fn table(text: &str) -> Option<String> {
         let cause = DELIMITERS.into_iter().find_map(|delimiter| of_line(line, delimiter))?;
         Some(format!("line {number} {cause}"))
     })
+}
+
+/// nsys's forms for a terminal have a `rule` below their titles.
+pub(super) fn text_table(text: &str, rule: &str) -> Option<String> {
+    let is_header = |line: &str| line.contains("Time (") || line.contains("Duration (");
+    let mut pairs = text.lines().take(MOST_LINES).zip(text.lines().skip(1));
+    let at = pairs.position(|(line, next)| is_header(line) && next.trim_start().starts_with(rule))?;
+    Some(format!(
+        "line {} begins a text table of nsys, which cuts long names short. Run `nsys stats -r nvtx_kern_sum -f csv`, or import what `nsys export -t sqlite` makes",
+        at + 1
+    ))
 }

@@ -138,8 +138,8 @@ impl Automaton<'_> {
         (states.collect(), sharers.is_some() || named.is_some() || self.is_for_collectives)
     }
 
-    /// Also counts how often the events left the schedule.
-    fn follow(&self, events: &[&Event]) -> (Vec<Candidates>, usize) {
+    /// Also gives the events that left the schedule.
+    fn follow(&self, events: &[&Event]) -> (Vec<Candidates>, Vec<usize>) {
         let mut known = FxHashMap::default();
         let (mut states, mut stretch, mut stretches) =
             (vec![Vec::new(); events.len()], Vec::<usize>::new(), Vec::new());
@@ -149,7 +149,7 @@ impl Automaton<'_> {
             let key =
                 (event.work.name(), named, event.labels.op.as_deref().filter(|_| self.is_for_collectives));
             let (fitting, is_named) = &*known.entry(key).or_insert_with(|| self.fitting(event, named));
-            if fitting.is_empty() {
+            if fitting.is_empty() || event.is_whole_graph {
                 continue;
             }
             let before: &[usize] = stretch.last().map_or(&[], |&last| &states[last]);
@@ -184,18 +184,18 @@ impl Automaton<'_> {
             }
         }
         let places = |states: Vec<usize>| states.into_iter().map(|state| self.states[state].place).collect();
-        (states.into_iter().map(places).collect(), stretches.len().saturating_sub(1))
+        (states.into_iter().map(places).collect(), stretches.iter().skip(1).map(|it| it.0[0]).collect())
     }
 }
 
-/// `events` are those of one device, by their start. Also counts how often they left the schedule.
-pub(super) fn align(schedule: &Schedule, events: &[&Event]) -> (Vec<Candidates>, usize) {
+/// `events` are those of one device, by their start. Also gives those that left the schedule.
+pub(super) fn align(schedule: &Schedule, events: &[&Event]) -> (Vec<Candidates>, Vec<usize>) {
     let is_collective = |event: &Event| {
         let named = schedule.op_of(&event.labels).map(|op| &schedule.shows[op]);
         matches!(named, Some(Shows::Collective(_))) || is_collective_kernel(event.work.name())
     };
     let sharers = schedule.sharers(events.iter().map(|event| event.work.name()));
-    let (mut candidates, mut detours) = (vec![Vec::new(); events.len()], 0);
+    let (mut candidates, mut detours) = (vec![Vec::new(); events.len()], Vec::new());
     for is_for_collectives in [false, true] {
         let mut automaton = Automaton {
             schedule,
@@ -211,8 +211,8 @@ pub(super) fn align(schedule: &Schedule, events: &[&Event]) -> (Vec<Candidates>,
         let positions =
             events.iter().positions(|event| is_collective(event) == is_for_collectives).collect_vec();
         let (found, more) = automaton.follow(&positions.iter().map(|&at| events[at]).collect_vec());
+        detours.extend(more.into_iter().map(|at| positions[at]));
         positions.into_iter().zip(found).for_each(|(at, found)| candidates[at] = found);
-        detours += more;
     }
     (candidates, detours)
 }

@@ -28,9 +28,10 @@ fn executions<'e>(events: &[&'e Event], schedule: &Schedule) -> Vec<(Option<usiz
         let is_sort = op.is_some_and(|op| schedule.ops[op].opcode == "sort");
         // A loop's counter would come between two executions.
         let goes_on = |&(at, end): &(usize, u64)| {
-            let is_same_step = all[at].1[0].call.zip(event.call).map(|(one, other)| one == other);
-            let is_near =
-                || event.start_ns < end + LONGEST_GAP_NS || op.is_some_and(|op| is_in_a_loop(op, schedule));
+            let is_same_step = all[at].1[0].when.call.zip(event.when.call).map(|(one, other)| one == other);
+            let is_near = || {
+                event.when.start_ns < end + LONGEST_GAP_NS || op.is_some_and(|op| is_in_a_loop(op, schedule))
+            };
             all[at].0 == op && is_same_step.unwrap_or_else(is_near)
         };
         let at = last_sort.filter(goes_on).map_or(all.len(), |it| it.0);
@@ -53,7 +54,7 @@ impl<'s> TracedRun<'s> {
             if let Some(op) = op.filter(runs_once).filter(|&op| !seen.insert(op)) {
                 (step, seen) = (step + 1, FxHashSet::from_iter([op]));
             }
-            events[0].call.unwrap_or(step)
+            events[0].when.call.unwrap_or(step)
         });
         // A small loop may be one kernel, with no events inside.
         let timed = schedule.ops.iter().filter(|op| op.timing != Timing::Untimed);
@@ -77,9 +78,8 @@ impl<'s> TracedRun<'s> {
 mod tests {
     use hlo_parser::Module;
 
-    use super::super::events::{Labels, Work};
+    use super::super::events::{Labels, Launch, When, Work};
     use super::*;
-    use crate::KernelLaunch;
 
     const SORTS: &str = "HloModule m, is_scheduled=true
         less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = pred[] compare(a, b), direction=LT }
@@ -97,13 +97,10 @@ mod tests {
             ("outer", [Some(1), Some(2)], 2),
             ("outer", [None, None], 2),
         ] {
+            let labels = Labels { op: Some(op.to_owned()), ..Labels::default() };
             let [copy, work] = [0, 1].map(|at| Event {
-                device: "cpu:0".to_owned(),
-                start_ns: 20_000 * at as u64,
-                nanos: 100.0,
-                work: Work::Kernel(KernelLaunch::parse(op, 0.1, "")),
-                labels: Labels { op: Some(op.to_owned()), ..Labels::default() },
-                call: calls[at],
+                launch: Launch::new("cpu:0", Work::kernel(op), labels.clone()).into(),
+                when: When { start_ns: 20_000 * at as u64, nanos: 100.0, call: calls[at], step: None },
             });
             assert_eq!(executions(&[&copy, &work], &schedule).len(), expected, "{op} {calls:?}");
         }

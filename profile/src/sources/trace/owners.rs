@@ -11,6 +11,7 @@ use crate::{Row, some_of};
 const FUSED_NOTE: &str = "fused: a trace has no time for it";
 const ABSENT_NOTE: &str = "the trace shows no kernel or copy of it";
 const KERNEL_NOTE: &str = "a kernel or a copy whose op is not known";
+const GRAPH_NOTE: &str = "a whole CUDA graph, from its first kernel's start to its last one's end";
 const SIZES_NOTE: &str = "its kernels or grids differ between runs, so the time is a mean of their medians";
 const NAMES_IN_A_NOTE: usize = 4;
 
@@ -28,6 +29,15 @@ impl Owner {
     pub fn is_kernel(&self) -> bool {
         matches!(self, Self::Kernel(..))
     }
+
+    /// No op of the HLO may be it.
+    pub fn is_unknown(&self) -> bool {
+        match self {
+            Self::Op(_) => false,
+            Self::Named(_) => true,
+            Self::Kernel(_, ops) => ops.is_empty(),
+        }
+    }
 }
 
 /// What the trace says of an owner beside its time.
@@ -41,6 +51,7 @@ pub(super) struct Details {
     pub spelling: Option<String>,
     pub scope: Option<String>,
     pub notes: Vec<String>,
+    pub is_whole_graph: bool,
 }
 
 pub(super) struct Owners<'s> {
@@ -89,8 +100,8 @@ impl<'s> Owners<'s> {
                 Owner::Named(name) => make_up(name, collective(name)),
                 Owner::Kernel(name, _) => make_up(name, None),
             };
-            let (sizes, launches, spelling, scope, notes) = Default::default();
-            Details { op: OpId(at as u32), sizes, launches, spelling, scope, notes }
+            let (sizes, launches, spelling, scope, notes, is_whole_graph) = Default::default();
+            Details { op: OpId(at as u32), sizes, launches, spelling, scope, notes, is_whole_graph }
         })
     }
 
@@ -112,6 +123,7 @@ impl<'s> Owners<'s> {
                     let text = format!("ambiguous: its time may lack that of {kernel}");
                     ops.iter().for_each(|&op| groups[op].iter_mut().take(1).for_each(|row| note(row, &text)));
                 }
+                _ if details.is_whole_graph => note(row, GRAPH_NOTE),
                 (Owner::Kernel(..), _) => note(row, KERNEL_NOTE),
                 _ => {}
             }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::Labels;
+use crate::HloProto;
 use crate::schema::kernel_facts::KernelFacts;
 
 const MOST_PLACES: usize = 1_000_000;
@@ -62,6 +63,7 @@ pub(super) enum Order {
 pub struct Schedule {
     pub(crate) name: String,
     pub(crate) hlo: String,
+    pub(crate) proto: Option<HloProto>,
     /// With the fused ones, as in a site map.
     pub(super) ops: Vec<Op>,
     pub(super) facts: KernelFacts,
@@ -136,6 +138,7 @@ impl Schedule {
             hlo: module.short_text(),
             facts: KernelFacts::of(module.text()),
             shows: vec![Shows::Nothing; ops.len()],
+            proto: None,
             places: Vec::new(),
             order: Order::InTurn(Vec::new()),
             by_kernel: sorts.chain(by_name.iter().map(|(name, &at)| (kernel_name(name), at))).collect(),
@@ -190,6 +193,28 @@ impl Schedule {
             }
         }
         Ok(Order::InTurn(steps))
+    }
+
+    /// The entry's places that must launch a kernel.
+    pub(super) fn needed_places(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.places.iter().positions(|place| {
+            let shows = &self.shows[place.op];
+            place.is_in_entry
+                && matches!(
+                    shows,
+                    Shows::Generated { may_be_copy: false, .. } | Shows::Library { always: true }
+                )
+        })
+    }
+
+    /// The module's.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Keeps XLA's own encoding of the module, a serialized `HloModuleProto`, which XProf needs.
+    pub fn with_proto(self, serialized: &[u8]) -> Self {
+        Self { proto: HloProto::new(serialized), ..self }
     }
 
     /// The op that the trace names.

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
+use super::counts::{self, Counted};
 use super::executions::Launches;
 use super::owners::Owner;
 use super::schedule::{Schedule, Shows};
@@ -16,8 +18,8 @@ fn place_in_line(execution: &Launches, schedule: &Schedule) -> Option<usize> {
     execution.places.first().copied().filter(|_| is_in_line)
 }
 
-/// An execution of the op with which steps begin: the entry's first, or with no HLO one that ran least often.
-pub(super) fn anchor(all: &[Launches], schedule: Option<&Schedule>) -> Option<usize> {
+/// An execution of the op with which steps begin: the entry's first, or with no HLO one that seems to run once in each.
+fn anchor(all: &[Launches], schedule: Option<&Schedule>) -> Option<usize> {
     let found = if let Some(schedule) = schedule {
         let in_entry = all.iter().enumerate().filter(|(_, it)| it.is_in_entry);
         in_entry.min_by_key(|(_, it)| place_in_line(it, schedule).unwrap_or(usize::MAX))
@@ -25,31 +27,36 @@ pub(super) fn anchor(all: &[Launches], schedule: Option<&Schedule>) -> Option<us
         let counts = all.iter().counts_by(|it| &it.owner);
         let is_xlas =
             |it: &Launches| it.events[0].labels.module.is_some() || matches!(it.owner, Owner::Named(_));
-        all.iter().enumerate().filter(|(_, it)| is_xlas(it)).min_by_key(|(_, it)| counts[&it.owner])
+        let firsts = all.iter().enumerate().filter(|(_, it)| is_xlas(it)).unique_by(|(_, it)| &it.owner);
+        let firsts = firsts.collect_vec();
+        let owners = firsts.iter().map(|(_, it)| Counted {
+            count: counts[&it.owner] as u64,
+            ends: Some([all.first(), all.last()].map(|end| end.is_some_and(|end| end.owner == it.owner))),
+            labels: &it.events[0].labels,
+        });
+        let steps = counts::steps(owners.collect())?;
+        firsts.into_iter().find(|(_, it)| counts[&it.owner] as u64 == steps)
     };
     found.map(|(at, _)| at)
 }
 
 /// Whether they reach from the first to the last of the entry's ops that must launch a kernel.
 fn spans_entry(executions: &[Launches], schedule: &Schedule) -> bool {
-    let mut needed = schedule.places.iter().positions(|place| {
-        let shows = &schedule.shows[place.op];
-        place.is_in_entry
-            && matches!(shows, Shows::Generated { may_be_copy: false, .. } | Shows::Library { always: true })
-    });
+    let mut needed = schedule.needed_places();
     let seen = || executions.iter().flat_map(|it| it.places);
     needed.next().is_none_or(|first| seen().any(|&at| at <= first))
         && needed.next_back().is_none_or(|last| seen().any(|&at| at >= last))
 }
 
 /// All but a step at either end that the trace has only a part of. `None` if that leaves none.
-pub(super) fn whole(all: &[Launches], anchor: usize, schedule: Option<&Schedule>) -> Option<Range<usize>> {
+fn whole(all: &[Launches], anchor: usize, schedule: Option<&Schedule>) -> Option<Range<usize>> {
     let starts: Vec<_> = (0..all.len()).filter(|&at| all[at].owner == all[anchor].owner).collect();
     let (first, last) = (*starts.first()?, *starts.last()?);
+    let counts = all.iter().counts_by(|it| &it.owner);
     // The entry's ops alone are the same in every step, whatever its loops and branches do.
     let size = |part: &[Launches]| match schedule {
         Some(_) => part.iter().filter(|it| it.is_in_entry).map(|it| &it.owner).collect::<BTreeSet<_>>().len(),
-        None => part.len(),
+        None => part.iter().filter(|it| 2 * counts[&it.owner] > starts.len()).count(),
     };
     let sizes: BTreeSet<_> = starts.windows(2).map(|pair| size(&all[pair[0]..pair[1]])).collect();
     let (head, tail, usual) = (size(&all[..first]), size(&all[last..]), sizes.first().copied());
@@ -67,4 +74,45 @@ pub(super) fn whole(all: &[Launches], anchor: usize, schedule: Option<&Schedule>
         (None, None) => false,
     };
     Some(if ends_early { first..last } else { from..all.len() }).filter(|kept| !kept.is_empty())
+}
+
+/// The whole steps of a trace that does not number them.
+pub(super) fn found<'a, 'e>(
+    all: &'a [Launches<'e>],
+    schedule: Option<&Schedule>,
+) -> Option<Vec<&'a [Launches<'e>]>> {
+    let at = anchor(all, schedule)?;
+    // What comes before the first anchor is the first step's beginning.
+    let (anchor, mut anchors) = (&all[at].owner, 0);
+    let steps = all[whole(all, at, schedule)?].chunk_by(|one, next| {
+        anchors += usize::from(one.owner == *anchor);
+        next.owner != *anchor || anchors == 0
+    });
+    Some(steps.collect())
+}
+
+/// The whole steps of executions that are sorted by their steps' numbers.
+pub(super) fn as_told<'a, 'e>(all: &'a [Launches<'e>]) -> Vec<&'a [Launches<'e>]> {
+    let steps = all.chunk_by(|one, next| one.events[0].when.step == next.events[0].when.step);
+    let mut steps = steps.sorted_by_key(|step| step[0].events[0].when.start_ns).collect_vec();
+    let end = |step: &'a [Launches]| step.last().map(|it| &it.owner);
+    // The recording may stop before the device is through.
+    if let [earlier @ .., last] = &steps[..]
+        && !earlier.is_empty()
+        && earlier.iter().all(|step| step.len() > last.len() && end(step) != end(last))
+    {
+        steps.pop();
+    }
+    steps
+}
+
+/// What the HLO does not account for, and the median step does not have.
+pub(super) fn strays<'a>(steps: &[&'a [Launches]]) -> FxHashSet<&'a Owner> {
+    let unknown =
+        |step: &&'a [Launches]| step.iter().map(|it| &it.owner).filter(|it| it.is_unknown()).unique();
+    let seen = steps.iter().flat_map(unknown).counts().into_iter();
+    let rare: FxHashSet<_> = seen.filter(|(_, count)| 2 * count <= steps.len()).map(|it| it.0).collect();
+    // Branches that take turns are each rare, but most steps have one.
+    let with_any = steps.iter().filter(|step| step.iter().any(|it| rare.contains(&it.owner))).count();
+    if 2 * with_any <= steps.len() { rare } else { FxHashSet::default() }
 }

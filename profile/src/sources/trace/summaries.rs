@@ -1,6 +1,9 @@
 //! From statistics of kernels to figures of ops. They have no order, so only names can tell whose they are.
 
+use indexmap::IndexMap;
+
 use super::TracedRun;
+use super::counts::{self, Counted};
 use super::events::{Summary, Work};
 use super::owners::{Owner, listed};
 use super::schedule::{Schedule, Shows, is_collective_kernel};
@@ -68,8 +71,26 @@ fn parts<'s>(summaries: &[&'s Summary], schedule: Option<&Schedule>) -> Vec<Part
     parts
 }
 
+/// One for each kernel and op. A kernel's launches in several places are no parts of one execution.
+fn pooled(summaries: &[&Summary]) -> Vec<Summary> {
+    let mut all = IndexMap::<_, Summary>::new();
+    for &more in summaries {
+        let pool = |one: &mut Summary| {
+            (one.count, one.total_ns) = (one.count.saturating_add(more.count), one.total_ns + more.total_ns);
+            one.op_count = one.op_count.zip(more.op_count).map(|(one, more)| one.saturating_add(more));
+            (one.median_ns, one.deviation_ns) = (one.total_ns / one.count.max(1) as f64, None);
+            (one.steps, one.note) = (one.steps.max(more.steps), Some(MEAN_NOTE));
+        };
+        all.entry((&more.kernel, &more.labels.op)).and_modify(pool).or_insert_with(|| more.clone());
+    }
+    all.into_values().collect()
+}
+
 impl TracedRun<'_> {
     pub(super) fn add_summaries(&mut self, summaries: &[&Summary]) {
+        summaries.iter().for_each(|it| self.kept.add(it.count, it.total_ns));
+        let pooled = pooled(summaries);
+        let (summaries, mut labels) = (&pooled.iter().collect::<Vec<_>>(), IndexMap::new());
         for Part { owner, summary, count, launches, note } in parts(summaries, self.owners.schedule) {
             let is_shared = owner.is_kernel() && summary.steps.is_some_and(|steps| summary.count > steps);
             // A kernel that runs several times for one op, or for several ops, may do so at several sizes.
@@ -80,6 +101,7 @@ impl TracedRun<'_> {
             let error_us =
                 deviation_ns.map(|nanos| MEDIAN_ERRORS * nanos / (summary.count as f64).sqrt() / 1e3);
             let details = self.owners.entry(&owner);
+            labels.insert(details.op, &summary.labels);
             let median_us = nanos / 1e3;
             self.tally.add_summary(details.op, count, launches, Estimate { median_us, error_us });
             details.launches.push(Work::Kernel(KernelLaunch::parse(&summary.kernel, rounded(median_us), "")));
@@ -87,9 +109,19 @@ impl TracedRun<'_> {
             let of_time = summary.note.or(is_mean.then_some(MEAN_NOTE));
             details.notes.extend(note.into_iter().chain(of_time.map(str::to_owned)));
         }
+        let count = |op: &hloprof_model::OpId| self.tally.ops[op].count();
         let of_ops = self.owners.iter().filter(|(owner, _)| !owner.is_kernel());
-        let least = of_ops.map(|(_, details)| self.tally.ops[&details.op].count()).min();
+        let counted =
+            of_ops.map(|(_, it)| Counted { count: count(&it.op), ends: None, labels: labels[&it.op] });
         let told = summaries.iter().filter_map(|summary| summary.steps).max();
-        (self.steps, self.are_steps_guessed) = (told.or(least), told.is_none());
+        (self.steps, self.are_steps_guessed) =
+            (told.or_else(|| counts::steps(counted.collect())), told.is_none());
+
+        let half = self.steps.unwrap_or(0) / 2;
+        let unknown = self.owners.iter().filter(|(owner, _)| owner.is_unknown());
+        let rare: Vec<_> = unknown.map(|(_, it)| it.op).filter(|op| count(op) <= half).collect();
+        if rare.iter().map(count).fold(0, u64::saturating_add) <= half {
+            self.strays = rare;
+        }
     }
 }

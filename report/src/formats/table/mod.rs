@@ -154,8 +154,12 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
 
 fn steps_by_device(module: &ModuleProfile) -> String {
     let step = |run: &Run| {
-        let us = run.step.map_or("none".to_owned(), |step| cells::micros(step.median_us) + " µs");
-        format!("{} {us}", run.device)
+        let in_all = || format!("{} µs in all", cells::micros(run.total_us()));
+        format!(
+            "{} {}",
+            run.device,
+            run.step.map_or_else(in_all, |step| cells::micros(step.median_us) + " µs")
+        )
     };
     let (count, steps) = (module.runs.len(), module.runs.iter().map(step).join(", "));
     format!("It ran on {count} devices, and this is the slowest (`--all` shows each): {steps}.")
