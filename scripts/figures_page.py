@@ -238,6 +238,12 @@ TABLES: dict[str, Columns] = {
         "Median µs": "{median_us:.2f}",
         "Worst µs": "{worst_us:.2f}",
     },
+    "import_speed": {
+        "Trace": "`{row}`",
+        "Growth of the time": "{time:.1f}",
+        "Growth of the memory": "{memory:.1f}",
+        "Ten million events take": "{seconds:.0f} s, {gb:.1f} GB",
+    },
     "rewriter": {
         "First call": "{first:.1f}",
         "Third call": "{third:.1f}",

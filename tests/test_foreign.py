@@ -45,11 +45,12 @@ def replayed(cli, folder, *arguments):
 def dump(tmp_path_factory):
     """What XLA itself dumps of a job."""
     folder = tmp_path_factory.mktemp("job")
-    kinds = ["as_text", "as_proto", "snapshots", "unoptimized_snapshots"]
-    flags = " ".join(["--xla_dump_to=dump", *(f"--xla_dump_hlo_{kind}" for kind in kinds)])
-    env = os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
-    subprocess.run([sys.executable, "-c", JOB], cwd=folder, env=env, check=True)
-    return lambda pattern: min(folder.glob(pattern if "y." in pattern else f"dump/*jit_f*{pattern}"))
+    # The last flag turns the others off.
+    for kinds in (["as_text", "as_proto", "snapshots"], ["as_text", "unoptimized_snapshots"]):
+        flags = [f"--xla_dump_to={kinds[-1]}", *(f"--xla_dump_hlo_{kind}" for kind in kinds)]
+        env = os.environ | {"XLA_FLAGS": " ".join(flags), "JAX_PLATFORMS": "cpu"}
+        subprocess.run([sys.executable, "-c", JOB], cwd=folder, env=env, check=True)
+    return lambda pattern: min(folder.rglob(f"*{pattern}"))
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,9 @@ def test_each_kind_of_proto_lists_the_ops_of_the_text(cli, tmp_path, dump, decod
     whole = decode("HloProto", dump("after_optimizations.hlo.pb"))
     (tmp_path / "folder").mkdir()
     files = {
-        "folder/module_1.jit_f.cpu_after_optimizations.hlo.pb.xz": lzma.compress(whole.SerializeToString()),
+        "folder/module_1.jit_f.cpu_after_optimizations.hlo.pb.xz": lzma.compress(
+            whole.SerializeToString()
+        ),
         "module.pb": whole.hlo_module.SerializeToString(),
         "whole.pbtxt": b"# proto-message: xla.HloProto\n" + text_format.MessageToBytes(whole),
         "module.pbtxt": text_format.MessageToBytes(whole.hlo_module).replace(b"\n", b"\r\n"),
@@ -98,10 +101,10 @@ def test_each_kind_of_proto_lists_the_ops_of_the_text(cli, tmp_path, dump, decod
     assert "jaxlib does not take its module" in cli("ops", "bad.pb").stderr
 
 
-@pytest.mark.parametrize("form", ["binary", "column-major text"])
+@pytest.mark.parametrize("form", ["binary", "column-major text", "unoptimized"])
 def test_a_snapshots_arguments_are_the_inputs(cli, tmp_path, dump, decode, form):
-    path = dump(".snapshot.*pb")
-    if form != "binary":
+    path = dump("unoptimized_snapshot.txt" if form == "unoptimized" else ".snapshot.*pb")
+    if form == "column-major text":
         snapshot = decode("HloSnapshot", path)
         x = snapshot.arguments[0]
         x.shape.layout.minor_to_major[:] = [0, 1]
@@ -115,7 +118,7 @@ def test_a_snapshots_arguments_are_the_inputs(cli, tmp_path, dump, decode, form)
 def test_a_trace_is_imported_with_the_modules_in_it(cli, tmp_path):
     def rows(*arguments):
         assert ran(cli, "import", *arguments, "-o", "p").stderr == ""
-        fields = ["module", "name", "shape", "source", "count", "time_us"]
+        fields = ["module", "name", "shape", "scope", "count", "time_us"]
         return [[row[it] for it in fields] for row in hloprof.load(tmp_path / "p").rows()]
 
     trace = SAMPLES / "traces" / "gpt2_forward.graphs.xplane.pb"
@@ -128,13 +131,17 @@ def test_a_trace_is_imported_with_the_modules_in_it(cli, tmp_path):
 
 def test_another_front_ends_module_runs(cli, tmp_path):
     np.savez(tmp_path / "in.npz", X[:64, :64])
-    _, result, _ = replayed(cli, tmp_path, CASES / "unspecified_api_version.hlo", "--inputs=in.npz", "--mode=stamp")
+    _, result, _ = replayed(
+        cli, tmp_path, CASES / "unspecified_api_version.hlo", "--inputs=in.npz", "--mode=stamp"
+    )
     np.testing.assert_allclose(result, np.exp(X[:64, :64]), rtol=1e-5)
 
 
 def test_a_lone_computation_runs_as_a_fusion(cli, tmp_path):
     np.savez(tmp_path / "in.npz", p0=X, p1=2 * X)
-    profile, result, _ = replayed(cli, tmp_path, CASES / "lone_computation.hlo", "--op=add.3.3", "--inputs=in.npz")
+    profile, result, _ = replayed(
+        cli, tmp_path, CASES / "lone_computation.hlo", "--op=add.3.3", "--inputs=in.npz"
+    )
     np.testing.assert_allclose(result, np.tanh(3 * X), atol=1e-5)
     assert profile["add.3.3"]["fusion"] and profile["add.3.3"]["self_us"] is not None
 
@@ -149,7 +156,8 @@ def test_a_pasted_module_of_a_tpu_runs_without_its_tiles(cli, tmp_path):
         }
         ENTRY e {
           x = bf16[256,768]{0,1:T(8,128)(2,1)S(1)} parameter(0)
-          ROOT y = bf16[256,768]{0,1:T(8,128)(2,1)} fusion(x), kind=kOutput, calls=f, backend_config={"window_config":{}}
+          ROOT y = bf16[256,768]{0,1:T(8,128)(2,1)} fusion(x), kind=kOutput, calls=f,
+            backend_config={"window_config":{}}
         }""")
     np.savez(tmp_path / "in.npz", X)
     profile, result, said = replayed(cli, tmp_path, "m.hlo", "--inputs=in.npz", "--mode=stamp")

@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import pytest
 
 import hloprof
+from common import SAMPLES
 from recorded import HOSTILE, HOSTILE_JOB, path_of
 
 
@@ -28,6 +29,17 @@ def in_xprof(profile, folder, tool):
     table = json.loads(xprof.xspace_to_tool_data([str(path)], tool, {})[0])
     names = [column["id"] for column in table["cols"]]
     return [dict(zip(names, (c and c["v"] for c in r["c"]), strict=True)) for r in table["rows"]]
+
+
+def test_xprof_lists_the_imported_ops_that_overlap_their_neighbours(cli, tmp_path):
+    cli("import", SAMPLES / "traces" / "gpt2_forward.graphs.xplane.pb", "-o", "p")
+    profile = hloprof.load(tmp_path / "p")
+    ours = {row["name"]: row["time_us"] for row in profile.rows() if row["time_us"]}
+    theirs = {it["hlo_op_name"]: it for it in in_xprof(profile, tmp_path, "hlo_stats")}
+    assert len(ours) == 18
+    for name, us in ours.items():
+        assert theirs[name]["occurrences"] == 3
+        assert theirs[name]["avg_self_time"] == pytest.approx(us, rel=0.15), name
 
 
 def timeline_us(profile):

@@ -17,7 +17,7 @@ const KINDS: [&[&str]; 6] = [
     &["before_optimizations.txt"],
     &["before_optimizations.hlo.pb"],
     &[".hlo", ".hlotxt", ".hlo.txt"],
-    &[".hlo.pb", ".hlo_proto.pb", "snapshot.pb", ".hlo.pbtxt"],
+    &[".pb", "snapshot.txt"],
 ];
 
 pub(super) fn choose(folder: &Path, ops: &[String], python: Option<&Path>) -> Result<PathBuf, Error> {
