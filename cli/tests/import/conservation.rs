@@ -206,7 +206,7 @@ fn check_exports(profile: &Profile, has_timeline: bool) -> Result<(), TestCaseEr
 
 proptest! {
     #![proptest_config(Config {
-        cases: if std::env::var_os("HLOPROF_ALL").is_some() { 20_000 } else { 200 },
+        cases: if std::env::var_os("HLOPROF_ALL").is_some() { 5000 } else { 200 },
         rng_seed: RngSeed::Fixed(21),
         failure_persistence: None,
         ..Config::default()

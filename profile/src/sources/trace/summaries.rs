@@ -68,6 +68,13 @@ fn parts<'s>(summaries: &[&'s Summary], schedule: Option<&Schedule>) -> Vec<Part
         }
     }
     parts.sort_by(|a, b| a.owner.cmp(&b.owner));
+    // An op may launch a kernel in only some of its executions, such as the first.
+    for of_op in parts.chunk_by_mut(|one, next| one.owner == next.owner) {
+        let most = of_op.iter().map(|part| part.count).max().unwrap_or(1);
+        of_op.iter_mut().for_each(|part| {
+            (part.launches, part.count) = (part.launches * part.count as f64 / most as f64, most)
+        });
+    }
     parts
 }
 
