@@ -279,6 +279,10 @@ fn what_was_pasted_lists_the_ops_of_the_clean_text() {
         (each_cut(", metadata={...}"), "metadata"),
         (each_cut(", metadata={op_name=“jit(f)” …}"), "metadata"),
         (each_cut(", ..."), "other text"),
+        (each_cut(",\n    metadata={...}"), "metadata"),
+        (format!("HloModule m, ..., is_scheduled=true\n{rest}"), "other text"),
+        (format!("...\nloading, path=...\n{CLEAN}loss = 3 ...\n"), ""),
+        (format!("\n\x07log\n{CLEAN}"), ""),
     ] {
         let (ops, said) = listed(&text);
         assert_eq!(
@@ -293,4 +297,20 @@ fn what_was_pasted_lists_the_ops_of_the_clean_text() {
 fn line_separators_are_escaped() {
     let module = r#"e { x = s32[] iota(), metadata={source_file="a\342\200\250b.py" source_line=1} }"#;
     assert!(on(module, "ops m").stdout.contains(r"a\u{2028}b.py:1"));
+}
+
+#[test]
+fn a_pasted_fusion_may_come_with_its_calling_line() {
+    let body = include_str!("cases/lone_computation.hlo");
+    let caller =
+        "  %f = f32[256,768]{1,0} fusion(%a, %b), kind=kLoop, calls=%fused_scale, metadata={op_name=\"f\"}\n";
+    let expected = on(body, "ops m").stdout;
+    for text in [format!("{body}{caller}"), format!("{caller}\n{body}")] {
+        let outcome = on(text, "ops m");
+        assert_eq!((&outcome.stdout, &*outcome.stderr), (&expected, ""));
+    }
+    assert!(on(body.split_once('\n').unwrap().1, "ops m").stderr.contains("computation whole"));
+    assert!(
+        on(body.replace("fused_scale", "other") + body, "ops m").stderr.contains("`fused_scale` is taken")
+    );
 }

@@ -1,16 +1,15 @@
 //! Mends what happens to HLO on its way through a web page, a chat or a bug report.
 
-use std::collections::BTreeSet;
-
 /// Text that XLA can read, with the lines that it had.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Mended {
     pub text: String,
-    /// The attributes that were dropped, as `...` stood in them. `...` itself stands for what had no name.
-    pub elided: BTreeSet<String>,
+    /// Each attribute that was dropped, as `...` stood in it, with its line from 0. `...` itself stands for what had no name.
+    pub elided: Vec<(usize, String)>,
 }
 
 const ELLIPSES: [&str; 2] = ["...", "…"];
+const MAY_BE_EMPTY: [&str; 3] = ["metadata", "backend_config", "frontend_attributes"];
 
 fn plain(c: char) -> Option<char> {
     match c {
@@ -37,9 +36,9 @@ fn with_strings(line: &str) -> impl Iterator<Item = (usize, char, bool)> {
     })
 }
 
-/// The attribute that starts with the comma of `text`: its length, its key, and whether it has an ellipsis.
+/// The attribute that `text` starts with: its length, its key, and whether it has an ellipsis.
 fn attribute(text: &str) -> Option<(usize, &str, bool)> {
-    let start = text[1..].trim_start();
+    let start = text.trim_start();
     let after_key = start.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-".contains(c));
     let (key, value) = (&start[..start.len() - after_key.len()], after_key.strip_prefix('=')?);
     let (mut depth, mut is_elided, mut end) = (0_usize, false, value.len());
@@ -57,6 +56,12 @@ fn attribute(text: &str) -> Option<(usize, &str, bool)> {
     Some((text.len() - value.len() + end, key, is_elided))
 }
 
+/// As [`attribute`], for an ellipsis in place of some.
+fn gap(text: &str) -> Option<(usize, &str, bool)> {
+    let rest = ELLIPSES.iter().find_map(|it| text.trim_start().strip_prefix(it))?;
+    Some((text.len() - rest.len(), "...", true))
+}
+
 impl Mended {
     /// `None` if there is nothing to mend. Strings stay as they are, and so does the `{...}` of a literal.
     pub fn of(text: &str) -> Option<Self> {
@@ -65,11 +70,12 @@ impl Mended {
             return None;
         }
         let (mut mended, mut copied, mut end) = (Self::default(), 0, 0);
-        for line in text.split('\n') {
+        for (number, line) in text.split('\n').enumerate() {
             let start = end;
             end += line.len() + 1;
-            if let Some(new) =
-                (!line.is_ascii() || has_dots(line)).then(|| mended.line(line)).filter(|new| new != line)
+            if let Some(new) = (!line.is_ascii() || has_dots(line))
+                .then(|| mended.line(line, number))
+                .filter(|new| new != line)
             {
                 mended.text.extend([&text[copied..start], &new]);
                 copied = start + line.len();
@@ -78,35 +84,35 @@ impl Mended {
         (copied > 0).then(|| Self { text: mended.text + &text[copied..], ..mended })
     }
 
-    fn line(&mut self, line: &str) -> String {
-        let line: String = with_strings(line)
-            .filter_map(|(_, c, is_quoted)| if is_quoted { Some(c) } else { plain(c) })
-            .collect();
-        let is_hlo = line.contains("HloModule ") || line.contains(" = ");
-        if !is_hlo {
-            let is_gap = ELLIPSES.contains(&line.trim());
-            self.elided.extend(is_gap.then(|| "...".to_owned()));
-            return if is_gap { String::new() } else { line };
+    fn line(&mut self, line: &str, number: usize) -> String {
+        let plain = |(_, c, is_quoted)| if is_quoted { Some(c) } else { plain(c) };
+        let line: String = with_strings(line).filter_map(plain).collect();
+        let mut note = |what: &str| self.elided.push((number, what.to_owned()));
+        if ELLIPSES.contains(&line.trim()) {
+            note("...");
+            return String::new();
         }
         let (mut kept, mut copied, mut seen) = (String::new(), 0, 0);
+        let is_header = line.contains("HloModule ");
+        // An op may go on in a new line, after the comma.
+        if let Some((length, key, true)) = attribute(&line).filter(|it| MAY_BE_EMPTY.contains(&it.1)) {
+            (kept, copied, seen) = (format!("{key}={{}}"), length, length);
+            note(key);
+        }
         for (at, ..) in with_strings(&line).filter(|&(_, c, is_quoted)| c == ',' && !is_quoted) {
-            let Some((length, key, is_elided)) = (at >= seen).then(|| attribute(&line[at..])).flatten()
-            else {
-                continue;
-            };
-            seen = at + length;
+            let rest = &line[at + 1..];
+            let found = || attribute(rest).or_else(|| gap(rest).filter(|_| is_header));
+            let Some((length, key, is_elided)) = (at >= seen).then(found).flatten() else { continue };
+            seen = at + 1 + length;
             if is_elided && key != "literal" {
                 kept += &line[copied..at];
                 copied = seen;
-                self.elided.insert(key.to_owned());
+                note(key);
             }
         }
         kept += &line[copied..];
-        let before = ELLIPSES
-            .iter()
-            .find_map(|it| kept.trim_end().strip_suffix(it))
-            .filter(|it| it.ends_with([' ', ',']));
-        self.elided.extend(before.map(|_| "...".to_owned()));
-        before.map_or(&kept[..], |it| it.trim_end_matches([' ', ','])).to_owned()
+        let before = ELLIPSES.iter().find_map(|it| kept.trim_end().strip_suffix(it));
+        let before = before.filter(|it| it.ends_with([' ', ',']) && (is_header || it.contains('=')));
+        before.inspect(|_| note("...")).map_or(&kept[..], |it| it.trim_end_matches([' ', ','])).to_owned()
     }
 }

@@ -144,3 +144,20 @@ fn unescaped(literal: &str) -> String {
     }
     text
 }
+
+/// People paste a fusion's computation with the line that calls it, whose operands are missing. That line becomes empty.
+pub(super) fn without_callers(text: String) -> String {
+    if text.contains(HEADER) || !text.lines().any(|line| line.trim_end().ends_with('{')) {
+        return text;
+    }
+    let mut is_inside = false;
+    let kept = text.split_inclusive('\n').map(|line| {
+        is_inside = (is_inside || line.trim_end().ends_with('{')) && !line.trim_start().starts_with('}');
+        if !is_inside && line.contains(" fusion(") && line.contains("calls=") && !line.contains("ENTRY") {
+            "\n"
+        } else {
+            line
+        }
+    });
+    kept.collect()
+}

@@ -23,6 +23,8 @@ use crate::files::{TRUNCATED, about};
 use crate::opened::Opened;
 use crate::{Error, files, say};
 
+const PASTE_WHOLE: &str = "Paste a fusion's computation whole, from its name to its last brace, below the computations that it calls.";
+
 pub(crate) struct DumpFile {
     pub path: PathBuf,
     pub module: Module,
@@ -54,10 +56,10 @@ fn content_of(path: &Path, python: Option<&Path>) -> Result<Content, Error> {
         return Err(about(path, cause));
     }
     let bytes = file.whole(MAX_BYTES as u64)?;
-    let proto = if lookalike::may_be_proto(&bytes)
-        && !is_text(&bytes)
-        && !str::from_utf8(&bytes).is_ok_and(|it| it.contains("HloModule "))
-    {
+    // A log may begin with an empty line, and hold a control character.
+    let is_log =
+        || memchr::memmem::find(&bytes, b"HloModule ").is_some() && ProtoFile::read(&bytes).is_none();
+    let proto = if lookalike::may_be_proto(&bytes) && !is_text(&bytes) && !is_log() {
         bytes
     } else {
         let text = decoded(path, bytes)?;
@@ -107,11 +109,21 @@ fn parsed(Content { text, proto }: Content, path: PathBuf) -> Result<DumpFile, E
         let what = elided.iter().map(|key| if key == "..." { "other text" } else { key }).join(", ");
         say("warning", &format!("{}: it is read without what `...` leaves out: {what}", files::title(&path)));
     }
-    // People paste a fusion's computation without a header, and XLA prints none so.
-    if !module.has_marked_entry() && !module.name().is_empty() && is_as_xla_prints(&module) {
+    // People paste a fusion's computation without a header. Only its reducers should come with it.
+    let has_others = || {
+        let called: BTreeSet<_> =
+            module.instructions().flat_map(|op| op.callees()).map(|it| it.id()).collect();
+        module.computations().len() > called.len() + 1
+    };
+    if !module.has_marked_entry()
+        && if module.name().is_empty() { has_others() } else { is_as_xla_prints(&module) }
+    {
         let entry = module.entry().name();
         let cause = format!("no computation is marked ENTRY, so `{entry}` is taken for it");
-        say("warning", &format!("{cause}. Is the file truncated?"));
+        say(
+            "warning",
+            &format!("{cause}, and those that it does not call are left out. Is the file truncated?"),
+        );
     }
     Ok(DumpFile { path, module, proto })
 }
@@ -137,10 +149,13 @@ fn mended_module_in(mut text: String, path: &Path) -> Result<(Module, BTreeSet<S
         })?;
     }
     let Mended { text, elided } = Mended::of(&text).unwrap_or(Mended { text, ..Mended::default() });
-    Ok((module_in(text, path)?, elided))
+    let (module, first_line) = module_in(excerpt::without_callers(text), path)?;
+    let lines = first_line..first_line + elided.first().map_or(0, |_| module.text().lines().count());
+    Ok((module, elided.into_iter().filter(|it| lines.contains(&it.0)).map(|it| it.1).collect()))
 }
 
-fn module_in(text: String, path: &Path) -> Result<Module, Error> {
+/// Also gives its first line, from 0.
+fn module_in(text: String, path: &Path) -> Result<(Module, usize), Error> {
     let starts = excerpt::module_starts(&text);
     if starts.is_empty()
         && let Some(cause) = lookalike::of_text(&text)
@@ -148,6 +163,7 @@ fn module_in(text: String, path: &Path) -> Result<Module, Error> {
         return Err(about(path, cause));
     }
     let has_no_header = !text.contains("HloModule");
+    let is_pasted = has_no_header && text.contains(" parameter(");
     let excerpt = Excerpt::of(text, starts.first());
     let holds = |modules| about(path, format!("it holds {modules}. Save each in a file of its own"));
     let lines = || starts.iter().take(10).map(|start| start.line).join(", ");
@@ -158,7 +174,7 @@ fn module_in(text: String, path: &Path) -> Result<Module, Error> {
         Err(error) if error.is_second_entry() => {
             return Err(holds(format!("several modules (see line {})", error.line + excerpt.origin.0)));
         }
-        Err(error) => return Err(unparsed(path, error, excerpt.origin, has_no_header)),
+        Err(error) => return Err(unparsed(path, error, excerpt.origin, has_no_header, is_pasted)),
     };
     if !excerpt::module_starts(&rest).is_empty() || excerpt.has_modules_after {
         return Err(several());
@@ -166,13 +182,20 @@ fn module_in(text: String, path: &Path) -> Result<Module, Error> {
     if !module.has_marked_entry() && module.attribute("entry_computation_layout").is_some() {
         return Err(about(path, format!("{TRUNCATED}: it ends before its ENTRY computation")));
     }
-    Ok(module)
+    Ok((module, excerpt.origin.0))
 }
 
 /// `origin` is how many lines and columns of the file precede those of the text that was parsed.
-fn unparsed(path: &Path, mut error: ParseError, origin: (usize, usize), has_no_header: bool) -> Error {
+fn unparsed(
+    path: &Path,
+    mut error: ParseError,
+    origin: (usize, usize),
+    has_no_header: bool,
+    is_pasted: bool,
+) -> Error {
     let cause = match error.kind() {
         ErrorKind::OverLimit => String::new(),
+        _ if is_pasted => String::new(),
         _ if has_no_header && error.line == 1 => {
             "found no `HloModule` line, and it is not HLO text: ".to_owned()
         }
@@ -182,5 +205,6 @@ fn unparsed(path: &Path, mut error: ParseError, origin: (usize, usize), has_no_h
     (error.line, error.column) = (error.line + origin.0, error.column + origin.1);
     let mut lines: Vec<_> = error.to_string().lines().map(str::to_owned).collect();
     lines[0].insert_str(0, &format!("{}: {cause}", files::title(path)));
+    lines.extend(is_pasted.then(|| PASTE_WHOLE.to_owned()));
     Error::Detailed(lines)
 }

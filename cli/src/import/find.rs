@@ -7,8 +7,15 @@ use walkdir::WalkDir;
 use crate::{Error, files};
 
 /// The files that a folder is searched for, the best first.
-const ENDINGS: [&str; 7] =
-    [".xplane.pb", ".trace.json.gz", ".sqlite", "results.db", "kernel_trace.csv", RANGES, ".nsys-rep"];
+const ENDINGS: [&str; 7] = [
+    ".xplane.pb",
+    ".trace.json.gz",
+    "kernel_trace.csv",
+    "results.db",
+    ".sqlite",
+    "trace.parquet",
+    ".nsys-rep",
+];
 /// In an unpacked archive of nsys-jax.
 const RANGES: &str = "nvtx_gpu_proj_trace/trace.parquet";
 /// `jax.profiler` writes to `plugins/profile/<run>/`.
@@ -21,7 +28,10 @@ pub(super) fn only_trace_in(folder: &Path) -> Result<PathBuf, Error> {
     let of_kind =
         |ending: &str| all.iter().filter(|path| path.to_string_lossy().ends_with(ending)).collect::<Vec<_>>();
     match &ENDINGS.into_iter().map(of_kind).find(|found| !found.is_empty()).unwrap_or_default()[..] {
-        [] => Err(files::cannot_read(folder, format!("no file in it ends in {}", ENDINGS.join(", ")))),
+        [] => Err(files::cannot_read(
+            folder,
+            format!("no file in it ends in {}. The folder of a dump goes with --hlo", ENDINGS.join(", ")),
+        )),
         [only] => Ok(only.to_path_buf()),
         several => {
             let heading = format!("{} holds {} traces. Name one:", folder.display(), several.len());

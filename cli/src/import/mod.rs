@@ -46,6 +46,9 @@ fn bytes_of(file: Opened) -> Result<Vec<u8>, Error> {
 fn read(path: &Path, markers: Option<&str>) -> Result<ForeignTrace, Error> {
     let file = Opened::new(path)?;
     let kind = TraceKind::of(&file.head).map_err(|cause| files::about(path, cause))?;
+    if markers.is_some() && !dump::is_text(&file.head) {
+        say("warning", "the markers are not used: they go with rocprofv3's kernel_trace.csv alone");
+    }
     let read = match (kind, !file.is_packed && file.size().is_some()) {
         (TraceKind::Database, true) => ForeignTrace::of_database(path),
         (TraceKind::Archive, true) => ForeignTrace::of_archive(BufReader::new(

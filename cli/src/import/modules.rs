@@ -5,11 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hlo_parser::Module;
-use hloprof_profile::{ForeignTrace, ProtoFile, Schedule, TracedProgram, unpacked};
+use hloprof_profile::{ForeignTrace, ProtoFile, Schedule, TracedProgram, some_of, unpacked};
 use itertools::Itertools;
 
 use crate::dump::{self, jaxlib};
 use crate::{Error, say};
+
+const NAMES_SHOWN: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Modules {
@@ -31,13 +33,42 @@ fn schedule_in(path: &Path, python: Option<&Path>) -> Result<Schedule, Error> {
 fn dumped_in(folder: &Path, trace: &ForeignTrace) -> Vec<(TracedProgram, PathBuf)> {
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
     let names = files.filter_map(|file| file.file_name().into_string().ok()).collect_vec();
-    let file_of = |program: TracedProgram| {
+    let file_of = |program: &TracedProgram| {
         let own = names.iter().filter(|name| program.is_dumped_as(name)).collect_vec();
         let is_one_compile = own.iter().map(|name| name.split('.').next()).all_equal();
-        let name = own.into_iter().max_by_key(|name| name.contains(".txt")).filter(|_| is_one_compile)?;
-        Some((program, folder.join(name)))
+        own.into_iter()
+            .max_by_key(|name| name.contains(".txt"))
+            .filter(|_| is_one_compile)
+            .map(|it| folder.join(it))
     };
-    trace.programs().into_iter().filter_map(file_of).collect()
+    let (programs, mut found, mut lacking) = (trace.programs(), Vec::new(), Vec::new());
+    for program in &programs {
+        let TracedProgram { name, .. } = program;
+        let is_only = || programs.iter().filter(|it| it.name == *name).count() == 1;
+        let of_another_run = || {
+            let file = file_of(&TracedProgram { name: name.clone(), id: None }).filter(|_| is_only())?;
+            let cause = format!("{} has another id than {name} in the trace", file.display());
+            say(
+                "warning",
+                &format!("{cause}, and is taken for it all the same. Is the dump from the same run?"),
+            );
+            Some(file)
+        };
+        match file_of(program).or_else(of_another_run) {
+            Some(file) => found.push((program.clone(), file)),
+            None => lacking.push(name.as_str()),
+        }
+    }
+    if !found.is_empty() && !lacking.is_empty() {
+        let (folder, names) = (folder.display(), some_of(&lacking, NAMES_SHOWN));
+        say(
+            "warning",
+            &format!(
+                "{folder} has no optimized module, or several, for {names}. Name its file with another --hlo"
+            ),
+        );
+    }
+    found
 }
 
 fn module_proto_in(path: &Path) -> Option<Vec<u8>> {

@@ -4,7 +4,6 @@ use hlo_parser::Module;
 use hloprof_profile::xspace::Space;
 use hloprof_profile::{Content, Profile, Row, Schedule, unpacked};
 use hloprof_report::{Format, View};
-use itertools::Itertools;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -30,6 +29,8 @@ struct Job {
     /// After which step a kernel runs once, and whether it bears the module's name.
     stray: Option<(u64, bool)>,
     has_stamps: bool,
+    /// XLA makes loops of some ops, whose scopes do not say so.
+    names_its_loop: bool,
     /// How many launches the trace lacks at its start and at its end.
     cuts: [usize; 2],
 }
@@ -39,12 +40,23 @@ fn jobs() -> impl Strategy<Value = Job> {
     let ops = (vec(op(), 0..3), vec(op(), 0..3), vec(op(), 0..3), [500..9000_u64, 500..9000, 500..9000]);
     let stray = proptest::option::of((0..3_u64, any::<bool>()));
     let cuts = prop_oneof![Just([0, 0]), [0..4_usize, 0..4]];
-    (ops, 2..5_u64, 3..7_u64, 1..3_u64, any::<[bool; 3]>(), stray, cuts).prop_map(
+    (ops, 2..5_u64, 3..7_u64, 1..3_u64, any::<[bool; 4]>(), stray, cuts).prop_map(
         |((before, inside, after, [first, counter, last]), trips, steps, devices, flags, stray, cuts)| {
-            let [repeats_kernels, overlaps, has_stamps] = flags;
+            let [repeats_kernels, overlaps, has_stamps, names_its_loop] = flags;
             let inside = if inside.is_empty() { inside } else { [vec![vec![counter]], inside].concat() };
             let ops = [[vec![vec![first]], before].concat(), inside, [after, vec![vec![last]]].concat()];
-            Job { ops, trips, steps, devices, repeats_kernels, overlaps, stray, has_stamps, cuts }
+            Job {
+                ops,
+                trips,
+                steps,
+                devices,
+                repeats_kernels,
+                overlaps,
+                stray,
+                has_stamps,
+                names_its_loop,
+                cuts,
+            }
         },
     )
 }
@@ -77,7 +89,10 @@ impl Job {
                 let module = Some("jit_f".to_owned());
                 for (part, op, kernels) in self.step() {
                     call += 1;
-                    let scope = Some(if part == 1 { "jit(f)/while/body" } else { "jit(f)" }.to_owned());
+                    let scope = Some(
+                        if part == 1 && self.names_its_loop { "jit(f)/while/body" } else { "jit(f)" }
+                            .to_owned(),
+                    );
                     let base = Launch {
                         device,
                         module: module.clone(),
@@ -214,24 +229,31 @@ proptest! {
 
     #[test]
     fn no_time_is_lost_or_made_up(job in jobs(), tool in proptest::sample::select(Tool::VARIANTS), has_hlo: bool) {
-        let launches = job.launches();
+        let mut launches = job.launches();
+        launches.retain(|it| it.op.is_some() || tool != Tool::NsysProjected);
         let (bytes, schedules) = (tool.write(&launches), Vec::from_iter(has_hlo.then(|| job.hlo())));
         let is_text = !matches!(tool, Tool::Xplane | Tool::NsysExport | Tool::Rocpd);
         let content = if is_text { Content::Text(str::from_utf8(&bytes).unwrap()) } else { Content::Binary(&bytes) };
         let profile = Profile::imported(content, None, &schedules).map_err(TestCaseError::fail)?;
 
+        let is_summary = matches!(tool, Tool::NsysRanges | Tool::NsysUserRanges);
         let traced_us = launches.iter().map(|it| it.nanos).sum::<u64>() as f64 / 1e3;
         let rows_us: f64 = timed(&profile).map(|it| it.1).sum();
         let left_out_us: f64 = profile.warnings.iter().filter_map(|it| remainder_us(it)).sum();
         prop_assert!((rows_us + left_out_us - traced_us).abs() < 0.01, "{rows_us} + {left_out_us} of {traced_us}");
-        check_exports(&profile, tool != Tool::NsysRanges)?;
+        check_exports(&profile, !is_summary)?;
 
         // A sum could be right with every figure wrong.
-        if job.cuts == [0, 0] && (tool.names_ops() || has_hlo) {
+        let is_whole = job.cuts == [0, 0];
+        if (is_whole || !is_summary) && (tool.names_ops() || (has_hlo && !is_summary)) {
             let step_us = job.step().iter().flat_map(|it| &it.2).map(|it| it.1).sum::<u64>() as f64 / 1e3;
             let module = profile.modules.iter().find(|it| it.name == "jit_f").unwrap();
-            let found = module.runs.iter().map(|run| (run.steps, run.step.map(|step| (step.median_us * 1e3).round() / 1e3)));
-            prop_assert_eq!(found.collect_vec(), vec![(job.steps, Some(step_us)); job.devices as usize]);
+            prop_assert_eq!(module.runs.len() as u64, job.devices);
+            for run in &module.runs {
+                let lost = job.steps.checked_sub(run.steps).filter(|&lost| lost <= if is_whole { 0 } else { 2 });
+                let off_us = run.step.map(|step| (step.median_us - step_us).abs());
+                prop_assert!(lost.is_some() && off_us.is_some_and(|us| us < 1e-3), "{} steps of {:?}", run.steps, run.step);
+            }
             for (_, op, kernels) in job.step().into_iter().filter(|_| tool.names_ops()) {
                 let us = kernels.iter().map(|it| it.1).sum::<u64>() as f64 / 1e3;
                 prop_assert!(timed(&profile).any(|it| it.0.name == op && (it.0.time_us.unwrap() - us).abs() < 1e-3), "{op}");

@@ -27,6 +27,8 @@ pub enum Tool {
     Xplane,
     NsysExport,
     NsysRanges,
+    NsysUserRanges,
+    NsysProjected,
     NsysLaunches,
     Rocpd,
     RocprofCsv,
@@ -56,7 +58,7 @@ impl Launch {
 
 impl Tool {
     pub fn names_ops(self) -> bool {
-        !matches!(self, Self::NsysLaunches | Self::Rocpd | Self::RocprofCsv)
+        !matches!(self, Self::NsysUserRanges | Self::NsysLaunches | Self::Rocpd | Self::RocprofCsv)
     }
 
     pub fn write(self, all: &[Launch]) -> Vec<u8> {
@@ -67,7 +69,9 @@ impl Tool {
             Self::Json | Self::OlderJson => json(all, self == Self::Json),
             Self::Xplane => space(all).encode_to_vec(),
             Self::NsysExport => nsys_export(all),
-            Self::NsysRanges => nsys_ranges(all),
+            Self::NsysRanges => nsys_ranges(all, |it| it.ranges().collect()),
+            Self::NsysUserRanges => nsys_ranges(all, |it| vec![(format!(":step {}", it.step), 0)]),
+            Self::NsysProjected => nsys_projected(all),
             Self::NsysLaunches => csv("Start (ns),Duration (ns),GrdX,Device,Name", |it| {
                 format!("{},{},8,A100 ({}),{}", it.start, it.nanos, it.device, it.kernel)
             }),
@@ -121,10 +125,28 @@ pub fn space(all: &[Launch]) -> Space {
     Space { planes: all.iter().map(|it| it.device).unique().map(plane).collect(), ..Space::default() }
 }
 
-fn nsys_ranges(all: &[Launch]) -> Vec<u8> {
+/// Here an op's kernels have no gaps.
+fn nsys_projected(all: &[Launch]) -> Vec<u8> {
+    let mut text = "Name,Projected Start (ns),Projected Duration (ns),TID,RangeId,ParentId\n".to_owned();
+    for step in all.chunk_by(|one, next| (one.device, one.step) == (next.device, next.step)) {
+        let id = 1000 + step[0].step;
+        let ops =
+            step.chunk_by(|one, next| one.call == next.call).map(|op| (op, 1, op[0].call, id.to_string()));
+        for (launches, level, id, parent) in ops.chain([(step, 0, id, String::new())]) {
+            let (name, Launch { start, device, .. }) =
+                (launches[0].ranges().nth(level).unwrap().0, &launches[0]);
+            let nanos: u64 = launches.iter().map(|it| it.nanos).sum();
+            text += &format!("\"{name}\",{start},{nanos},{device},{id},{parent}\n");
+        }
+    }
+    text.into()
+}
+
+fn nsys_ranges(all: &[Launch], ranges: fn(&Launch) -> Vec<(String, u64)>) -> Vec<u8> {
     let in_ranges = all.iter().flat_map(|it| {
-        let outside = it.ranges().next().is_none().then(|| (String::new(), 0));
-        it.ranges()
+        let outside = ranges(it).is_empty().then(|| (String::new(), 0));
+        ranges(it)
+            .into_iter()
             .chain(outside)
             .map(move |(range, call)| ((range, it.device, &it.kernel), (call, it.nanos)))
     });

@@ -211,15 +211,19 @@ fn ranges_that_are_not_xlas_count_once_each() {
         (("train", 8, [9, 10, 11]), ("eval", 2, [9, 10, 11]), ("epoch", 10, [9, 10, 11]));
     for (lines, count, total_us, doubt) in [
         (&[epoch, train, eval][..], 10, 100.0, None),
-        (&[train, eval], 8, 80.0, Some("at most 20 µs in 2 launches")),
+        (&[train, eval], 8, 80.0, Some("left out: 20 µs in 2 launches")),
         (&[train, ("", 2, [50, 50, 50])], 10, 180.0, None),
         (&[epoch, (MODULE, 8, [9, 10, 11])], 10, 100.0, None),
+        (&[("torch", 2, [50, 50, 50]), (MODULE, 8, [9, 10, 11])], 10, 180.0, None),
         (
-            &[("torch", 2, [50, 50, 50]), (MODULE, 8, [9, 10, 11])],
+            &[("torch", 2, [10, 50, 90]), (MODULE, 8, [9, 10, 11])],
             8,
             80.0,
-            Some("at most 100 µs in 2 launches"),
+            Some("left out: 100 µs in 2 launches"),
         ),
+        (&[("step 9", 1, [10; 3]), ("step 10", 1, [10; 3]), ("step 11", 1, [10; 3])], 3, 30.0, None),
+        (&[("forward", 1, [10; 3]), ("backward", 1, [10; 3])], 1, 10.0, Some("left out: 10 µs in 1 launch")),
+        (&[train, ("all", 8, [9, 10, 11])], 8, 80.0, None),
     ] {
         let line = |(range, count, [least, mean, most]): &(&str, u64, [u64; 3])| {
             format!(

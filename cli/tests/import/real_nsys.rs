@@ -35,24 +35,23 @@ fn the_export_names_the_ops_in_graphs_with_no_hlo() {
     ] {
         assert!(all.contains(&expected), "{expected:?} in {all:?}");
     }
-    assert_eq!((all.len(), profile.modules[0].runs[0].steps, &profile.warnings), (12, 4, &vec![]));
+    assert_eq!((all.len(), profile.modules[0].runs[0].steps, &profile.warnings), (13, 4, &vec![]));
     let device = &profile.devices[0];
     assert_eq!(
         (&*device.device, &*device.model, device.clock_khz),
         ("cuda:0", "NVIDIA H200", Some(1_980_000))
     );
     assert_eq!(row(&profile, "fft.0.0").kernel_details.as_ref().unwrap().len(), 2);
-    assert!(
-        profile.notes.unwrap()[0].contains("2402.982 µs in all"),
-        "cuFFT uploads its plan in the first call"
-    );
+    // cuFFT uploads its plan in the first call.
+    assert!(row(&profile, "MemcpyH2D").share.is_none() && row(&profile, "fft.0.0").error_us < Some(1.0));
 }
 
 #[test]
 fn with_no_names_the_schedule_finds_the_program_among_the_autotuners_trials() {
     let truth = import(&[], &format!("{MIXED}.tuning.sqlite.xz")).unwrap();
     assert!(truth.modules.iter().any(|it| it.name == "(autotuning)") && truth.warnings.is_empty());
-    let truth = mixed(&[], &format!("{MIXED}.tuning.sqlite.xz"));
+    let mut truth = mixed(&[], &format!("{MIXED}.tuning.sqlite.xz"));
+    truth.modules[0].runs[0].rows.retain(|row| row.name != "MemcpyH2D");
     let found = mixed(&[], &format!("{MIXED}.tuning.cuda_gpu_trace.csv.gz --hlo {MIXED}.hlo.gz"));
     assert_eq!((times(&found), &found.warnings), (times(&truth), &vec![]));
 }
@@ -83,6 +82,13 @@ fn graphs_that_were_not_traced_by_node_are_noticed() {
     assert!(times(&profile).contains(&("graph command_buffer_5", 12, 8.032)));
     assert_eq!(row(&profile, "fft.0.0").time_us, Some(6.0));
 
+    let table =
+        common::hloprof(&folder(&[]), &format!("import {MIXED}.graph.sqlite.xz --hlo {MIXED}.hlo.gz")).stdout;
+    assert!(
+        table.contains("fft.0.0") && !table.contains("is read, but"),
+        "what reads it is in a graph: {table}"
+    );
+
     // A report leaves them out without a word.
     let report = format!("{MIXED}.graph.cuda_gpu_trace.csv.gz");
     assert!(import(&[], &report).unwrap().notes.unwrap().concat().contains("--cuda-graph-trace=node"));
@@ -101,7 +107,9 @@ fn graphs_that_were_not_traced_by_node_are_noticed() {
 fn an_archive_of_nsys_jax_has_the_exports_times() {
     let (found, truth) =
         (mixed(&[], &format!("{MIXED}.nsys-jax.zip")), mixed(&[], &format!("{MIXED}.node.sqlite.xz")));
-    let of_one_kernel = |profile| Vec::from_iter(times(profile).into_iter().filter(|it| it.0 != "fft.0.0"));
+    let of_one_kernel = |profile| {
+        Vec::from_iter(times(profile).into_iter().filter(|it| !["fft.0.0", "MemcpyH2D"].contains(&it.0)))
+    };
     assert_eq!(of_one_kernel(&found), of_one_kernel(&truth));
     assert!(found.modules[0].runs[0].note.as_ref().unwrap().contains("any wait between them"));
     assert!(
@@ -137,4 +145,14 @@ fn a_combined_archive_keeps_its_processes_apart() {
     assert_eq!(Vec::from_iter(profile.modules[0].runs.iter().map(|run| run.steps)), [4, 4]);
     let error = import(&[("t", &combined(&ranges[..999]))], "t").unwrap_err();
     assert!(error.contains("trace.parquet/rank0: it is damaged"), "{error}");
+}
+
+#[test]
+fn a_dump_of_another_run_is_used_with_a_warning() {
+    let files = [("module_0007.jit_mixed.gpu_after_optimizations.txt", &fixture("hlo.gz")[..])];
+    let outcome = common::hloprof(&folder(&files), &format!("import {MIXED}.node.sqlite.xz --hlo ."));
+    assert!(
+        outcome.stderr.contains("has another id than jit_mixed") && outcome.stdout.contains("f32[512,512]")
+    );
+    assert!(outcome.stderr.contains("for jit_broadcast_in_dim"), "{}", outcome.stderr);
 }

@@ -59,13 +59,22 @@ fn a_stray_kernel_is_outside_the_steps() {
 
 #[test]
 fn strays_are_told_from_loops_and_branches() {
-    let (none, scoped): (fn(char) -> _, fn(char) -> _) =
-        (|_| None, |op| Some(if "xy".contains(op) { "jit(f)/while/body" } else { "jit(f)" }));
+    let (none, scoped): (fn(char) -> _, fn(char) -> _) = (
+        |_| None,
+        |op| match op {
+            'x' | 'y' => Some("jit(f)/while/body"),
+            'p' | 'q' => Some("jit(f)/cond/branch_1_fun"),
+            _ => Some("jit(f)"),
+        },
+    );
     for (ops, scope, expected) in [
         ("ababsabab", none, (4, 20.0)),
         ("sabababab", scoped, (4, 20.0)),
         ("ababababs", scoped, (4, 20.0)),
-        ("absabababsabab", scoped, (6, 20.0)),
+        ("absababsabababab", scoped, (7, 20.0)),
+        ("acdcdbacdcdbacdcdbs", scoped, (3, 60.0)),
+        ("dcdbacdcdcdbacdcdcdbacdcdcdb", scoped, (3, 80.0)),
+        ("acdcdacdcdacdcd", scoped, (3, 50.0)),
         ("axyxybaxyxybsaxyxyb", scoped, (3, 60.0)),
         ("axyxyxyxy", scoped, (1, 90.0)),
         ("sababababt", scoped, (1, 100.0)),
@@ -153,4 +162,33 @@ fn a_table_past_the_limit_is_refused_unread() {
         INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL (rowid) VALUES (1), (60000000);";
     let error = import(&[("t", &database(schema, |_| Ok(())))], "t").unwrap_err();
     assert!(error.contains("more than the limit of 50000000 rows"), "{error}");
+}
+
+#[test]
+fn with_no_names_the_schedule_keeps_swapped_kernels_and_leaves_out_a_namesake() {
+    let fusion = |(name, size)| {
+        format!(
+            "{name} = f32[{size}] fusion(), kind=kLoop, calls={{ ROOT n = f32[{size}] negate(f32[{size}] iota()) }}\n"
+        )
+    };
+    let ops: String = [("kernel_a", 1), ("kernel_b", 2), ("kernel_c", 3)].map(fusion).concat();
+    let hlo =
+        format!("HloModule jit_f, is_scheduled=true ENTRY e {{ {} }}", ops.replace("iota()", "constant(0)"));
+    for ops in ["abcacbabcacb", "abcaabcaabcaabc", "aaabbbsabcabcabcabc"] {
+        let trace = Tool::RocprofCsv.write(&spelled(ops, 0, |_| None));
+        assert_eq!(
+            step(&import(&[("t", &trace), ("m", hlo.as_bytes())], "t --hlo m").unwrap()),
+            (4, 30.0),
+            "{ops}"
+        );
+    }
+}
+
+#[test]
+fn a_graph_that_holds_an_overlapping_collective_keeps_its_time() {
+    let text = "Name,Projected Start (ns),Projected Duration (ns),RangeId,ParentId
+        XlaModule:#hlo_module=jit_f#,0,1000000,1,
+        Thunk:#hlo_op=command_buffer_1#,0,1000000,2,1
+        Thunk:#hlo_op=all-reduce-start.1#,5000,50000,3,2\n";
+    assert_eq!(step(&imported(text.as_bytes())), (1, 1050.0));
 }

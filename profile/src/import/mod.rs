@@ -184,6 +184,7 @@ impl ForeignTrace {
             profile.note(format!("{BY_NODE}. The file does not tell if that was given."));
         }
         profile.sort_modules();
+        profile.modules.sort_by_key(|module| !module.is_program());
         Ok(profile)
     }
 
@@ -217,5 +218,12 @@ impl Profile {
     /// `markers` is the text of rocprofv3's file of them. An error's "it" is the trace.
     pub fn imported(trace: Content, markers: Option<&str>, schedules: &[Schedule]) -> Result<Self, String> {
         ForeignTrace::read(trace, markers)?.profile(schedules, &BTreeMap::new())
+    }
+}
+
+impl ModuleProfile {
+    /// Or it holds what an imported trace has beside its programs.
+    pub fn is_program(&self) -> bool {
+        self.mode != Mode::Import || ![NO_MODULE, TRIALS].contains(&self.name.as_str())
     }
 }

@@ -68,7 +68,10 @@ impl<'a> Step<'a> {
         let nodes = nodes.collect_vec();
 
         let places = nodes.iter().map(|node| (node.row.name.as_str(), node.index)).collect();
-        let results = module.map(|module| results(module, &places)).unwrap_or_default();
+        // What an op reads is not known if a trace lacks its kernel.
+        let seen = nodes.iter().filter(|it| it.row.count.is_some() || it.traffic().next().is_none());
+        let seen = seen.map(|node| node.row.name.as_str()).collect();
+        let results = module.map(|module| results(module, &seen)).unwrap_or_default();
         let mut arrays = IndexMap::<_, Array>::new();
         for (node, traffic) in nodes.iter().flat_map(|&node| node.traffic().map(move |it| (node, it))) {
             let array = arrays.entry((traffic.array.as_str(), traffic.result)).or_default();
@@ -162,9 +165,9 @@ pub(super) fn grouped<T, K: Eq + std::hash::Hash>(
 
 /// The ops whose arrays end a computation, or go to an op that `--op` left with no row. Each has the place
 /// of the array among its results.
-fn results<'a>(module: &'a Module, rows: &FxHashMap<&str, usize>) -> FxHashSet<(&'a str, u64)> {
+fn results<'a>(module: &'a Module, rows: &FxHashSet<&str>) -> FxHashSet<(&'a str, u64)> {
     let unlisted =
-        module.instructions().filter(|op| op.class() != OpClass::Free && !rows.contains_key(op.name()));
+        module.instructions().filter(|op| op.class() != OpClass::Free && !rows.contains(op.name()));
     let taken = unlisted.flat_map(|op| op.operands().map(|operand| operand.instruction));
     let mut pending =
         module.computations().map(|body| body.root()).chain(taken).map(|op| (op, 0)).collect_vec();

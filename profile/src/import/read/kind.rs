@@ -17,7 +17,11 @@ const MAGIC: [(&[u8], &str); 3] = [
     ),
 ];
 /// What a JSON text is, if it holds one of these near its start.
-const JSON: [(&[&str], &str); 5] = [
+const JSON: [(&[&str], &str); 6] = [
+    (
+        &["The slice of a fused op"],
+        "it is hloprof's own export for Perfetto. Use the profile that it was made of",
+    ),
     (
         &["\"cell_type\"", "\"nbformat\""],
         "it is a notebook, not a trace. Import the folder that `jax.profiler.trace` wrote when it ran",

@@ -13,7 +13,8 @@ pub(super) const KERNEL_COLUMNS: &[&str] = &["Instances", "Total Time", "Name"];
 /// That of `nvtx_kern_sum`.
 const HEADER: &str =
     "NVTX Range,Style,PID,TID,NVTX Inst,Kern Inst,Total Time,Avg,Med,Min,Max,StdDev,Kernel Name";
-const PROJECTED_COLUMNS: &[&str] = &["Projected Start", "Projected Duration", "Name", "RangeId", "ParentId"];
+pub(super) const PROJECTED_COLUMNS: &[&str] =
+    &["Projected Start", "Projected Duration", "Name", "RangeId", "ParentId"];
 
 fn report() -> TraceData {
     let mut data = TraceData::default();

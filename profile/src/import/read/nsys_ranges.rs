@@ -10,11 +10,17 @@ use crate::sources::trace::events::{Amount, Labels, Summary, TraceData};
 const MEAN_NOTE: &str = "the time is a mean, as the file has no median for it";
 /// For times that were rounded.
 const SLACK: f64 = 1.001;
+/// A range is looked for in only so many larger ones, which keeps the time linear.
+const MOST_COMPARED: usize = 100;
+/// The totals of fewer launches are often equal by chance.
+const DISTINCTIVE_COUNT: u64 = 5;
 
 /// One kernel's figures within one range.
 #[derive(Clone)]
 pub(super) struct Line {
     labels: Labels,
+    /// Its range's name without the numbers.
+    series: String,
     is_outside_ranges: bool,
     range_count: Option<u64>,
     count: u64,
@@ -29,6 +35,7 @@ impl Line {
     pub fn of(row: &Row, count: &str) -> Result<Self, String> {
         Ok(Self {
             labels: row.text("NVTX Range").map(Labels::of_range).unwrap_or_default(),
+            series: row.text("NVTX Range").unwrap_or_default().replace(|c: char| c.is_ascii_digit(), ""),
             is_outside_ranges: row.text("NVTX Range").is_none(),
             range_count: row.whole("NVTX Inst")?,
             count: row.required(count, Row::whole)?,
@@ -38,6 +45,30 @@ impl Line {
             least_ns: row.nanos("Min")?.unwrap_or(0.0),
             most_ns: row.nanos("Max")?.unwrap_or(f64::MAX),
         })
+    }
+
+    /// Of lines that share no launch.
+    fn sum(lines: &[&Self]) -> Option<Self> {
+        let [first, more @ ..] = lines else { return None };
+        let add = |all: Self, it: &&Self| Self {
+            count: all.count.saturating_add(it.count),
+            total_ns: all.total_ns + it.total_ns,
+            median_ns: None,
+            deviation_ns: None,
+            least_ns: all.least_ns.min(it.least_ns),
+            most_ns: all.most_ns.max(it.most_ns),
+            ..all
+        };
+        Some(more.iter().fold(Self::clone(first), add))
+    }
+
+    /// Its range is neither a module's nor an op's.
+    fn is_other(&self) -> bool {
+        !self.is_outside_ranges && self.labels.module.is_none() && self.labels.leaf_op().is_none()
+    }
+
+    fn is_distinctive(&self) -> bool {
+        self.count >= DISTINCTIVE_COUNT && self.least_ns < self.most_ns
     }
 
     fn is_same(&self, other: &Self) -> bool {
@@ -102,7 +133,7 @@ pub(super) fn by_range(sheet: &Sheet, data: &mut TraceData) -> Result<(), String
         data.summaries.extend(found);
     }
     if let Some(amount) = doubtful.if_any() {
-        data.warnings.push(format!("some ranges may lie within others or beside them. They are taken to lie within, which leaves out at most {amount}. The export by `nsys export -t sqlite` has no such doubt"));
+        data.warnings.push(format!("some ranges may lie within others or beside them. The export by `nsys export -t sqlite` would tell. They are taken to lie within, so at most this is left out: {amount}"));
     }
     if let Some(kernel) = shared.first() {
         data.warnings.push(format!("the file does not tell which module's ops ran a kernel that several modules share, such as {kernel}. Each module has it as a row of its own"));
@@ -121,44 +152,50 @@ fn total_ns(lines: &[&Line]) -> f64 {
     lines.iter().map(|line| line.total_ns).sum()
 }
 
-/// The launches in other ranges that XLA's have not `found`. The file does not say which ranges nest, but their figures may rule it out.
-fn beside_xlas(lines: &[Line], found: &[Summary], doubtful: &mut Amount) -> Vec<Line> {
-    let is_other =
-        |it: &&Line| !it.is_outside_ranges && it.labels.module.is_none() && it.labels.leaf_op().is_none();
-    let by_size = |a: &&Line, b: &&Line| b.count.cmp(&a.count).then(b.total_ns.total_cmp(&a.total_ns));
-    let others = lines.iter().filter(is_other).sorted_by(by_size).dedup_by(|a, b| a.is_same(b)).collect_vec();
-    if !found.is_empty() {
-        let xlas = found.iter().fold(Amount::default(), |mut all, it| {
-            all.add(it.count, it.total_ns);
-            all
-        });
-        let of_xla = || lines.iter().filter(|it| !it.is_outside_ranges && !is_other(it));
-        let (least_ns, most_ns) =
-            of_xla().fold((f64::MAX, 0.0), |(low, high), it| (it.least_ns.min(low), it.most_ns.max(high)));
-        let whole =
-            Line { count: xlas.launches, total_ns: xlas.nanos, least_ns, most_ns, ..lines[0].clone() };
-        let beside =
-            others.into_iter().filter(|it| !it.is_same(&whole) && !it.may_be_in(&whole)).collect_vec();
-        let around = beside.iter().find(|it| whole.may_be_in(it));
-        let apart = beside.iter().filter(|it| around.is_none_or(|around| !it.may_be_in(around)));
-        apart.for_each(|it| doubtful.add(it.count, it.total_ns));
-        return around.and_then(|it| it.without(xlas.launches, xlas.nanos)).into_iter().collect();
-    }
-    let (mut outermost, mut within) = (Vec::<&Line>::new(), Vec::new());
-    for line in others {
-        if outermost.iter().any(|outer| line.may_be_in(outer)) {
-            within.push(line)
-        } else {
-            outermost.push(line)
+/// The ranges that are not XLA's, the largest first. Those that only a number tells apart, as `step 7`, follow each other, and so add up.
+fn others(lines: &[Line]) -> Vec<Line> {
+    let series = lines.iter().filter(|line| line.is_other()).into_group_map_by(|line| &line.series);
+    let all = series.into_iter().sorted_by_key(|it| it.0).filter_map(|(_, lines)| Line::sum(&lines));
+    all.sorted_by(|a, b| b.count.cmp(&a.count).then(b.total_ns.total_cmp(&a.total_ns))).collect()
+}
+
+/// The launches of `others`, each once. The file does not say which ranges nest, but their figures may rule it out.
+fn outermost(others: Vec<Line>, doubtful: &mut Amount) -> Vec<Line> {
+    let (mut outer, mut within) = (Vec::<Line>::new(), Vec::new());
+    for line in &others {
+        let largest = || outer.iter().take(MOST_COMPARED);
+        match largest().any(|it| line.may_be_in(it)) {
+            true if line.is_distinctive() && largest().any(|it| it.is_same(line)) => {}
+            true => within.push(line),
+            false => outer.push(line.unnamed()),
         }
     }
     // Parts that add up to the whole are no chance.
-    if count(&within) != count(&outermost)
-        || (total_ns(&within) / total_ns(&outermost)).ln().abs() > SLACK.ln()
+    let (parts, whole) = (Line::sum(&within), Line::sum(&outer.iter().collect_vec()));
+    if let Some((parts, whole)) = parts.zip(whole)
+        && !(within.len() > 1 && parts.count == whole.count && parts.may_be_in(&whole))
     {
-        doubtful.add(count(&within), total_ns(&within));
+        doubtful.add(parts.count, parts.total_ns);
     }
-    outermost.into_iter().map(Line::unnamed).collect()
+    outer
+}
+
+/// The launches in other ranges that XLA's have not `found`. A range that may lie in XLA's is taken to: a library's does.
+fn beside_xlas(lines: &[Line], found: &[Summary], doubtful: &mut Amount) -> Vec<Line> {
+    let of_xla = lines.iter().filter(|it| !it.is_outside_ranges && !it.is_other()).collect_vec();
+    let Some(all) = Line::sum(&of_xla) else { return outermost(others(lines), doubtful) };
+    let mut xlas = Amount::default();
+    found.iter().for_each(|it| xlas.add(it.count, it.total_ns));
+    let whole = Line { count: xlas.launches, total_ns: xlas.nanos, ..all };
+    let mut beside = others(lines);
+    beside.retain(|it| !it.is_same(&whole) && !it.may_be_in(&whole));
+    let around = beside.iter().find(|it| whole.may_be_in(it)).cloned();
+    beside.retain(|it| around.as_ref().is_none_or(|around| !it.may_be_in(around)));
+    let shares_none = |it: &Line| it.most_ns < whole.least_ns || whole.most_ns < it.least_ns;
+    let (apart, unclear): (Vec<_>, Vec<_>) = beside.into_iter().partition(shares_none);
+    unclear.iter().for_each(|it| doubtful.add(it.count, it.total_ns));
+    let rest = around.and_then(|it| it.without(whole.count, whole.total_ns));
+    rest.into_iter().chain(outermost(apart, doubtful)).collect()
 }
 
 /// A kernel's launches in XLA's ranges, each once: its module's range counts it too, and so does a loop's.
@@ -202,8 +239,7 @@ fn of_xla(lines: &[Line], summary: impl Fn(&Line) -> Summary) -> (Vec<Summary>, 
     let has_lost_ops = found.is_empty() && !ops.is_empty();
     if found.is_empty() {
         found.extend(modules.iter().map(|line| summary(&line.unnamed())));
-    } else if let Some(&first) = modules.first() {
-        let all = Line { count: count(&modules), total_ns: total_ns(&modules), ..first.clone() };
+    } else if let Some(all) = Line::sum(&modules) {
         found.extend(all.without(count(&ops), total_ns(&ops)).as_ref().map(summary));
     }
     (found, has_lost_ops)

@@ -53,8 +53,11 @@ impl Ranges {
         for at in (0..self.all.len()).filter(is_op) {
             // nsys nests by time, so an op may also hold one that merely overlaps it.
             let Some(holder) = outer(at).find(is_op) else { continue };
+            let [outer, inner] =
+                [holder, at].map(|it| labels(&self.all[it]).op.as_deref().unwrap_or_default());
+            let runs_beside = outer.starts_with("command_buffer") && inner.contains("-start");
             only_holds[holder] |= self.all[holder].span.start == self.all[at].span.start
-                || labels(&self.all[holder]).op.as_deref().is_some_and(is_container);
+                || (is_container(outer) && !runs_beside);
         }
         for at in (0..self.all.len()).filter(|at| is_op(at) && !only_holds[*at]) {
             let (range, module) =

@@ -6,15 +6,16 @@ use super::{nsys, rocprof};
 
 /// A header is below the log, which is short.
 const MOST_LINES: usize = 1000;
-const TABLES: [(&str, &[&str]); 4] = [
+const TABLES: [(&str, &[&str]); 5] = [
+    ("nsys's nvtx_gpu_proj_trace", nsys::PROJECTED_COLUMNS),
     ("nsys's nvtx_kern_sum", nsys::RANGE_COLUMNS),
     ("rocprofv3's kernel_trace.csv", &rocprof::KERNEL_COLUMNS),
     ("nsys's cuda_gpu_trace", nsys::LAUNCH_COLUMNS),
     ("nsys's cuda_gpu_kern_sum", nsys::KERNEL_COLUMNS),
 ];
 /// Columns that only nsys's other reports have, beside a time.
-const OF_OTHER_REPORTS: [&str; 8] =
-    ["Range", "Num Calls", "Operation", "Projected Start", "DurChild", "T-Pri", "API Start", "QCount"];
+const OF_OTHER_REPORTS: [&str; 7] =
+    ["Range", "Num Calls", "Operation", "DurChild", "T-Pri", "API Start", "QCount"];
 /// The same for AMD's tools.
 const OF_AMDS_OTHER_FILES: [(&str, &str); 2] = [
     (

@@ -55,7 +55,8 @@ impl TracedRun<'_> {
         if let Some(schedule) = schedule {
             let detours;
             (*candidates, detours) = align(schedule, events);
-            self.detours = detours.len();
+            // What a whole graph hides seems to be skipped.
+            self.detours = if events.iter().any(|it| it.is_whole_graph) { 0 } else { detours.len() };
         }
         let mut all = grouped(events, candidates, schedule);
         let are_told = events.iter().all(|event| event.when.step.is_some());
@@ -102,7 +103,8 @@ impl TracedRun<'_> {
             }
         }
 
-        let strays = steps::strays(&taken.iter().map(|it| it.1).collect_vec());
+        let strays =
+            steps::strays(&taken.iter().map(|it| it.1).collect_vec(), self.owners.schedule.is_some());
         self.strays = strays.into_iter().map(|owner| self.owners.entry(owner).op).collect();
 
         let mut sizes = FxHashMap::default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Candidates;
 use super::events::{Event, Work};
@@ -34,6 +34,16 @@ fn launches_once(first: &Event) -> bool {
     kernel == kernel_name(op) || op.contains("fusion") || is_collective_kernel(kernel)
 }
 
+/// The ops that upload in at most half of their calls, as cuFFT does its plan in the first.
+fn with_rare_uploads<'e>(events: &[&'e Event]) -> FxHashSet<&'e str> {
+    let call = |event: &&'e Event| event.labels.leaf_op().zip(event.when.call);
+    let uploads =
+        events.iter().filter(|it| it.work.is_upload()).filter_map(call).unique().counts_by(|it| it.0);
+    let calls =
+        events.iter().filter_map(call).filter(|it| uploads.contains_key(it.0)).unique().counts_by(|it| it.0);
+    uploads.into_iter().filter(|(op, count)| 2 * count <= calls[op]).map(|it| it.0).collect()
+}
+
 pub(super) fn grouped<'e>(
     events: &[&'e Event],
     candidates: &'e [Candidates],
@@ -43,8 +53,16 @@ pub(super) fn grouped<'e>(
     // The last execution apart from collectives, whose kernels run beside the others, and the last of each stream.
     let (mut in_line, mut on_stream) = (None, FxHashMap::default());
     let has_one_op = events.iter().filter_map(|event| event.labels.op.as_ref()).all_equal();
+    let set_up = with_rare_uploads(events);
     for (&event, places) in events.iter().zip(candidates) {
-        let owner = owner(event, places, schedule);
+        let is_set_up =
+            event.work.is_upload() && event.labels.leaf_op().is_some_and(|op| set_up.contains(op));
+        let owner = if is_set_up {
+            Owner::Kernel(event.work.name().to_owned(), Vec::new())
+        } else {
+            owner(event, places, schedule)
+        };
+        let places = if is_set_up { &[] } else { &places[..] };
         let place = schedule.zip(places.first()).map(|(schedule, &at)| &schedule.places[at]);
         let shows =
             if let Owner::Op(op) = owner { schedule.map(|schedule| &schedule.shows[op]) } else { None };

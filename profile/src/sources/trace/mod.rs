@@ -26,7 +26,7 @@ use crate::{Calibration, Estimate, Row, Run, Span, Timeline, rounded};
 const TIMER_STEP_US: f64 = 0.032;
 const NO_STEPS_NOTE: &str =
     "the trace shows no whole step, or not where one begins, so all of it counts as one";
-const GUESSED_STEPS_NOTE: &str = "with no HLO, the number of steps is a guess from how often the ops ran";
+const GUESSED_STEPS_NOTE: &str = "the number of steps is a guess from how often the ops ran";
 const STRAY_NOTE: &str =
     "outside the steps: most do not run it, so the step's time and the shares leave it out";
 
@@ -119,9 +119,10 @@ impl<'s> TracedRun<'s> {
         let Row { module: name, device, .. } = blank;
         let has_hlo = self.owners.schedule.is_some();
         let foreign = self.owners.iter().filter(|(owner, _)| matches!(owner, Owner::Named(_))).count();
-        let has_kernels = self.owners.iter().any(|(owner, it)| {
-            owner.is_kernel() && !it.is_whole_graph && (is_live || !self.strays.contains(&it.op))
-        });
+        let has_kernels = self
+            .owners
+            .iter()
+            .any(|(owner, it)| owner.is_kernel() && !it.is_whole_graph && !self.strays.contains(&it.op));
         let advice = if has_hlo || is_live { "see the notes" } else { "give its optimized HLO with --hlo" };
         [
             (has_hlo && foreign > 0).then(|| format!("the HLO of {name} lacks {foreign} of the ops that the trace names. Is it from the same compile?")),

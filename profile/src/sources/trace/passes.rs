@@ -11,17 +11,33 @@ use super::align::{Candidates, align};
 use super::events::{Event, Work};
 use super::schedule::{Place, Schedule};
 
-/// From the first to the last event of each run through all of `needed`. `stretches` numbers each event's run of events that keep to the schedule.
-fn passes(needed: &[usize], candidates: &[Candidates], stretches: &[usize]) -> Vec<RangeInclusive<usize>> {
-    let (mut found, mut next, mut first, mut last) = (Vec::new(), 0, 0, 0);
+#[derive(Default)]
+struct Passes {
+    /// From the first to the last event of each run through all needed places. Streams may swap some.
+    whole: Vec<RangeInclusive<usize>>,
+    /// The first events of those that broke off.
+    broken: Vec<usize>,
+}
+
+/// `stretches` numbers each event's run of events that keep to the schedule. `needed` is sorted.
+fn passes(needed: &[usize], candidates: &[Candidates], stretches: &[usize]) -> Passes {
+    let (mut found, mut seen, mut first, mut last) = (Passes::default(), FxHashSet::default(), 0, 0);
     for (at, places) in candidates.iter().enumerate() {
-        let is_at = |index: usize| needed.get(index).is_some_and(|place| places.contains(place));
-        if is_at(0) && (next == 0 || stretches[last] != stretches[at] || !(is_at(next) || is_at(next - 1))) {
-            (first, next) = (at, 0);
+        let mut new = places.iter().filter(|it| needed.binary_search(it).is_ok() && !seen.contains(it)).min();
+        let is_detour = stretches[last] != stretches[at];
+        let begins = needed.first().filter(|place| places.contains(place));
+        if begins.is_some() && (seen.is_empty() || is_detour || (new.is_none() && seen.len() > 1)) {
+            found.broken.extend((is_detour && !seen.is_empty()).then_some(first));
+            seen.clear();
+            (first, new) = (at, begins);
         }
-        if is_at(next) {
-            (last, next) = (at, (next + 1) % needed.len());
-            found.extend((next == 0).then_some(first..=at));
+        if let Some(place) = new.filter(|_| begins.is_some() || !seen.is_empty()) {
+            seen.insert(place);
+            last = at;
+            if seen.len() == needed.len() {
+                found.whole.push(first..=at);
+                seen.clear();
+            }
         }
     }
     found
@@ -42,12 +58,18 @@ pub(crate) fn claimed(schedule: &Schedule, all: &[&Event]) -> Vec<bool> {
     let needed = schedule.needed_places().filter(|place| seen.contains(place)).collect_vec();
 
     let (mut is_claimed, mut with_a_pass) = (vec![false; all.len()], FxHashSet::default());
-    for at in passes(&needed, &candidates, &stretches).into_iter().flatten() {
+    let Passes { whole, broken } = passes(&needed, &candidates, &stretches);
+    for at in whole.into_iter().flatten() {
         is_claimed[positions[at]] = true;
         with_a_pass.insert(stretches[at]);
     }
     for (at, _) in candidates.iter().enumerate().filter(|(_, places)| !places.is_empty()) {
         is_claimed[positions[at]] |= with_a_pass.contains(&stretches[at]);
+    }
+    // Another program's kernel may bear the name of this one's first.
+    for first in broken {
+        let rest = (first..stretches.len()).take_while(|&at| stretches[at] == stretches[first]);
+        rest.for_each(|at| is_claimed[positions[at]] = false);
     }
     // After unknown kernels, the copies that begin a step pass for a library call's.
     let is_copy = |place: &&Place| place.is_in_entry && schedule.ops[place.op].opcode == "copy";

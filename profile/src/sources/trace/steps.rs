@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counts::{self, Counted};
 use super::executions::Launches;
@@ -18,6 +18,21 @@ fn place_in_line(execution: &Launches, schedule: &Schedule) -> Option<usize> {
     execution.places.first().copied().filter(|_| is_in_line)
 }
 
+/// The owners that run throughout, each time after as many executions of the `busiest`.
+fn regular<'a>(all: &'a [Launches], busiest: &Owner) -> FxHashSet<&'a Owner> {
+    let (mut passed, mut seen) = (0, FxHashMap::<_, (usize, Option<usize>, usize, bool)>::default());
+    for Launches { owner, .. } in all {
+        passed += usize::from(owner == busiest);
+        let again = |(last, period, count, is_even): &mut (usize, Option<usize>, usize, bool)| {
+            *is_even &= *period.get_or_insert(passed - *last) == passed - *last;
+            (*last, *count) = (passed, *count + 1);
+        };
+        seen.entry(owner).and_modify(again).or_insert((passed, None, 1, true));
+    }
+    seen.retain(|_, &mut (_, period, count, is_even)| is_even && passed <= (count + 1) * period.unwrap_or(0));
+    seen.into_keys().collect()
+}
+
 /// An execution of the op with which steps begin: the entry's first, or with no HLO one that seems to run once in each.
 fn anchor(all: &[Launches], schedule: Option<&Schedule>) -> Option<usize> {
     let found = if let Some(schedule) = schedule {
@@ -29,7 +44,9 @@ fn anchor(all: &[Launches], schedule: Option<&Schedule>) -> Option<usize> {
             |it: &Launches| it.events[0].labels.module.is_some() || matches!(it.owner, Owner::Named(_));
         let firsts = all.iter().enumerate().filter(|(_, it)| is_xlas(it)).unique_by(|(_, it)| &it.owner);
         let firsts = firsts.collect_vec();
+        let regular = regular(all, firsts.iter().map(|it| &it.1.owner).max_by_key(|it| counts[it])?);
         let owners = firsts.iter().map(|(_, it)| Counted {
+            is_regular: regular.contains(&it.owner),
             count: counts[&it.owner] as u64,
             ends: Some([all.first(), all.last()].map(|end| end.is_some_and(|end| end.owner == it.owner))),
             labels: &it.events[0].labels,
@@ -56,7 +73,7 @@ fn whole(all: &[Launches], anchor: usize, schedule: Option<&Schedule>) -> Option
     // The entry's ops alone are the same in every step, whatever its loops and branches do.
     let size = |part: &[Launches]| match schedule {
         Some(_) => part.iter().filter(|it| it.is_in_entry).map(|it| &it.owner).collect::<BTreeSet<_>>().len(),
-        None => part.iter().filter(|it| 2 * counts[&it.owner] > starts.len()).count(),
+        None => part.iter().filter(|it| 2 * counts[&it.owner] > starts.len()).map(|it| it.events.len()).sum(),
     };
     let sizes: BTreeSet<_> = starts.windows(2).map(|pair| size(&all[pair[0]..pair[1]])).collect();
     let (head, tail, usual) = (size(&all[..first]), size(&all[last..]), sizes.first().copied());
@@ -95,24 +112,34 @@ pub(super) fn found<'a, 'e>(
 pub(super) fn as_told<'a, 'e>(all: &'a [Launches<'e>]) -> Vec<&'a [Launches<'e>]> {
     let steps = all.chunk_by(|one, next| one.events[0].when.step == next.events[0].when.step);
     let mut steps = steps.sorted_by_key(|step| step[0].events[0].when.start_ns).collect_vec();
-    let end = |step: &'a [Launches]| step.last().map(|it| &it.owner);
-    // The recording may stop before the device is through.
-    if let [earlier @ .., last] = &steps[..]
-        && !earlier.is_empty()
-        && earlier.iter().all(|step| step.len() > last.len() && end(step) != end(last))
-    {
+    // The recording may start or stop while the device is at work. That step lacks what the others begin or end with.
+    let is_cut = |at: usize, end: fn(&'a [Launches<'e>]) -> Option<&'a Launches<'e>>| {
+        let own: FxHashSet<_> = steps[at].iter().map(|it| &it.owner).collect();
+        let mut others = steps[..at].iter().chain(&steps[at + 1..]).filter_map(|&step| end(step));
+        steps.len() > 1 && !others.any(|it| own.contains(&it.owner))
+    };
+    let (begins_late, ends_early) = (is_cut(0, <[_]>::first), is_cut(steps.len() - 1, <[_]>::last));
+    if ends_early {
         steps.pop();
+    }
+    if begins_late {
+        steps.remove(0);
     }
     steps
 }
 
 /// What the HLO does not account for, and the median step does not have.
-pub(super) fn strays<'a>(steps: &[&'a [Launches]]) -> FxHashSet<&'a Owner> {
+pub(super) fn strays<'a>(steps: &[&'a [Launches]], has_hlo: bool) -> FxHashSet<&'a Owner> {
     let unknown =
         |step: &&'a [Launches]| step.iter().map(|it| &it.owner).filter(|it| it.is_unknown()).unique();
     let seen = steps.iter().flat_map(unknown).counts().into_iter();
-    let rare: FxHashSet<_> = seen.filter(|(_, count)| 2 * count <= steps.len()).map(|it| it.0).collect();
+    let mut rare: FxHashSet<_> = seen.filter(|(_, count)| 2 * count <= steps.len()).map(|it| it.0).collect();
     // Branches that take turns are each rare, but most steps have one.
-    let with_any = steps.iter().filter(|step| step.iter().any(|it| rare.contains(&it.owner))).count();
-    if 2 * with_any <= steps.len() { rare } else { FxHashSet::default() }
+    let may_be_branch =
+        |it: &&Launches| !has_hlo && it.events[0].labels.op.is_some() && rare.contains(&it.owner);
+    if 2 * steps.iter().filter(|step| step.iter().any(|it| may_be_branch(&it))).count() > steps.len() {
+        let branches = steps.iter().copied().flatten().filter(may_be_branch).map(|it| &it.owner).collect();
+        rare = &rare - &branches;
+    }
+    rare
 }

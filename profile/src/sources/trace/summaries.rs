@@ -118,8 +118,11 @@ impl TracedRun<'_> {
         }
         let count = |op: &hloprof_model::OpId| self.tally.ops[op].count();
         let of_ops = self.owners.iter().filter(|(owner, _)| !owner.is_kernel());
-        let counted =
-            of_ops.map(|(_, it)| Counted { count: count(&it.op), ends: None, labels: labels[&it.op] });
+        let most = self.tally.counts().map(|it| it.1).max().unwrap_or(0);
+        let counted = of_ops.map(|(_, it)| {
+            let count = count(&it.op);
+            Counted { count, ends: None, is_regular: count > 1 && most % count == 0, labels: labels[&it.op] }
+        });
         let told = summaries.iter().filter_map(|summary| summary.steps).max();
         (self.steps, self.are_steps_guessed) =
             (told.or_else(|| counts::steps(counted.collect())), told.is_none());

@@ -78,7 +78,10 @@ fn programs(profile: &Profile, view: &View) -> Vec<String> {
         let found = || findings::of(profile, module, run, view);
         let body = match view.by {
             Some(By::Finding) => vec![found()],
-            None if !view.filters_ops() && !run.rows.is_empty() => {
+            None if !view.filters_ops()
+                && !run.rows.is_empty()
+                && (module.is_program() || profile.modules.len() == 1) =>
+            {
                 [vec![found()], body(module, run, view)].concat()
             }
             _ => body(module, run, view),
