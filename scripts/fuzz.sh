@@ -12,6 +12,7 @@ if [ "$target" = import ]; then
     for packed in profile/tests/fixtures/traces/*.{csv,pb}.gz; do gzip -dc "$packed" >"fuzz/corpus/import/${packed##*/}"; done
     for packed in profile/tests/fixtures/traces/*.xz; do xz -dc "$packed" >"fuzz/corpus/import/${packed##*/}"; done
     python3 -m zipfile -e profile/tests/fixtures/traces/mixed.nsys-jax.zip fuzz/corpus/import
+    xz -df fuzz/corpus/import/dump/*.xz
 fi
 cargo fuzz run --sanitizer none --debug-assertions "$target" "fuzz/corpus/$target" "${seeds[@]}" \
     -- -max_total_time="${2:-600}" -max_len=$longest -timeout=10

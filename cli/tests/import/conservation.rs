@@ -15,6 +15,8 @@ use crate::files::{Launch, Tool};
 
 /// Its kernels' times. One kernel is a fusion's, and several are a library's.
 type Op = Vec<u64>;
+/// Their names and times.
+type Kernels = Vec<(String, u64)>;
 
 #[derive(Clone, Debug)]
 struct Job {
@@ -67,7 +69,7 @@ fn name(part: usize, number: usize, op: &Op) -> String {
 
 impl Job {
     /// Each op's name and its kernels, in the order of one step.
-    fn step(&self) -> Vec<(usize, String, Vec<(String, u64)>)> {
+    fn step(&self) -> Vec<(usize, String, Kernels)> {
         let of_part = |part: usize| {
             self.ops[part].iter().enumerate().map(move |(number, op)| {
                 let name = name(part, number, op);
@@ -245,7 +247,8 @@ proptest! {
 
         // A sum could be right with every figure wrong.
         let is_whole = job.cuts == [0, 0];
-        if (is_whole || !is_summary) && (tool.names_ops() || (has_hlo && !is_summary)) {
+        // A stray is told by the whole steps that lack it.
+        if (is_whole || (!is_summary && job.steps > 4)) && (tool.names_ops() || (has_hlo && !is_summary)) {
             let step_us = job.step().iter().flat_map(|it| &it.2).map(|it| it.1).sum::<u64>() as f64 / 1e3;
             let module = profile.modules.iter().find(|it| it.name == "jit_f").unwrap();
             prop_assert_eq!(module.runs.len() as u64, job.devices);

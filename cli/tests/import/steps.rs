@@ -8,13 +8,15 @@ use crate::{common, folder, import, row, times};
 
 const CASES: &str = "repo/cli/tests/cases";
 
+type Scope = fn(char) -> Option<&'static str>;
+
 fn step(profile: &Profile) -> (u64, f64) {
     let run = &profile.modules[0].runs[0];
     (run.steps, run.step.unwrap().median_us)
 }
 
 /// Each letter is an op of 10 µs. `scope` gives its scope.
-fn spelled(ops: &str, device: u64, scope: fn(char) -> Option<&'static str>) -> Vec<Launch> {
+fn spelled(ops: &str, device: u64, scope: Scope) -> Vec<Launch> {
     let launch = |(op, number): (char, u64)| Launch {
         device,
         start: 20_000 * number,
@@ -59,7 +61,7 @@ fn a_stray_kernel_is_outside_the_steps() {
 
 #[test]
 fn strays_are_told_from_loops_and_branches() {
-    let (none, scoped): (fn(char) -> _, fn(char) -> _) = (
+    let (none, scoped): (Scope, Scope) = (
         |_| None,
         |op| match op {
             'x' | 'y' => Some("jit(f)/while/body"),

@@ -56,11 +56,11 @@ impl KernelLaunch {
                 .filter(|&pct: &f64| pct > 0.0 && pct <= 100.0)
                 .map(|pct| pct / 100.0),
         };
-        launch.as_far_as_real(MOST_CUDA_REGISTERS)
+        launch.without_unreal(MOST_CUDA_REGISTERS)
     }
 
     /// Without the figures that no kernel can have. Tracers write such where they could not tell.
-    pub(crate) fn as_far_as_real(self, most_registers: u32) -> Self {
+    pub(crate) fn without_unreal(self, most_registers: u32) -> Self {
         let threads = |block: &[u32; 3]| block.iter().fold(1_u32, |all, &size| all.saturating_mul(size));
         let real_bytes = |bytes: Option<u64>| bytes.filter(|&bytes| bytes <= MOST_SHARED_BYTES);
         Self {

@@ -76,7 +76,7 @@ fn event(sheet: &Sheet, row: &Row, data: &mut TraceData) -> Result<(), String> {
                 dynamic_shared_bytes: bytes("DymSMem")?,
                 occupancy: None,
             };
-            Work::Kernel(launch.as_far_as_real(MOST_CUDA_REGISTERS))
+            Work::Kernel(launch.without_unreal(MOST_CUDA_REGISTERS))
         }
     };
     // Such as `NVIDIA H100 80GB HBM3 (0)`.

@@ -1,6 +1,6 @@
 //! The tables that nsys's recipes and nsys-jax write.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
@@ -58,8 +58,12 @@ pub(super) fn each_row(
         let mut rows = file.get_row_iter(Some(plain.map_err(damaged)?)).map_err(damaged)?;
         rows.try_for_each(|row| take(Row(row.map_err(damaged)?.into_columns())))
     };
-    // The library panics on some damaged files.
-    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err("it is damaged".to_owned()))
+    // The library panics on some damaged files, which the hook would report as a fault of ours.
+    let hook = take_hook();
+    set_hook(Box::new(|_| {}));
+    let read = catch_unwind(AssertUnwindSafe(read));
+    set_hook(hook);
+    read.unwrap_or_else(|_| Err("it is damaged".to_owned()))
 }
 
 /// The `trace.parquet` of the recipe `nvtx_gpu_proj_trace`, whose titles changed in nsys 2024.5.

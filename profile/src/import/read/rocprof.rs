@@ -119,7 +119,7 @@ impl Dispatch<'_> {
             dynamic_shared_bytes: None,
             occupancy: None,
         };
-        Work::Kernel(launch.as_far_as_real(MOST_ROCM_REGISTERS))
+        Work::Kernel(launch.without_unreal(MOST_ROCM_REGISTERS))
     }
 }
 

@@ -64,7 +64,8 @@ impl<'t> Sheet<'t> {
     }
 
     fn below(text: &'t str, header: &Cells, first: usize, delimiter: u8) -> Result<Self, String> {
-        let used = |cells: &Cells| cells.iter().positions(|it| !it.is_empty()).last().map_or(0, |at| at + 1);
+        let used =
+            |cells: &Cells| cells.iter().positions(|it| !it.is_empty()).next_back().map_or(0, |at| at + 1);
         let (width, mut rows) = (used(header), Vec::new());
         let mut shown = None;
         let unended = (!text.ends_with('\n')).then(|| text.matches('\n').count());

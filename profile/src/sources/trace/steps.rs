@@ -81,7 +81,11 @@ fn whole(all: &[Launches], anchor: usize, schedule: Option<&Schedule>) -> Option
         Some(schedule) => {
             all[..first].iter().any(|it| place_in_line(it, schedule) > place_in_line(&all[anchor], schedule))
         }
-        None => sizes.len() == 1 && Some(head + tail) != usual,
+        // The two ends may make up a step between them, unless they cut one op in two.
+        None => {
+            sizes.len() == 1
+                && (Some(head + tail) != usual || (head > 0 && all[0].owner == all[all.len() - 1].owner))
+        }
     };
     // Otherwise, what comes before the anchor is the first step's own beginning.
     let (from, head) = if begins_late { (first, 0) } else { (0, head) };

@@ -108,13 +108,22 @@ impl Database {
         count.map(|count: i64| count > 0).map_err(unreadable)
     }
 
+    /// The library's own call for them panics on a name that is not UTF-8.
+    fn columns(&self, table: &str) -> rusqlite::Result<FxHashMap<String, usize>> {
+        let mut query = self.0.prepare("SELECT name FROM pragma_table_xinfo(?) WHERE hidden != 1")?;
+        let names = query.query_map([table], |row| {
+            Ok(String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?).into_owned())
+        })?;
+        names.zip(0..).map(|(name, at)| Ok((name?, at))).collect()
+    }
+
     /// A table that is missing has no rows: nsys writes no empty ones.
     fn each_row(&self, table: &str, mut take: impl FnMut(&Row) -> Result<(), String>) -> Result<(), String> {
         if !self.has(table)? {
             return Ok(());
         }
         let mut query = self.0.prepare(&format!("SELECT * FROM {table}")).map_err(unreadable)?;
-        let columns = query.column_names().into_iter().map(str::to_owned).zip(0..).collect();
+        let columns = self.columns(table).map_err(unreadable)?;
         let (mut rows, mut count) = (query.query([]).map_err(unreadable)?, 0);
         while let Some(cells) = rows.next().map_err(unreadable)? {
             count += 1;
@@ -129,7 +138,7 @@ impl Database {
     /// Before anything is read. The last row's number is at hand at once, and a view has none.
     fn refuse_if_too_long(&self, table: &str) -> Result<(), String> {
         let span = format!("SELECT (SELECT max(rowid) FROM {table}) - (SELECT min(rowid) FROM {table})");
-        let rows = self.0.query_row(&span, [], |row| row.get::<_, i64>(0));
+        let rows = self.0.query_row(&span, [], |row| Ok(row.get_ref(0)?.as_i64()?));
         if rows.is_ok_and(|rows| rows >= MOST_EVENTS as i64) { Err(too_long(table)) } else { Ok(()) }
     }
 

@@ -32,7 +32,7 @@ fn kernel(row: &Row, strings: &Strings) -> Result<Work, String> {
         dynamic_shared_bytes: row.number("dynamicSharedMemory"),
         occupancy: None,
     };
-    Ok(Work::Kernel(launch.as_far_as_real(MOST_CUDA_REGISTERS)))
+    Ok(Work::Kernel(launch.without_unreal(MOST_CUDA_REGISTERS)))
 }
 
 fn copy(row: &Row) -> Work {
