@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 target=${1:-parse}
+export CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
 mkdir -p "fuzz/corpus/$target"
 seeds=(instrument/tests/cases instrument/tests/probe_cases cli/tests/cases samples/dumps ${HLOPROF_SHARED:+"$HLOPROF_SHARED/corpus"})
 longest=8192
@@ -14,5 +15,5 @@ if [ "$target" = import ]; then
     python3 -m zipfile -e profile/tests/fixtures/traces/mixed.nsys-jax.zip fuzz/corpus/import
     xz -df fuzz/corpus/import/dump/*.xz
 fi
-cargo fuzz run --sanitizer none --debug-assertions "$target" "fuzz/corpus/$target" "${seeds[@]}" \
+cargo fuzz run --target-dir fuzz/target --sanitizer none --debug-assertions "$target" "fuzz/corpus/$target" "${seeds[@]}" \
     -- -max_total_time="${2:-600}" -max_len=$longest -timeout=10

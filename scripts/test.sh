@@ -25,11 +25,8 @@ cargo_test --tests >target/cargo_test.log 2>&1 &
 testing=$!
 
 cargo fmt --all --check
-cargo fmt --manifest-path fuzz/Cargo.toml --check
-cargo clippy --locked --workspace --all-targets -- -D warnings
 # Nothing is linked, so libFuzzer need not be built.
-CUSTOM_LIBFUZZER_PATH=/libunused.a \
-    cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --locked -- -D warnings
+CUSTOM_LIBFUZZER_PATH=/libunused.a cargo clippy --locked --workspace --all-targets -- -D warnings
 
 wait $installing
 export PATH="$PWD/.venv/bin:$PATH"

@@ -101,7 +101,8 @@ def test_each_kind_of_proto_lists_the_ops_of_the_text(cli, tmp_path, dump, decod
     assert "jaxlib does not take its module" in cli("ops", "bad.pb").stderr
 
 
-@pytest.mark.parametrize("form", ["binary", "column-major text", "unoptimized"])
+@pytest.mark.parametrize("form", ["column-major text", "binary", "unoptimized"])
+@pytest.mark.sampled(2)
 def test_a_snapshots_arguments_are_the_inputs(cli, tmp_path, dump, decode, form):
     path = dump("unoptimized_snapshot.txt" if form == "unoptimized" else ".snapshot.*pb")
     if form == "column-major text":

@@ -22,7 +22,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     Module::parse(module.text_for_xla()).expect("a repair keeps the text valid");
     for op in module.instructions() {
         assert_eq!(op.shape().is_some(), op.shape_text().is_some());
-        black_box(op.shape().map(|shape| (shape.byte_size(), shape.rank(), shape.minor_to_major(), shape.to_string())));
+        black_box(
+            op.shape()
+                .map(|shape| (shape.byte_size(), shape.rank(), shape.minor_to_major(), shape.to_string())),
+        );
         black_box((op.op_name(), op.stack().count(), op.frontend_attribute("a"), op.aliases()));
         black_box((op.backend_config(), op.is_cudnn_graph(), op.numbers("dimensions"), op.is_root()));
         black_box((op.window_sizes(), op.padding(), op.slice_ranges(), op.operand_layout_constraints()));
