@@ -14,7 +14,7 @@ import jaxlib
 from jaxlib import xla_client
 
 print(jaxlib.__path__[0], flush=True)
-hlo = sys.modules.get("jaxlib._hlo", xla_client._xla)
+hlo = sys.modules[xla_client.XlaComputation.__module__]  # It differs between versions.
 options = hlo.HloPrintOptions()
 options.print_large_constants = True
 for path in map(Path, sys.argv[1:]):

@@ -65,7 +65,7 @@ impl TracedRun<'_> {
             // Steps of several threads may overlap.
             all.sort_by_key(|it| it.events[0].when.step);
         }
-        let found = if are_told { Some(steps::as_told(&all)) } else { steps::found(&all, schedule) };
+        let found = if are_told { steps::as_told(&all) } else { steps::found(&all, schedule) };
         let steps = found.clone().unwrap_or_else(|| vec![&all[..]]);
         self.kept = Amount::of(steps.iter().flat_map(|step| events_of(step)));
         let Amount { launches, nanos } = Amount::of(events.iter().copied());

@@ -113,7 +113,7 @@ pub(super) fn found<'a, 'e>(
 }
 
 /// The whole steps of executions that are sorted by their steps' numbers.
-pub(super) fn as_told<'a, 'e>(all: &'a [Launches<'e>]) -> Vec<&'a [Launches<'e>]> {
+pub(super) fn as_told<'a, 'e>(all: &'a [Launches<'e>]) -> Option<Vec<&'a [Launches<'e>]>> {
     let steps = all.chunk_by(|one, next| one.events[0].when.step == next.events[0].when.step);
     let mut steps = steps.sorted_by_key(|step| step[0].events[0].when.start_ns).collect_vec();
     // The recording may start or stop while the device is at work. That step lacks what the others begin or end with.
@@ -129,7 +129,7 @@ pub(super) fn as_told<'a, 'e>(all: &'a [Launches<'e>]) -> Vec<&'a [Launches<'e>]
     if begins_late {
         steps.remove(0);
     }
-    steps
+    Some(steps).filter(|steps| !steps.is_empty())
 }
 
 /// What the HLO does not account for, and the median step does not have.
