@@ -57,7 +57,9 @@ fn with_entry(module: &Module) -> Result<Module, Error> {
         use OpClass::{Elementwise, Free, InPlace, Movement, Reduction};
         matches!(op.class(), Free | Elementwise | Movement | Reduction | InPlace) && op.shape().is_some()
     });
-    if !is_fusible {
+    // People who write a module by hand give it no signature.
+    let is_pasted = body.declared_result().is_some() || body.name().contains("fus");
+    if !(is_pasted && is_fusible) {
         let at = body.span().range().start;
         editor.replace_range(at..at, "ENTRY ");
         return Ok(Module::parse(format!("HloModule {}\n\n{}", body.name(), editor.into_text()?))?);
