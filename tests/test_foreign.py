@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import jaxlib
 import numpy as np
 import pytest
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
 import hloprof
 from common import ROOT, SAMPLES
@@ -55,7 +54,10 @@ def dump(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def decode():
-    """By Google's protobuf, which xprof brings."""
+    """By Google's protobuf, which xprof brings. `str` gives a message's text form."""
+    pytest.importorskip("google.protobuf")
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
     with open(Path(jaxlib.__path__[0], "libjax_common.so"), "rb") as file:
         library = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
     pool = descriptor_pool.DescriptorPool()
@@ -86,8 +88,8 @@ def test_each_kind_of_proto_lists_the_ops_of_the_text(cli, tmp_path, dump, decod
             whole.SerializeToString()
         ),
         "module.pb": whole.hlo_module.SerializeToString(),
-        "whole.pbtxt": b"# proto-message: xla.HloProto\n" + text_format.MessageToBytes(whole),
-        "module.pbtxt": text_format.MessageToBytes(whole.hlo_module).replace(b"\n", b"\r\n"),
+        "whole.pbtxt": b"# proto-message: xla.HloProto\n" + str(whole).encode(),
+        "module.pbtxt": str(whole.hlo_module).encode().replace(b"\n", b"\r\n"),
     }
     expected = listed(dump("after_optimizations.txt"))
     for name, content in files.items():
@@ -110,7 +112,7 @@ def test_a_snapshots_arguments_are_the_inputs(cli, tmp_path, dump, decode, form)
         x = snapshot.arguments[0]
         x.shape.layout.minor_to_major[:] = [0, 1]
         x.f32s[:] = np.reshape(x.f32s, (4, 3)).T.ravel()
-        (path := tmp_path / "s.pbtxt").write_bytes(text_format.MessageToBytes(snapshot))
+        (path := tmp_path / "s.pbtxt").write_bytes(str(snapshot).encode())
     profile, result, _ = replayed(cli, tmp_path, path, "--mode=stamp")
     np.testing.assert_array_equal(result, np.load(dump("y.npy")))
     assert not any("generated" in warning for warning in profile.warnings)
