@@ -71,7 +71,6 @@ pub(crate) fn no_temporary_file(error: io::Error) -> Error {
 
 pub fn load(path: &Path) -> Result<Profile, Error> {
     let file = Opened::new(path)?;
-    let is_small = !file.is_packed && file.size().is_some_and(|size| size < LARGEST_READ_ON_TRUST);
     let advice = match () {
         () if TraceKind::is_likely(&file.head) => {
             "it is not an hloprof profile, and seems to be another tool's trace. Make one of it with `hloprof import -o FILE`"
@@ -82,10 +81,11 @@ pub fn load(path: &Path) -> Result<Profile, Error> {
         () => "",
     };
     let limit = if file.is_packed { LARGEST_UNPACKED } else { u64::MAX };
-    let read = match is_small || Profile::may_begin_with(&file.head) {
-        true => Profile::from_bytes(&file.whole(limit)?),
-        false => Err(FileError::NotAProfile),
+    let bytes = match Profile::may_begin_with(&file.head) {
+        true => Some(file.whole(limit)?),
+        false => file.whole_if_within(LARGEST_READ_ON_TRUST)?,
     };
+    let read = bytes.map_or(Err(FileError::NotAProfile), |bytes| Profile::from_bytes(&bytes));
     read.map_err(|error| match error {
         FileError::NotAProfile if !advice.is_empty() => about(path, advice),
         _ => about(path, error),

@@ -46,13 +46,20 @@ impl<'p> Opened<'p> {
         if self.size().is_some_and(|size| size > limit) { Err(self.too_large(limit)) } else { Ok(()) }
     }
 
-    pub fn whole(mut self, limit: u64) -> Result<Vec<u8>, Error> {
-        self.refuse_past(limit)?;
+    pub fn whole(self, limit: u64) -> Result<Vec<u8>, Error> {
+        let too_large = self.too_large(limit);
+        self.whole_if_within(limit)?.ok_or(too_large)
+    }
+
+    pub fn whole_if_within(mut self, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+        if self.refuse_past(limit).is_err() {
+            return Ok(None);
+        }
         let mut bytes = std::mem::take(&mut self.head);
         bytes.reserve(self.size().unwrap_or(0) as usize);
         let read = self.rest.by_ref().take(limit - bytes.len() as u64 + 1).read_to_end(&mut bytes);
         read.map_err(|error| unreadable(self.path, error))?;
-        if bytes.len() as u64 > limit { Err(self.too_large(limit)) } else { Ok(bytes) }
+        Ok((bytes.len() as u64 <= limit).then_some(bytes))
     }
 }
 

@@ -21,14 +21,14 @@ pub(super) fn message_of(text: &str) -> Option<&'static str> {
     let (field, rest) = first.split_at(first.find([':', '{', ' '])?);
     let has =
         |field: &str| [" {", ": {", "{"].iter().any(|opening| text.contains(&format!("{field}{opening}")));
-    match (field, rest.trim_start_matches([':', ' ']).chars().next()?) {
-        _ if !has("computations") => None,
-        ("hlo", '{') => Some("xla.HloSnapshot"),
-        ("hlo_module", '{') if has("partitions") => Some("xla.HloUnoptimizedSnapshot"),
-        ("hlo_module", '{') => Some("xla.HloProto"),
-        ("name" | "entry_computation_name", '"') => Some("xla.HloModuleProto"),
-        _ => None,
-    }
+    let message = match (field, rest.trim_start_matches([':', ' ']).chars().next()?) {
+        ("hlo", '{') => "xla.HloSnapshot",
+        ("hlo_module", '{') if has("partitions") => "xla.HloUnoptimizedSnapshot",
+        ("hlo_module", '{') => "xla.HloProto",
+        ("name" | "entry_computation_name", '"') => "xla.HloModuleProto",
+        _ => return None,
+    };
+    has("computations").then_some(message)
 }
 
 fn define(pool: &mut DescriptorPool, name: &str, library: &[u8]) -> Option<()> {

@@ -14,7 +14,7 @@ pub use self::live::{LiveTrace, Wanted};
 use self::parts::{NO_MODULE, Part, assign, parts};
 pub use self::read::{Content, TraceKind};
 use crate::sources::trace::TracedRun;
-use crate::sources::trace::events::{Amount, Labels, Source, TraceData, mixed_compiles};
+use crate::sources::trace::events::{Amount, Labels, Source, TraceData, is_command_buffer, mixed_compiles};
 use crate::{Mode, ModuleProfile, Profile, Row, Run, Schedule};
 
 const TRIALS: &str = "(autotuning)";
@@ -178,7 +178,7 @@ impl ForeignTrace {
             module.mark_slowest_devices();
             profile.modules.push(module);
         }
-        let is_of_graph = |op: &String| op.starts_with("command_buffer");
+        let is_of_graph = |op: &String| is_command_buffer(op);
         let has_graphs = data.summaries.iter().any(|it| it.labels.op.as_ref().is_some_and(is_of_graph));
         if data.source == Source::NsysReport && !has_graphs && assigned.is_empty() && known.is_empty() {
             profile.note(format!("{BY_NODE}. The file does not tell if that was given."));
@@ -204,8 +204,7 @@ impl ForeignTrace {
         };
         run.note = run.note.into_iter().chain(doubt).reduce(|one, other| one + Row::NOTE_SEPARATOR + &other);
 
-        let in_rows: f64 =
-            run.rows.iter().filter_map(|it| Some(it.mean_or_median_us()? * it.count? as f64)).sum();
+        let in_rows = run.in_rows_us();
         let (all, Row { module, device, .. }) = (traced.kept.nanos / 1e3, blank);
         if (all - in_rows).abs() > UNEVEN * all {
             profile.note(format!("The launches of {module} on {device} took {all:.3} µs in all. Its rows come to {in_rows:.3} µs, as medians leave out unusual runs."));

@@ -152,9 +152,11 @@ pub struct Run {
 impl Run {
     pub fn total_us(&self) -> f64 {
         // The steps miss an expensive branch that few of them take, and the rows miss what was not selected.
-        let in_rows: f64 =
-            self.rows.iter().filter_map(|row| Some(row.mean_or_median_us()? * row.count? as f64)).sum();
-        in_rows.max(self.step.map_or(0.0, |step| step.median_us * self.steps as f64))
+        self.in_rows_us().max(self.step.map_or(0.0, |step| step.median_us * self.steps as f64))
+    }
+
+    pub(crate) fn in_rows_us(&self) -> f64 {
+        self.rows.iter().filter_map(|row| Some(row.mean_or_median_us()? * row.count? as f64)).sum()
     }
 }
 

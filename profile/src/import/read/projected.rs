@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Span;
-use crate::sources::trace::events::{Labels, Launch, Source, TraceData, When, Work, is_container};
+use crate::sources::trace::events::{Labels, Launch, Source, TraceData, When, Work, is_command_buffer, is_container};
 
 /// A process and one of its threads.
 pub(super) type Thread = (u64, u64);
@@ -55,7 +55,7 @@ impl Ranges {
             let Some(holder) = outer(at).find(is_op) else { continue };
             let [outer, inner] =
                 [holder, at].map(|it| labels(&self.all[it]).op.as_deref().unwrap_or_default());
-            let runs_beside = outer.starts_with("command_buffer") && inner.contains("-start");
+            let runs_beside = is_command_buffer(outer) && inner.contains("-start");
             only_holds[holder] |= self.all[holder].span.start == self.all[at].span.start
                 || (is_container(outer) && !runs_beside);
         }
@@ -65,7 +65,7 @@ impl Ranges {
             let of_module = module.map(|it| labels(&self.all[it]).clone()).unwrap_or_default();
             let (labels, device) = (of_module.around(labels(range).clone()), device(range.thread));
             let launch = match labels.op.as_deref().unwrap_or_default() {
-                op if op.starts_with("command_buffer") => Launch::of_whole_graph(device, labels),
+                op if is_command_buffer(op) => Launch::of_whole_graph(device, labels),
                 op => Launch::new(device, Work::kernel(op), labels),
             };
             let (start_ns, nanos) = (range.span.start, range.span.end as f64 - range.span.start as f64);

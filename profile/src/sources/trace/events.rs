@@ -235,10 +235,14 @@ impl TraceData {
     }
 }
 
+pub(crate) fn is_command_buffer(op: &str) -> bool {
+    op.starts_with("command_buffer")
+}
+
 /// Whether the name is that of something which only runs other ops, by XLA's own naming.
 pub(crate) fn is_container(op: &str) -> bool {
     let stem = op.split('.').next().unwrap_or(op);
-    stem.starts_with("command_buffer") || ["while", "cond", "conditional", "call"].contains(&stem)
+    is_command_buffer(op) || ["while", "cond", "conditional", "call"].contains(&stem)
 }
 
 pub(crate) fn mixed_compiles(module: &str) -> String {
