@@ -57,14 +57,16 @@ pub enum Command {
     #[command(after_help = "Examples:\n  hloprof memory module.hlo\n  hloprof memory train.hloprof --top 10")]
     Memory(Memory),
     /// Show a saved profile, or write it for another tool. Needs no Python and no GPU
-    #[command(after_help = "Examples:\n  hloprof report train.hloprof --by source --top 10\n  \
+    #[command(after_help = "Examples:\n  hloprof report train.hloprof --open\n  \
+                            hloprof report train.hloprof --by source --top 10\n  \
                             hloprof report train.hloprof --filter 'h3/mlp tanh'\n  \
                             hloprof report train.hloprof -o train.html\n  \
                             hloprof report train.hloprof -o trace.json.gz                # for ui.perfetto.dev\n  \
                             hloprof report train.hloprof --format xplane -o logs/        # for xprof --logdir logs")]
     Report(Report),
     /// Show which ops have changed between two profiles, by more than the error
-    #[command(after_help = "Example:\n  hloprof diff main.hloprof branch.hloprof --fail-above 5%")]
+    #[command(after_help = "Examples:\n  hloprof diff main.hloprof branch.hloprof --fail-above 5%\n  \
+                            hloprof diff before.hloprof after.hloprof --open")]
     Diff(Diff),
     /// Make a profile of a trace from jax.profiler, nsys or rocprofv3. Needs no Python and no GPU
     #[command(after_help = "Examples:\n  hloprof import logs/ --hlo module.hlo -o step.hloprof\n  \
@@ -118,6 +120,9 @@ pub struct Reporting {
     /// Also list set-up modules, every device and kernel, and fused ops that have no figure
     #[arg(long)]
     pub all: bool,
+    /// Print one screen, as a terminal gets by default, also in a pipe
+    #[arg(long, conflicts_with = "all")]
+    pub brief: bool,
     /// Have jax.profiler trace each program's first call, for registers, grid, block, shared memory,
     /// occupancy and memory copies
     #[arg(long)]

@@ -12,6 +12,7 @@ use hloprof_report::View;
 use tempfile::{Builder, NamedTempFile};
 
 use crate::job_age::{self, job_age};
+use crate::report::command_for;
 use crate::{Error, files, say, screen_of};
 
 /// What tells one version of a file from the next.
@@ -31,6 +32,7 @@ pub struct Destination {
     job_age: fn(is_rank: bool) -> Duration,
     stream: Option<File>,
     shows_all: bool,
+    is_brief: bool,
     /// The user did not choose the path, or does not expect it to be the one that they chose.
     announces_path: bool,
 }
@@ -87,8 +89,14 @@ impl Destination {
             path,
             stream,
             shows_all,
+            is_brief: false,
             announces_path,
         }
+    }
+
+    /// Whether a pipe gets the first screen too.
+    pub fn brief(self, is_brief: bool) -> Self {
+        Self { is_brief, ..self }
     }
 
     /// A pipe or a device can be written only once.
@@ -176,16 +184,30 @@ impl Destination {
         self.write(&profile.to_bytes())
     }
 
+    /// One screen leaves much out, so it needs a file to point to. Without one, all is printed.
+    fn table(&self, profile: &Profile, is_saved: bool) -> String {
+        let screen = self.stream.as_ref().map(screen_of).unwrap_or_default();
+        let view = View { all: self.shows_all, screen, ..View::default() };
+        let temporary = || {
+            files::kept_temporary(".hloprof")
+                .ok()
+                .filter(|path| files::write(path, &profile.to_bytes()).is_ok())
+        };
+        let brief = || {
+            let file = self.file().filter(|_| is_saved).map(Path::to_owned).or_else(temporary)?;
+            hloprof_report::brief(profile, &view, &command_for(&file)).ok()
+        };
+        let is_brief = (self.is_brief || screen.is_terminal()) && !self.shows_all;
+        let is_wanted = is_brief && self.stream.is_some() && !profile.modules.is_empty();
+        is_wanted.then(brief).flatten().unwrap_or_else(|| hloprof_report::table(profile, &view))
+    }
+
     /// The table is printed even if the file cannot be written.
     pub fn deliver(&mut self, profile: &Profile) -> Result<(), Error> {
         let saved = self.save(profile);
         let shown = match &self.path {
             Some(path) if files::is_standard_stream(path) => profile.to_bytes(),
-            _ => {
-                let screen = self.stream.as_ref().map(screen_of).unwrap_or_default();
-                hloprof_report::table(profile, &View { all: self.shows_all, screen, ..View::default() })
-                    .into_bytes()
-            }
+            _ => self.table(profile, saved.is_ok()).into_bytes(),
         };
         let printed = self.stream.as_ref().map_or(Ok(()), |mut stream| stream.write_all(&shown));
         if let Some(path) = self.file().filter(|_| self.announces_path && saved.is_ok()) {

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use hloprof_profile::rounded;
 use hloprof_report::{Comparison, ProgramComparison};
 use itertools::{Itertools, chain};
 
-use crate::arguments::{Format, at_least_one};
+use crate::arguments::at_least_one;
 use crate::screen::Look;
-use crate::{Error, files, say};
+use crate::{Error, browser, files, say};
 
 #[derive(Args)]
 pub struct Diff {
@@ -28,14 +28,35 @@ pub struct Diff {
     /// Also compare set-up programs, and list every change
     #[arg(long)]
     all: bool,
-    /// By default it is json if PATH ends in .json, or else table
+    /// By default the ending of PATH tells, or else it is table
     #[arg(long, value_enum)]
     format: Option<Format>,
+    /// Write the page, to PATH or else to a temporary file, and open it in a browser
+    #[arg(long, conflicts_with = "format")]
+    open: bool,
     /// Where to write; `-` is standard output
     #[arg(short, long, value_name = "PATH", default_value = "-")]
     output: PathBuf,
     #[command(flatten)]
     look: Look,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Html,
+}
+
+impl Diff {
+    fn format(&self) -> Format {
+        self.format.unwrap_or(match hloprof_report::Format::of_path(&self.output) {
+            _ if self.open => Format::Html,
+            Some(hloprof_report::Format::Html) => Format::Html,
+            _ if self.output.extension().is_some_and(|ending| ending == "json") => Format::Json,
+            _ => Format::Table,
+        })
+    }
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {
@@ -58,8 +79,7 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
         return Err(Error::Failed(chain([cause], changes.warnings).join("; ")));
     }
     let verdict = call.fail_above.map_or(Ok(()), |limit| fail_above(&changes, limit));
-    let is_json = call.output.extension().is_some_and(|ending| ending == "json");
-    let text = match call.format.unwrap_or(if is_json { Format::Json } else { Format::Table }) {
+    let text = match call.format() {
         Format::Table => {
             let screen = call.look.screen(&call.output);
             hloprof_report::comparison_table(
@@ -73,8 +93,12 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
             changes.truncate(call.top.unwrap_or(usize::MAX));
             hloprof_report::json(&changes)
         }
+        Format::Html => {
+            hloprof_report::comparison_page(&changes, &inputs.map(|path| files::title(path)).join(" → "))
+        }
     };
-    files::write(&call.output, text.as_bytes())?;
+    let write = if call.open { browser::show } else { files::write };
+    write(&call.output, text.as_bytes())?;
     verdict
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hloprof_profile::{FileError, LARGEST_UNPACKED, Profile, TraceKind};
 
@@ -67,6 +67,12 @@ pub(crate) fn cannot_read(path: &Path, cause: impl Display) -> Error {
 
 pub(crate) fn no_temporary_file(error: io::Error) -> Error {
     Error::Failed(format!("cannot write a temporary file: {error}"))
+}
+
+/// A new file that only the user can read, and that outlasts the process.
+pub(crate) fn kept_temporary(ending: &str) -> Result<PathBuf, Error> {
+    let file = tempfile::Builder::new().prefix("hloprof-").suffix(ending).disable_cleanup(true).tempfile();
+    Ok(file.map_err(no_temporary_file)?.path().to_owned())
 }
 
 pub fn load(path: &Path) -> Result<Profile, Error> {

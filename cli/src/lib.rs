@@ -2,6 +2,7 @@
 
 mod arguments;
 mod atomic;
+mod browser;
 mod completions;
 mod destination;
 mod diff;

@@ -30,6 +30,7 @@ pub(crate) fn settings(
     more["ops"] = rewriting.ops.clone().into();
     more["budget"] = rewriting.budget.into();
     more["all"] = reporting.all.into();
+    more["brief"] = reporting.brief.into();
     more["kernel_details"] = reporting.kernel_details.into();
     Ok((more.to_string(), output))
 }

@@ -11,7 +11,7 @@ use hloprof_report::{By, Format, Report as Rendered, Sort, View};
 
 use crate::arguments::{at_least_one, glob, one_of};
 use crate::screen::Look;
-use crate::{Error, files, say};
+use crate::{Error, browser, files, say};
 
 #[derive(Args)]
 pub struct Report {
@@ -29,10 +29,10 @@ pub struct Report {
     /// With `--by scope`: how many levels to tell apart
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     depth: Option<usize>,
-    /// share: all executions in a step. time: one execution. self: the most expensive fused op
-    #[arg(long, value_parser = one_of::<Sort>(), default_value_t)]
-    sort: Sort,
-    /// List only the first N kernels, or lines of a roll-up. On a terminal it is 20
+    /// share, the default: all executions in a step. time: one execution. self: the most expensive fused op
+    #[arg(long, value_parser = one_of::<Sort>())]
+    sort: Option<Sort>,
+    /// List only the first N kernels, or lines of a roll-up. On a terminal, a roll-up or a search lists 20
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     top: Option<usize>,
     /// Only ops that have all these words in their name, opcode, shape, scope or source, or in an argument that they load
@@ -50,8 +50,30 @@ pub struct Report {
     /// Also list set-up modules, every device and kernel, and fused ops that have no figure
     #[arg(long)]
     all: bool,
+    /// Show one screen, as a terminal gets by default, also in a pipe
+    #[arg(long, conflicts_with_all = ["format", "by", "depth", "sort", "top", "filter", "ops", "all", "open"])]
+    brief: bool,
+    /// Write the page, to PATH or else to a temporary file, and open it in a browser
+    #[arg(long, conflicts_with = "format")]
+    open: bool,
     #[command(flatten)]
     look: Look,
+}
+
+impl Report {
+    fn asks_for_nothing_more(&self) -> bool {
+        let picks_rows =
+            self.by.is_some() || self.top.is_some() || self.sort.is_some() || self.depth.is_some();
+        let searches = self.filter.is_some() || !self.ops.is_empty();
+        !(picks_rows || searches || self.all || self.format.is_some() || self.look.wide)
+    }
+}
+
+/// As a shell takes it.
+pub(crate) fn command_for(file: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let name = file.strip_prefix(here).unwrap_or(file).to_string_lossy();
+    format!("hloprof report {}", shlex::try_quote(&name).unwrap_or_default())
 }
 
 impl From<hloprof_report::Error> for Error {
@@ -65,7 +87,8 @@ impl From<hloprof_report::Error> for Error {
 
 pub fn report(call: &Report) -> Result<(), Error> {
     files::refuse_to_overwrite(&call.file, "profile", &call.output)?;
-    let format = call.format.or_else(|| Format::of_path(&call.output)).unwrap_or(Format::Table);
+    let asked = call.format.or(call.open.then_some(Format::Html)).or(call.brief.then_some(Format::Table));
+    let format = asked.or_else(|| Format::of_path(&call.output)).unwrap_or(Format::Table);
     if format.is_binary() && files::is_standard_stream(&call.output) && stdout().is_terminal() {
         return Err(Error::WrongCall(format!(
             "{format} is no text: name a file with -o, or send it to a pipe"
@@ -78,13 +101,20 @@ pub fn report(call: &Report) -> Result<(), Error> {
         device: call.device.clone(),
         ops: selection(&call.ops)?,
         filter: call.filter.clone(),
-        sort: call.sort,
+        sort: call.sort.unwrap_or_default(),
         top: call.top,
         by: call.by,
         depth: call.depth,
         screen: call.look.screen(&call.output),
     };
     let profile = files::load(&call.file)?;
+    if call.open {
+        return browser::show(&call.output, &format.render(&profile, &view)?.content);
+    }
+    if call.brief || (view.screen.is_terminal() && call.asks_for_nothing_more()) {
+        let text = hloprof_report::brief(&profile, &view, &command_for(&call.file))?;
+        return files::write(&call.output, text.as_bytes());
+    }
     let name = call.file.file_name().filter(|_| !files::is_standard_stream(&call.file));
     let run = name.and_then(|name| Some(name.to_str()?.trim_end_matches(".gz").trim_end_matches(".hloprof")));
     export(&profile, format, &view, &call.output, run)?;

@@ -15,9 +15,12 @@ const KERNELS_ON_A_TERMINAL: usize = 20;
 
 #[derive(Args)]
 pub struct Look {
-    /// Fit a table into this many columns. By default it fits a terminal, and a pipe gets all of it
+    /// Fit a table into this many columns. By default it fits a terminal, and a pipe gets every column
     #[arg(long, value_name = "COLUMNS", value_parser = clap::value_parser!(u16).range(i64::from(NARROWEST)..))]
     width: Option<u16>,
+    /// Cut no cell, and leave out no column
+    #[arg(long, conflicts_with = "width")]
+    pub wide: bool,
     /// auto: on a terminal, unless NO_COLOR is set
     #[arg(long, value_name = "WHEN", default_value_t)]
     color: ColorChoice,
@@ -28,7 +31,8 @@ impl Look {
         let found = if files::is_standard_stream(output) { screen_of(&stdout()) } else { Screen::default() };
         let has_color =
             self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && found.has_color);
-        Screen { width: self.width.map(usize::from).or(found.width), has_color, ..found }
+        let width = self.width.map(usize::from).or(self.wide.then_some(Screen::UNLIMITED));
+        Screen { width: width.or(found.width), has_color, ..found }
     }
 }
 

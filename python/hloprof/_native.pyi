@@ -17,6 +17,7 @@ class Diff:
     def programs(self) -> list[dict[str, Any]]: ...
     @property
     def warnings(self) -> list[str]: ...
+    def _repr_html_(self) -> str: ...
 
 class _View(TypedDict, total=False):
     all: bool
@@ -34,6 +35,7 @@ class _View(TypedDict, total=False):
     modules: str | Sequence[str] | None
     device: str | None
     width: int | None
+    wide: bool
 
 @final
 class Profile:
@@ -54,6 +56,7 @@ class Profile:
     @property
     def warnings(self) -> list[str]: ...
     def hlo(self, module_id: int | None = None) -> str: ...
+    def brief(self) -> str: ...
     def table(self, **options: Unpack[_View]) -> str: ...
     def export(
         self, path: str | PathLike[str], format: str | None = None, **options: Unpack[_View]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use hloprof_profile::Profile;
 use hloprof_session::{Result, Store};
+use serde_json::Value;
 
 use crate::termination;
 
@@ -15,10 +16,12 @@ pub struct Destination(pub hloprof_cli::Destination);
 impl Destination {
     /// `output` is a path, "-" or "". The table goes to a copy of `stream`, which the script may close or
     /// replace.
-    pub fn new(output: PathBuf, stream: BorrowedFd<'_>, shows_all: bool, announces_path: bool) -> Self {
+    pub fn new(output: PathBuf, stream: BorrowedFd<'_>, settings: &Value, announces_path: bool) -> Self {
         let path = Some(output).filter(|path| !path.as_os_str().is_empty());
         let stream = stream.try_clone_to_owned().ok().map(File::from);
-        Self(hloprof_cli::Destination::new(path, stream, shows_all, announces_path))
+        let destination =
+            hloprof_cli::Destination::new(path, stream, settings["all"] == true, announces_path);
+        Self(destination.brief(settings["brief"] == true))
     }
 }
 

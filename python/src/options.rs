@@ -74,12 +74,12 @@ impl Options {
         announces_path: bool,
     ) -> PyResult<Self> {
         let settings: serde_json::Value = serde_json::from_str(settings).map_err(failure)?;
+        let destination = Mutex::new(Some(Destination::new(output, stream, &settings, announces_path)));
         let shows_all = settings["all"] == true;
         let mut options: hloprof_session::Options = serde_json::from_value(settings).map_err(failure)?;
         if shows_all && options.modules.is_empty() {
             options.modules.push("*".to_owned());
         }
-        let destination = Mutex::new(Some(Destination::new(output, stream, shows_all, announces_path)));
         Ok(Self { options, purpose: Purpose::Job, destination })
     }
 }

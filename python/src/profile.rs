@@ -14,8 +14,6 @@ use crate::errors::{failure, wrong_value};
 use crate::to_python;
 use crate::views::{named, printed, raised, view};
 
-const KERNELS_IN_A_CELL: usize = 10;
-
 /// What each op cost. Printing it gives the table.
 #[pyclass(frozen, mapping, module = "hloprof")]
 pub struct Profile(OnceLock<hloprof_profile::Profile>);
@@ -159,10 +157,16 @@ impl Profile {
     }
 
     /// The options are those of `hloprof report`: `all`, `by`, `depth`, `sort`, `top`, `filter`, `ops`,
-    /// `modules`, `device` and `width`.
+    /// `modules`, `device`, `width` and `wide`.
     #[pyo3(signature = (**options))]
     fn table(&self, options: Option<&Bound<'_, PyDict>>) -> PyResult<String> {
         self.text(Format::Table, &view(options)?)
+    }
+
+    /// One screen: where the time went, the findings, and the most expensive lines and kernels.
+    fn brief(&self) -> PyResult<String> {
+        let view = View { screen: printed(), ..View::default() };
+        hloprof_report::brief(self.content()?, &view, "").map_err(|error| raised(error.into()))
     }
 
     /// Writes a report, as `hloprof report -o` does. By default the ending of `path` tells the format.
@@ -190,9 +194,7 @@ impl Profile {
 
     /// For IPython in a terminal, and for a notebook that runs no scripts.
     fn _repr_pretty_(&self, printer: &Bound<'_, PyAny>, _is_cycle: bool) -> PyResult<()> {
-        let view = View { top: Some(KERNELS_IN_A_CELL), screen: printed(), ..View::default() };
-        let text =
-            self.0.get().map_or_else(|| self.__repr__(), |profile| hloprof_report::table(profile, &view));
+        let text = if self.0.get().is_some() { self.brief()? } else { self.__repr__() };
         printer.call_method1("text", (text,)).map(drop)
     }
 

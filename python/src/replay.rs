@@ -32,7 +32,7 @@ pub fn replay(
 ) -> PyResult<()> {
     let mut given: serde_json::Value = serde_json::from_str(settings).map_err(failure)?;
     let is_profile = given["is_profile"] == true;
-    let mut destination = Destination::new(output, stdout().as_fd(), given["all"] == true, is_profile);
+    let mut destination = Destination::new(output, stdout().as_fd(), &given, is_profile);
     given["inputs"] = serde_json::to_value(inputs).map_err(failure)?;
     given["results"] = serde_json::to_value(results).map_err(failure)?;
     let title = given["title"].as_str().unwrap_or_default().to_owned();

@@ -46,6 +46,8 @@ pub fn view(options: Option<&Bound<'_, PyDict>>) -> PyResult<View> {
             "sort" => view.sort = named("sort", &value.extract::<String>()?)?,
             "top" => view.top = Some(count("top", &value, 1)?),
             "width" => view.screen.width = Some(count("width", &value, hloprof_cli::NARROWEST.into())?),
+            "wide" if value.is_truthy()? => view.screen.width = Some(Screen::UNLIMITED),
+            "wide" => {}
             other => return Err(PyTypeError::new_err(format!("unexpected keyword argument {other:?}"))),
         }
     }
@@ -67,6 +69,10 @@ impl Diff {
     #[getter]
     fn warnings(&self) -> Vec<String> {
         self.0.warnings.clone()
+    }
+
+    fn _repr_html_(&self) -> String {
+        hloprof_report::comparison_frame(&self.0)
     }
 
     fn __repr__(&self) -> String {

@@ -87,6 +87,13 @@ pub(crate) fn time(us: f64) -> String {
     }
 }
 
+/// Such as `4.2 ± 0.1 ms`.
+pub(crate) fn time_with_error(us: f64, error_us: Option<f64>) -> String {
+    let (scale, unit) = if us < 999.5 { (1.0, "µs") } else { (1e3, "ms") };
+    let error = error_us.map(|us| format!(" ± {}", error(us / scale))).unwrap_or_default();
+    format!("{:.2}{error} {unit}", us / scale)
+}
+
 /// Such as `1.2 MB`.
 pub(crate) fn count(count: u64, unit: &str) -> String {
     let (mut figure, mut prefix) = (count as f64, "");
@@ -99,14 +106,18 @@ pub(crate) fn count(count: u64, unit: &str) -> String {
     format!("{figure} {prefix}{unit}").trim_end().to_owned()
 }
 
-/// Without layouts, and cut short if it is a long tuple.
-pub(crate) fn shape(text: &str) -> String {
+pub(crate) fn without_layouts(shape: &str) -> String {
     let mut depth = 0;
     let outside_braces = |&c: &char| {
         depth += i32::from(c == '{') - i32::from(c == '}');
         depth == 0 && c != '}'
     };
-    let plain: Vec<char> = text.chars().filter(outside_braces).collect();
+    shape.chars().filter(outside_braces).collect()
+}
+
+/// Without layouts, and cut short if it is a long tuple.
+pub(crate) fn shape(text: &str) -> String {
+    let plain: Vec<char> = without_layouts(text).chars().collect();
     if plain.len() <= WIDEST_SHAPE {
         return plain.into_iter().collect();
     }

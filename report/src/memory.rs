@@ -36,6 +36,10 @@ pub struct Memory {
     pub(crate) about: Vec<String>,
     /// The largest first.
     pub(crate) lines: Vec<Held>,
+    /// During each op of the schedule.
+    pub(crate) alive_bytes: Vec<u64>,
+    /// The op at the peak.
+    pub(crate) op: String,
 }
 
 fn kind(holding: Holding) -> &'static str {
@@ -122,7 +126,13 @@ impl Memory {
         let lines = peak.arrays.iter().into_group_map_by(likeness).into_values().map(held);
         let lines = lines
             .sorted_by(|a, b| b.bytes.cmp(&a.bytes).then(a.name.cmp(&b.name)).then(a.shape.cmp(&b.shape)));
-        Self { name: name.to_owned(), about: about(peak, xlas_bytes), lines: lines.collect() }
+        Self {
+            name: name.to_owned(),
+            about: about(peak, xlas_bytes),
+            lines: lines.collect(),
+            alive_bytes: peak.alive_bytes.clone(),
+            op: peak.op.clone(),
+        }
     }
 
     pub(crate) fn shown(&self, view: &View) -> Vec<&Held> {

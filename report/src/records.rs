@@ -16,7 +16,7 @@ use crate::wall_clock::{self, HostLine};
 pub(crate) fn records(profile: &Profile, view: &View) -> Vec<Value> {
     let (mut records, top) = (Vec::new(), view.top.unwrap_or(usize::MAX));
     match view.by {
-        Some(By::Finding) => return findings::in_view(profile, view).iter().map(value).collect(),
+        Some(By::Finding) => return findings::in_view(profile, view).all.iter().map(value).collect(),
         Some(By::Compile) => {
             return wall_clock::compiles(profile, view).into_iter().take(top).map(value).collect();
         }

@@ -36,14 +36,30 @@ pub(crate) struct Total {
     pub share: Option<f64>,
     /// How many kernels have a part in it.
     pub kernels: usize,
-    /// Their names, with their parts.
     #[serde(skip)]
-    pub members: Vec<(String, f64)>,
+    pub members: Vec<Member>,
     /// The source line's text.
     pub code: Option<String>,
 }
 
-fn name_of(row: &Row, kernel: Kernel, by: By, depth: Option<usize>, scopes: &Scopes) -> Option<String> {
+/// One kernel's part in a total.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Member {
+    pub name: String,
+    pub time_us: f64,
+    pub error_us: Option<f64>,
+    /// That of the whole kernel.
+    #[serde(skip)]
+    pub kernel_error_us: Option<f64>,
+}
+
+pub(crate) fn name_of(
+    row: &Row,
+    kernel: Kernel,
+    by: By,
+    depth: Option<usize>,
+    scopes: &Scopes,
+) -> Option<String> {
     match by {
         By::Array | By::Finding | By::Host | By::Compile | By::Memory => {
             unreachable!("those roll-ups have modules of their own")
@@ -133,7 +149,14 @@ pub(crate) fn totals_in(
                 add(&mut total.share, if time_us > 0.0 { share * us / time_us } else { 0.0 });
             }
             total.kernels += 1;
-            total.members.push((kernel.name.clone(), us * runs));
+            let [error_us, kernel_error_us] =
+                [part.error_us, kernel.error_us].map(|us| Some(rounded(us? * runs)));
+            total.members.push(Member {
+                name: kernel.name.clone(),
+                time_us: rounded(us * runs),
+                error_us,
+                kernel_error_us,
+            });
         }
     }
     let code = |name: &str| module.code(name).filter(|_| by == By::Source).map(str::to_owned);

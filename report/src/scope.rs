@@ -150,7 +150,7 @@ fn parsed(op_name: Option<&str>) -> Path<'_> {
 }
 
 /// At each `/` outside parentheses, unless a scope's own name has unbalanced them.
-fn levels(text: &str) -> Vec<&str> {
+pub(crate) fn levels(text: &str) -> Vec<&str> {
     let (mut depth, is_balanced) = (0_usize, text.matches('(').count() == text.matches(')').count());
     let is_separator = |c: char| {
         depth = (depth + usize::from(c == '(')).saturating_sub(usize::from(c == ')'));

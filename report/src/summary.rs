@@ -130,3 +130,27 @@ pub(crate) fn of_device(device: &DeviceProfile) -> String {
     let what = format!("{}: {}{bus}{}", device.device, device.model, owner.unwrap_or_default());
     format!("{what}.{}{peak}{reached}", clock.unwrap_or_default())
 }
+
+/// Which of several devices is the slowest, and by how much. `None` for one device.
+pub(crate) fn spread(module: &ModuleProfile) -> Option<String> {
+    let (slowest, count) = (module.slowest_run().filter(|_| module.runs.len() > 1)?, module.runs.len());
+    let has_steps = module.runs.iter().all(|run| run.step.is_some());
+    let time = |run: &Run| match run.step.filter(|_| has_steps) {
+        Some(step) => (step.median_us, step.error_us),
+        None => (run.total_us(), None),
+    };
+    let others = module.runs.iter().filter(|&run| !std::ptr::eq(run, slowest));
+    let fastest = others.min_by(|a, b| time(a).0.total_cmp(&time(b).0))?;
+    let ((most_us, one), (least_us, other)) = (time(slowest), time(fastest));
+    let is_noise = one.zip(other).is_some_and(|(one, other)| most_us - least_us <= one.hypot(other));
+    Some(format!(
+        "Of {count} devices, {} is the slowest, with {} {}. The fastest, {}, takes {} ({} less{}).",
+        slowest.device,
+        cells::time(most_us),
+        if has_steps { "a step" } else { "in all" },
+        fastest.device,
+        cells::time(least_us),
+        percent(1.0 - least_us / most_us.max(f64::MIN_POSITIVE)),
+        if is_noise { ", within the error" } else { "" },
+    ))
+}

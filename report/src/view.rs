@@ -47,13 +47,26 @@ pub enum By {
     Memory,
 }
 
-/// How text meets a terminal. The default suits a pipe: any width, and no colour.
+/// How text meets a terminal. The default suits a pipe: every column with long cells cut, and no colour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Screen {
     pub width: Option<usize>,
     pub has_color: bool,
     /// How many kernels a table lists, unless `top` or `all` says otherwise.
     pub usual_top: Option<usize>,
+}
+
+impl Screen {
+    /// The `width` at which nothing is cut.
+    pub const UNLIMITED: usize = usize::MAX;
+
+    pub(crate) fn limit(self) -> Option<usize> {
+        self.width.filter(|&width| width != Self::UNLIMITED)
+    }
+
+    pub fn is_terminal(self) -> bool {
+        self.usual_top.is_some()
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -94,39 +94,43 @@ pub(crate) fn parts(clock: &WallClock) -> Vec<Part> {
         .collect()
 }
 
+/// Why the figures may not be those of the job alone.
+pub(crate) fn doubts(profile: &Profile, clock: &WallClock) -> Vec<String> {
+    let Some(steady) = &clock.steady else { return Vec::new() };
+    let names: Vec<_> = steady.unrecorded.iter().map(String::as_str).collect();
+    let (mut all, own) = (Vec::new(), steady.mean.own_us / steady.mean.job_us());
+    if !names.is_empty() {
+        let names = some_of(&names, 3);
+        all.push(format!(
+            "How long the device was idle is not known, as calls of {names} ran without being recorded."
+        ));
+    } else if own > MUCH_OWN_WORK {
+        let own = whole_percent(own);
+        all.push(format!("Profiling added {own} to a step. That is left out, but the job alone may differ."));
+    }
+    if steady.eager_calls >= MANY_LAUNCHES && profile.modules.iter().any(|it| it.mode == Mode::Trace) {
+        all.push("jax.profiler slows each launch, and that counts as the host's time.".to_owned());
+    }
+    all
+}
+
 /// How the figures were got, and what they lack.
 pub(crate) fn about(profile: &Profile, clock: &WallClock) -> Vec<String> {
     let mut all = Vec::new();
     if let Some(steady) = &clock.steady {
-        let names: Vec<_> = steady.unrecorded.iter().map(String::as_str).collect();
         let periods = counted(steady.periods as usize, "period");
-        all.push(match names.is_empty() {
-            true => format!("A step is the mean of {periods}, without hloprof's own work."),
-            false => format!(
-                "How long the device was idle is not known, as calls of {} ran without being recorded.",
-                some_of(&names, 3)
-            ),
-        });
+        all.extend(
+            steady
+                .unrecorded
+                .is_empty()
+                .then(|| format!("A step is the mean of {periods}, without hloprof's own work.")),
+        );
         all.extend(steady.pause.as_ref().map(|it| {
-            format!(
-                "One more is left out as a pause, with {} of {}{}.",
-                time(it.idle_us),
-                it.activity,
-                cells::at(it.source.as_deref())
-            )
+            let place = cells::at(it.source.as_deref());
+            format!("One more is left out as a pause, with {} of {}{place}.", time(it.idle_us), it.activity)
         }));
-        let own = steady.mean.own_us / steady.mean.job_us();
-        if own > MUCH_OWN_WORK && names.is_empty() {
-            all.push(format!(
-                "That work adds {} to a step, so the job alone may differ.",
-                whole_percent(own)
-            ));
-        }
     }
-    let is_traced = || profile.modules.iter().any(|it| it.mode == Mode::Trace);
-    if clock.steady.as_ref().is_some_and(|it| it.eager_calls >= MANY_LAUNCHES) && is_traced() {
-        all.push("jax.profiler slows each launch, and that counts as the host's time.".to_owned());
-    }
+    all.extend(doubts(profile, clock));
     let process = profile.device(&clock.device).and_then(|device| device.process);
     let compiles = || profile.compiles.iter().flatten().filter(|it| it.process == process);
     if let count @ 1.. = compiles().count() {

@@ -37,6 +37,8 @@ pub struct MemoryPeak {
     pub source: Option<String>,
     /// Those that are alive then, the largest first. They leave gaps, so they add up to at most `bytes`.
     pub arrays: Vec<LiveArray>,
+    /// The most that is alive during each op, in their order.
+    pub alive_bytes: Vec<u64>,
 }
 
 /// ```
@@ -47,6 +49,7 @@ pub struct MemoryPeak {
 /// )?;
 /// let peak = hloprof_instrument::memory_peak(&module)?;
 /// assert_eq!((peak.bytes, peak.arrays[0].array.name.as_str()), (4104, "wide"));
+/// assert_eq!(peak.alive_bytes[1..], [4100, 4104]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn memory_peak(module: &Module) -> Result<MemoryPeak, Error> {
@@ -67,5 +70,6 @@ pub fn memory_peak(module: &Module) -> Result<MemoryPeak, Error> {
         op: op.name().to_owned(),
         source: with_stand_ins(op).find_map(user_line).map(|line| line.to_string()),
         arrays: alive.sorted_by_key(|buffer| std::cmp::Reverse(buffer.bytes)).map(live).collect(),
+        alive_bytes: packing::by_op(&buffers, ops.len()),
     })
 }

@@ -17,14 +17,28 @@ fn overlap(one: &RangeInclusive<usize>, other: &RangeInclusive<usize>) -> bool {
 
 /// The first moment at which the most is alive, and how much that is.
 pub(super) fn fullest<'b>(buffers: impl Iterator<Item = &'b Buffer<'b>>) -> (usize, u64) {
+    levels(buffers).min_by_key(|&(_, bytes)| Reverse(bytes)).unwrap_or_default()
+}
+
+/// What is alive after each change, by its moment.
+fn levels<'b>(buffers: impl Iterator<Item = &'b Buffer<'b>>) -> impl Iterator<Item = (usize, u64)> {
     let changes = buffers.flat_map(|it| {
         [(*it.life.start(), i128::from(it.bytes)), (it.life.end() + 1, -i128::from(it.bytes))]
     });
-    let levels = changes.sorted_unstable().scan(0, |level, (moment, change)| {
+    changes.sorted_unstable().scan(0, |level, (moment, change)| {
         *level += change;
         Some((moment, u64::try_from(*level).unwrap_or(u64::MAX)))
-    });
-    levels.min_by_key(|&(_, bytes)| Reverse(bytes)).unwrap_or_default()
+    })
+}
+
+/// The most that is alive during each op.
+pub(super) fn by_op(buffers: &[Buffer], ops: usize) -> Vec<u64> {
+    let (mut levels, mut level) = (levels(buffers.iter()).peekable(), 0);
+    let mut at = |moment| {
+        level = levels.peeking_take_while(|it| it.0 <= moment).last().map_or(level, |it| it.1);
+        level
+    };
+    (0..ops).map(|op| at(2 * op).max(at(2 * op + 1))).collect()
 }
 
 /// The allocation of a result, which a temporary array may use until the result is written.

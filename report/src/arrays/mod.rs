@@ -41,9 +41,6 @@ pub(crate) struct ArrayTotal {
     /// Those of `bytes` that are in neither time.
     pub untimed_bytes: u64,
     pub arrays: Vec<String>,
-    /// The kernels that load or store it.
-    #[serde(skip)]
-    pub members: Vec<String>,
     pub code: Option<String>,
 }
 
@@ -119,7 +116,6 @@ fn total(module: &ModuleProfile, run: &Run, uses: &[Use]) -> ArrayTotal {
         estimated_us: sum(&Traffic::estimated_us),
         untimed_bytes: bytes(|it| it.time_us.is_none()),
         arrays,
-        members: uses.iter().map(|it| it.kernel.row.name.clone()).unique().collect(),
         code: first.traffic.source.as_deref().and_then(|place| module.code(place)).map(str::to_owned),
     }
 }

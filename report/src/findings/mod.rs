@@ -106,17 +106,15 @@ impl Findings {
     }
 }
 
-/// Those of the programs that a table shows, by what they save over all steps.
-pub(crate) fn in_view(profile: &Profile, view: &View) -> Vec<Finding> {
-    let mut all = Vec::new();
+/// Those of the programs that a table shows, by what they save over all steps. The limit is the first program's.
+pub(crate) fn in_view(profile: &Profile, view: &View) -> Findings {
+    let (mut all, mut limit) = (Vec::new(), None);
     for (module, run) in view.main_runs(profile) {
-        let shown = of(profile, module, run).shown(view).into_iter();
-        all.extend(
-            shown.map(|finding| {
-                (finding.saving_us * finding.calls.unwrap_or(run.steps).max(1) as f64, finding)
-            }),
-        );
+        let found = of(profile, module, run);
+        limit.get_or_insert_with(|| found.limit.clone());
+        let in_all_us = |it: &Finding| it.saving_us * it.calls.unwrap_or(run.steps).max(1) as f64;
+        all.extend(found.shown(view).into_iter().map(|finding| (in_all_us(&finding), finding)));
     }
     all.sort_by(|a, b| b.0.total_cmp(&a.0));
-    all.into_iter().map(|(_, finding)| finding).collect()
+    Findings { all: all.into_iter().map(|(_, finding)| finding).collect(), limit: limit.unwrap_or_default() }
 }

@@ -4,7 +4,9 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Span;
-use crate::sources::trace::events::{Labels, Launch, Source, TraceData, When, Work, is_command_buffer, is_container};
+use crate::sources::trace::events::{
+    Labels, Launch, Source, TraceData, When, Work, is_command_buffer, is_container,
+};
 
 /// A process and one of its threads.
 pub(super) type Thread = (u64, u64);

@@ -1,7 +1,7 @@
 //! The grid of the roll-up by array.
 
-use super::layout::Columns;
-use super::layout::Need::{Extra, Needed, Useful, Wanted};
+use super::layout::Need::{Extra, Important, Needed, Useful};
+use super::layout::{Columns, Legends};
 use super::{not_listed, share_style};
 use crate::arrays::ArrayTotal;
 use crate::cells::{self, Places};
@@ -21,7 +21,7 @@ const LEGENDS: [(&str, &str); 2] = [
     ("untimed", "untimed: the part of its bytes that has no time, as those kernels were not probed."),
 ];
 
-pub(super) fn of(totals: &[ArrayTotal], view: &View) -> Vec<String> {
+pub(super) fn of(totals: &[ArrayTotal], view: &View, said: &mut Legends) -> Vec<String> {
     let (listed, rest) = totals.split_at(totals.len().min(view.table_top()));
     let has_times = totals.iter().any(|total| total.time_us.or(total.estimated_us).is_some());
     let places = Places::new(listed.iter().filter_map(|total| total.source.as_deref()));
@@ -44,7 +44,8 @@ pub(super) fn of(totals: &[ArrayTotal], view: &View) -> Vec<String> {
         .figures("untimed", Useful, untimed)
         .figures("loads", Useful, |total| cells::per_step(total.loads))
         .figures("stores", Useful, |total| cells::per_step(total.stores))
-        .text("shape", Wanted, |total| cells::shape(&total.shape))
+        .text("shape", Important, |total| view.screen.shape(&total.shape))
+        .whole()
         .text("source", Needed, source)
         .text("scope", Extra, |total| total.scope.clone())
         .text("code", Extra, |total| total.code.clone());
@@ -54,5 +55,5 @@ pub(super) fn of(totals: &[ArrayTotal], view: &View) -> Vec<String> {
     let rest = (!rest.is_empty()).then(|| not_listed(rest.len(), "line", &format!("{bytes} of traffic")));
     let legends = LEGENDS.iter().filter(|(title, _)| grid.shown.contains(title)).map(|(_, legend)| *legend);
     let legends = [LEGEND].into_iter().chain(legends).chain((!has_times).then_some(NO_TIMES));
-    vec![grid.text, view.screen.paragraph(rest.into_iter().chain(legends.map(str::to_owned)))]
+    vec![grid.text, view.screen.paragraph(rest.into_iter().chain(said.new_among(legends)))]
 }

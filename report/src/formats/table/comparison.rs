@@ -9,7 +9,7 @@ use super::layout::Need::{Needed, Useful, Wanted};
 use crate::cells::{self, counted};
 use crate::{Comparison, Fate, FindingChange, ProgramComparison, Saving, Screen, TotalChange};
 
-fn step(
+pub(crate) fn step(
     ProgramComparison { diff, different_work, period_us, idle_us, .. }: &ProgramComparison,
 ) -> Vec<String> {
     let both = |us: [f64; 2]| us.map(cells::time).join(", then ");
@@ -22,7 +22,10 @@ fn step(
     steps.into_iter().chain(period).chain([doubt]).collect()
 }
 
-fn saving(saving: Saving, gone: usize) -> String {
+/// `None` if no finding is gone.
+pub(crate) fn outcome(program: &ProgramComparison) -> Option<String> {
+    let (saving, gone) =
+        (program.saving?, program.findings.iter().filter(|it| it.fate == Fate::Gone).count());
     let Saving { predicted_us, predicted_low_us, predicted_high_us, real_us, .. } = saving;
     let [predicted, low, high, real] =
         [predicted_us, predicted_low_us, predicted_high_us, real_us.abs()].map(cells::micros);
@@ -37,7 +40,7 @@ fn saving(saving: Saving, gone: usize) -> String {
         (.., true) => format!("saved {real}{error} µs, below that range"),
         _ => format!("saved {real}{error} µs, above that range"),
     };
-    format!("{which} promised {predicted} µs ({low} to {high}). The step {outcome}.")
+    Some(format!("{which} promised {predicted} µs ({low} to {high}). The step {outcome}."))
 }
 
 /// Empty if neither profile has one.
@@ -55,8 +58,7 @@ fn findings(program: &ProgramComparison, screen: Screen) -> String {
         .figures("predicted µs", Wanted, |it| cells::micros(it.saving_us))
         .figures("range µs", Useful, range)
         .figures("before µs", Useful, |it| it.saving_before_us.map(cells::micros));
-    let gone = all.iter().filter(|it| it.fate == Fate::Gone).count();
-    let outcome = program.saving.map(|it| screen.paragraph([saving(it, gone)]));
+    let outcome = outcome(program).map(|it| screen.paragraph([it]));
     [screen.heading("Findings:"), screen.grid(columns, |_| Style::new()).text]
         .into_iter()
         .chain(outcome)

@@ -54,7 +54,7 @@ fn sums<'c, K: Ord>(changes: &'c [Change], key: impl Fn(&'c Change) -> K) -> Vec
 }
 
 /// One edit shows in every layer, and in the backward pass.
-pub(super) fn headline(program: &ProgramDiff) -> Option<String> {
+pub(crate) fn headline(program: &ProgramDiff) -> Option<String> {
     let by_place = sums(&program.changes, |change| {
         // A trace that was imported without HLO has no opcodes.
         (if change.opcode.is_empty() { &change.name } else { &change.opcode }, &change.source)
@@ -91,6 +91,7 @@ fn grid(changes: &[Change], screen: Screen, style: fn(f64) -> Style) -> String {
     let places = cells::Places::new(changes.iter().filter_map(|change| change.source.as_deref()));
     let columns = Columns::of(changes)
         .text("op", Needed, |change| change.name.clone())
+        .whole()
         .text("opcode", Extra, |change| change.opcode.clone())
         .figures("before µs", Wanted, |change| side(&change.kernels_before, change.before_us))
         .figures("after µs", Wanted, |change| side(&change.kernels_after, change.after_us))
@@ -138,6 +139,20 @@ pub(super) fn title(program: &ProgramDiff, screen: Screen) -> String {
     screen.heading(&format!("{} on {}", program.module, program.device))
 }
 
+/// What has no line among the changes.
+pub(crate) fn unmarked(program: &ProgramDiff) -> Vec<String> {
+    let &ProgramDiff { unmarked, unmarked_us, unknown, .. } = program;
+    let mut all = Vec::from_iter(program.changes.is_empty().then(|| "No op is marked.".to_owned()));
+    if unmarked > 0 {
+        let (kernels, us) = (counted(unmarked, "kernel"), signed(unmarked_us));
+        all.push(format!("Within the error, or too small to mark: {kernels}, with {us} µs together."));
+    }
+    if unknown > 0 {
+        all.push(format!("Not compared, as one timing has no error: {}.", counted(unknown, "kernel")));
+    }
+    all
+}
+
 /// The grid of the `top` changes, if there are any, and what it leaves out.
 pub(super) fn ops(
     program: &ProgramDiff,
@@ -145,7 +160,7 @@ pub(super) fn ops(
     screen: Screen,
     style: fn(f64) -> Style,
 ) -> Vec<String> {
-    let ProgramDiff { changes, unmarked, unknown, .. } = program;
+    let changes = &program.changes;
     let (listed, rest) = changes.split_at(changes.len().min(top.unwrap_or(usize::MAX)));
     let (mut blocks, mut below) = (Vec::new(), Vec::new());
     if !listed.is_empty() {
@@ -157,14 +172,7 @@ pub(super) fn ops(
         let us = signed(rest.iter().map(|change| change.change_us).sum());
         below.push(super::not_listed(rest.len(), "change", &format!("{us} µs")));
     }
-    below.extend(changes.is_empty().then(|| "No op is marked.".to_owned()));
-    if *unmarked > 0 {
-        let (kernels, us) = (counted(*unmarked, "kernel"), signed(program.unmarked_us));
-        below.push(format!("Within the error, or too small to mark: {kernels}, with {us} µs together."));
-    }
-    if *unknown > 0 {
-        below.push(format!("Not compared, as one timing has no error: {}.", counted(*unknown, "kernel")));
-    }
+    below.extend(unmarked(program));
     blocks.push(screen.paragraph(below));
     blocks
 }

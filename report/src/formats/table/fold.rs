@@ -7,6 +7,7 @@ use hloprof_profile::Row;
 use itertools::Itertools;
 
 use super::tree::Line;
+use crate::view::descending;
 
 /// Of its kernel's time, or of its bytes where it has no time, for a load or a store to be small.
 const SMALL: f64 = 0.02;
@@ -26,14 +27,26 @@ fn folded<'a>(lines: &[Line], what: &str) -> Line<'a> {
     Line { row: Cow::Owned(row), part, is_estimate, is_fold: true, ..Line::default() }
 }
 
+pub(super) fn cost(row: &Row) -> Option<f64> {
+    row.self_us.or(row.alone_us)
+}
+
+/// Tells the lines that cost no more than the one after the `most` expensive.
+fn is_beyond(lines: &[Line], most: usize) -> impl Fn(&Row) -> bool + use<> {
+    let clear = |row: &Row| cost(row).filter(|&us| Some(us) >= row.error_us);
+    let bar = lines.iter().map(|line| clear(&line.row)).sorted_by(|&a, &b| descending(a, b)).nth(most);
+    move |row| bar.is_some_and(|bar| clear(row) <= bar)
+}
+
 /// An op that stays hangs from the nearest one above it that does.
-pub(super) fn ops(lines: Vec<Line>) -> Vec<Line> {
+pub(super) fn ops(lines: Vec<Line>, most: usize) -> Vec<Line> {
+    let is_minor = is_beyond(&lines, most);
     let says_little = |Line { row, is_chosen, .. }: &Line| {
-        let is_below_error = match row.self_us {
-            Some(_) => row.self_us < row.error_us,
+        let is_below_error = match cost(row) {
+            Some(us) => Some(us) < row.error_us,
             None => row.inclusive_us.is_none() || row.inclusive_us < row.inclusive_error_us,
         };
-        is_below_error && !is_chosen && row.unhidden_us.is_none()
+        (is_below_error || is_minor(row)) && !is_chosen && row.unhidden_us.is_none()
     };
     if lines.iter().filter(|line| says_little(line)).count() < 2 {
         return lines;
@@ -55,21 +68,21 @@ pub(super) fn ops(lines: Vec<Line>) -> Vec<Line> {
 }
 
 /// `lines` has the loads together, and the stores.
-pub(super) fn traffic<'a>(lines: Vec<Line<'a>>, kernel: &Row) -> Vec<Line<'a>> {
-    let is_small = |Line { row, is_chosen, .. }: &Line| {
-        let is_little = match row.self_us.zip(kernel.time_us) {
-            Some((us, whole_us)) => us < SMALL * whole_us || Some(us) < row.error_us,
-            None => row.bytes.zip(kernel.bytes).is_some_and(|(own, all)| (own as f64) < SMALL * all as f64),
-        };
-        is_little && !is_chosen
+pub(super) fn traffic<'a>(lines: Vec<Line<'a>>, kernel: &Row, most: usize) -> Vec<Line<'a>> {
+    let is_little = |row: &Row| match row.self_us.zip(kernel.time_us) {
+        Some((us, whole_us)) => us < SMALL * whole_us || Some(us) < row.error_us,
+        None => row.bytes.zip(kernel.bytes).is_some_and(|(own, all)| (own as f64) < SMALL * all as f64),
     };
     let mut shown = Vec::new();
     for (kind, of_kind) in &lines.into_iter().chunk_by(|line| line.part) {
         let of_kind = of_kind.collect_vec();
+        let is_minor = is_beyond(&of_kind, most);
+        let is_small = |line: &Line| (is_little(&line.row) || is_minor(&line.row)) && !line.is_chosen;
         match kind.filter(|_| of_kind.iter().filter(|line| is_small(line)).count() > 1) {
             Some(kind) => {
                 let (small, large): (Vec<_>, Vec<_>) = of_kind.into_iter().partition(is_small);
-                shown.extend(large.into_iter().chain([folded(&small, &format!("small {kind}s"))]));
+                let size = if small.iter().all(|line| is_little(&line.row)) { "small" } else { "more" };
+                shown.extend(large.into_iter().chain([folded(&small, &format!("{size} {kind}s"))]));
             }
             None => shown.extend(of_kind),
         }

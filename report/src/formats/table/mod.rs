@@ -1,8 +1,9 @@
 //! The report for a terminal: the wall clock, then for each run a heading, its findings, and its grid of ops or a roll-up.
 
 mod arrays;
-mod comparison;
-mod diff;
+mod brief;
+pub(super) mod comparison;
+pub(super) mod diff;
 mod findings;
 mod fold;
 mod grid;
@@ -17,11 +18,13 @@ mod wall_clock;
 use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
-use hloprof_profile::{ModuleProfile, Profile, Run};
+use hloprof_profile::{ModuleProfile, Profile, Run, some_of};
 use itertools::Itertools;
 
+pub use self::brief::brief;
 pub use self::comparison::comparison_table;
 pub use self::diff::diff_table;
+use self::layout::Legends;
 use super::Spec;
 use crate::view::{By, Screen, View};
 use crate::{cells, rollup, summary};
@@ -33,6 +36,7 @@ pub(super) const SPEC: Spec =
 const TOP_LINES: usize = 5;
 /// Of the step, for a row to stand out.
 const EXPENSIVE: f64 = 0.05;
+const MOST_NAMED: usize = 8;
 
 fn share_style(share: Option<f64>) -> Style {
     if share.is_some_and(|share| share >= EXPENSIVE) {
@@ -57,18 +61,19 @@ pub fn table(profile: &Profile, view: &View) -> String {
         let all = crate::wall_clock::in_view(profile, view).into_iter();
         all.flat_map(|clock| wall_clock::of(profile, clock, view, is_whole)).collect()
     };
+    let said = &mut Legends::default();
     let mut blocks = match view.by {
         Some(By::Host) => clocks(true),
         Some(By::Compile) => wall_clock::compiles(profile, view),
-        Some(By::Memory) => view.memories(profile).iter().flat_map(|it| memory::of(it, view)).collect(),
-        None if !view.filters_ops() => [clocks(false), programs(profile, view)].concat(),
-        _ => programs(profile, view),
+        Some(By::Memory) => view.memories(profile).iter().flat_map(|it| memory::of(it, view, said)).collect(),
+        None if !view.filters_ops() => [clocks(false), programs(profile, view, said)].concat(),
+        _ => programs(profile, view, said),
     };
     blocks.push(footer(profile, view));
     joined(blocks)
 }
 
-fn programs(profile: &Profile, view: &View) -> Vec<String> {
+fn programs(profile: &Profile, view: &View, said: &mut Legends) -> Vec<String> {
     let mut blocks = Vec::new();
     for (module, run) in view.main_runs(profile) {
         let devices = view.compares_devices(run).then(|| steps_by_device(module));
@@ -82,9 +87,9 @@ fn programs(profile: &Profile, view: &View) -> Vec<String> {
                 && !run.rows.is_empty()
                 && (module.is_program() || profile.modules.len() == 1) =>
             {
-                [vec![found()], body(module, run, view)].concat()
+                [vec![found()], body(module, run, view, said)].concat()
             }
-            _ => body(module, run, view),
+            _ => body(module, run, view, said),
         };
         blocks.extend((!body.is_empty()).then(|| format!("{title}\n{about}")));
         blocks.extend(body);
@@ -97,7 +102,7 @@ fn footer(profile: &Profile, view: &View) -> String {
     let only_named: BTreeSet<_> = runs.filter(|it| set_up.contains(&it.0.id)).map(|it| &it.0.name).collect();
     let mut footer: Vec<_> = profile.devices.iter().map(summary::of_device).collect();
     if !only_named.is_empty() {
-        let names = only_named.iter().join(", ");
+        let names = some_of(&only_named.iter().map(|name| name.as_str()).collect_vec(), MOST_NAMED);
         footer.push(format!("Took under 1% together, or only copied (`--all` shows them): {names}."));
     }
     footer.extend(profile.notes.iter().flatten().cloned());
@@ -116,10 +121,10 @@ fn the_rest(shares: impl ExactSizeIterator<Item = Option<f64>>, what: &str) -> O
 }
 
 /// Empty if the view leaves no op.
-fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
+fn body(module: &ModuleProfile, run: &Run, view: &View, said: &mut Legends) -> Vec<String> {
     if view.by == Some(By::Array) {
         let totals = crate::arrays::totals(module, run, view);
-        return if totals.is_empty() { Vec::new() } else { arrays::of(&totals, view) };
+        return if totals.is_empty() { Vec::new() } else { arrays::of(&totals, view, said) };
     }
     let (screen, kernels) = (view.screen, view.kernels(module, run));
     if kernels.is_empty() {
@@ -132,14 +137,19 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
             return vec![screen.paragraph(["None of these ops has a time of its own to add up.".to_owned()])];
         }
         let rest = the_rest(rest.iter().map(|total| total.share), "line");
-        let below = rest.into_iter().chain([totals::legend(listed).to_owned()]);
+        let below = rest.into_iter().chain(said.new_among([totals::legend(listed)]));
         return vec![totals::grid(listed, by, false, screen), screen.paragraph(below)];
     }
     let (listed, rest) = kernels.split_at(kernels.len().min(view.table_top()));
-    let mut blocks =
-        grid::of(run, listed, view, the_rest(rest.iter().map(|shown| shown.kernel.row.share), "kernel"));
+    let mut blocks = grid::of(
+        run,
+        listed,
+        view,
+        the_rest(rest.iter().map(|shown| shown.kernel.row.share), "kernel"),
+        said,
+    );
     blocks.extend([
-        unhidden::of(listed, screen),
+        unhidden::of(listed, usize::MAX, screen, said),
         repeats::loops(run, &kernels, screen),
         repeats::spreads(listed, screen),
     ]);
@@ -158,12 +168,10 @@ fn body(module: &ModuleProfile, run: &Run, view: &View) -> Vec<String> {
 fn steps_by_device(module: &ModuleProfile) -> String {
     let step = |run: &Run| {
         let in_all = || format!("{} µs in all", cells::micros(run.total_us()));
-        format!(
-            "{} {}",
-            run.device,
-            run.step.map_or_else(in_all, |step| cells::micros(step.median_us) + " µs")
-        )
+        let us = run.step.map_or_else(in_all, |step| cells::micros(step.median_us) + " µs");
+        format!("{} {us}", run.device)
     };
-    let (count, steps) = (module.runs.len(), module.runs.iter().map(step).join(", "));
+    let (count, steps) = (module.runs.len(), module.runs.iter().map(step).collect_vec());
+    let steps = some_of(&steps.iter().map(String::as_str).collect_vec(), MOST_NAMED);
     format!("It ran on {count} devices, and this is the slowest (`--all` shows each): {steps}.")
 }

@@ -6,7 +6,7 @@ use hloprof_profile::{Row, Run};
 use super::layout::Columns;
 use super::layout::Need::{Needed, Useful};
 use crate::view::Shown;
-use crate::{Screen, cells};
+use crate::{Screen, cells, loops};
 
 const MOST: usize = 5;
 /// Of the step.
@@ -18,12 +18,8 @@ fn source(row: &&Row) -> Option<String> {
 
 /// Empty if none of these is a loop that ran.
 pub(super) fn loops(run: &Run, kernels: &[Shown], screen: Screen) -> String {
-    let in_a_step = |row: &Row| {
-        Some(row.trips? * row.trip_us? * row.count.filter(|&it| it > 0).map_or(1.0, |_| run.per_step(row)))
-    };
-    let mut rows: Vec<_> =
-        kernels.iter().map(|it| it.kernel.row).filter(|row| row.trip_us.is_some()).collect();
-    rows.sort_by(|a, b| crate::view::descending(in_a_step(a), in_a_step(b)));
+    let in_a_step = |row: &Row| loops::step_us(run, row);
+    let mut rows = loops::among(run, kernels.iter().map(|it| it.kernel.row));
     rows.truncate(MOST);
     let columns = Columns::of(&rows)
         .text("loop", Needed, |row| row.name.clone())

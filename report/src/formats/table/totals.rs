@@ -7,11 +7,11 @@ use crate::rollup::Total;
 use crate::view::By;
 use crate::{Screen, cells};
 
-const LEGEND: &str = "Times are for one step. ops: measured for these ops themselves. base: the rest of the fusions that \
-    XLA files here: launch, data movement, and any matmul. undivided: fusions with no probes, whole.";
+const LEGEND: &str = "Times are for one step. ops: these ops themselves. base: the rest of the fusions that XLA files \
+    here. undivided: fusions with no probes.";
 
-const DIVIDED_LEGEND: &str = "Times are for one step. ops: measured for these ops themselves. base: the rest of the kernels \
-    that XLA files here, which is their traffic, their launch and what is unexplained. undivided: fusions with no probes, whole.";
+const DIVIDED_LEGEND: &str = "Times are for one step. ops: these ops themselves. base: the traffic, launch and unexplained \
+    time of the kernels that XLA files here. undivided: fusions with no probes.";
 
 fn is_divided(totals: &[Total]) -> bool {
     totals.iter().any(|total| total.launch_us.is_some())

@@ -3,18 +3,23 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use hloprof_profile::Row;
+use hloprof_profile::{Kernel, Row};
+use itertools::Itertools;
 
 use super::fold;
 use crate::cells::whole_percent;
 use crate::parts::{self, Kind, MadeFrom, Part};
-use crate::view::{Shown, View};
+use crate::view::{Shown, View, descending};
 
 /// Deeper ops are not indented further, and carry their depth as a number.
 const DEEPEST: usize = 10;
 const DEEPEST_ON_A_SCREEN: usize = 4;
+/// Of a kernel's ops, of its loads and of its stores.
+const MOST_ON_A_TERMINAL: usize = 6;
 /// Of a kernel's time, for its launch to say so.
 const MOSTLY: f64 = 0.5;
+/// Of a kernel's time, for a part to be on the first screen.
+const STANDS_OUT: f64 = 0.05;
 
 #[derive(Default)]
 pub(super) struct Line<'a> {
@@ -56,7 +61,7 @@ fn line_of<'a>(part: Part, kernel: &Row, view: &View) -> Line<'a> {
 
 pub(super) fn lines<'p>(kernels: &[Shown<'p>], view: &View) -> Vec<Line<'p>> {
     let all = view.all || view.filters_ops();
-    let deepest = if view.screen.width.is_some() { DEEPEST_ON_A_SCREEN } else { DEEPEST };
+    let deepest = if view.screen.limit().is_some() { DEEPEST_ON_A_SCREEN } else { DEEPEST };
     let (mut lines, mut drawn) = (Vec::new(), HashMap::<&str, &str>::new());
     for &Shown { kernel, ref ops, ref chosen, is_whole } in kernels {
         let (row, is_probed) = (kernel.row, kernel.row.base_us.is_some());
@@ -83,8 +88,10 @@ pub(super) fn lines<'p>(kernels: &[Shown<'p>], view: &View) -> Vec<Line<'p>> {
         let parts: Vec<_> = parts.map(|part| line_of(part, row, view)).collect();
         let is_tree = is_whole && (is_probed || ops.is_empty());
         // Under an undivided base, an op's inclusive time is all that tells of its loads.
-        let ops = if is_tree && row.launch_us.is_some() && !view.all { fold::ops(ops) } else { ops };
-        let parts = if view.all { parts } else { fold::traffic(parts, row) };
+        let folds_ops = view.screen.is_terminal() || is_tree && row.launch_us.is_some();
+        let most = if view.screen.is_terminal() { MOST_ON_A_TERMINAL } else { usize::MAX };
+        let ops = if folds_ops && !view.all { fold::ops(ops, most) } else { ops };
+        let parts = if view.all { parts } else { fold::traffic(parts, row, most) };
         let mut below: Vec<_> = ops.into_iter().chain(parts).collect();
         if is_tree {
             draw_branches(&mut below, deepest);
@@ -94,6 +101,22 @@ pub(super) fn lines<'p>(kernels: &[Shown<'p>], view: &View) -> Vec<Line<'p>> {
         lines.append(&mut below);
     }
     lines
+}
+
+/// A kernel, and the `most` expensive of its parts that stand out.
+pub(super) fn brief(kernel: Kernel<'_>, most: usize) -> impl Iterator<Item = Line<'_>> {
+    let ops = kernel.ops.iter().map(|op| Line { row: Cow::Borrowed(op), ..Line::default() });
+    let parts = parts::of(kernel.row)
+        .into_iter()
+        .filter(|part| part.measured_us().is_some() && part.kind != Kind::Base);
+    let stands_out = |Line { row, .. }: &Line| {
+        let least_us = (STANDS_OUT * kernel.row.time_us.unwrap_or(0.0)).max(row.error_us.unwrap_or(0.0));
+        fold::cost(row).is_some_and(|us| us >= least_us)
+    };
+    let all = ops.chain(parts.map(|part| line_of(part, kernel.row, &View::default()))).filter(stands_out);
+    let below = all.sorted_by(|a, b| descending(fold::cost(&a.row), fold::cost(&b.row))).take(most);
+    let head = Line { row: Cow::Borrowed(kernel.row), made_from: MadeFrom::of(kernel), ..Line::default() };
+    [head].into_iter().chain(below.map(|line| Line { branches: "  ".to_owned(), ..line }))
 }
 
 /// Each line comes after its dominator.

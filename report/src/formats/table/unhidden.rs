@@ -3,13 +3,13 @@
 use anstyle::Style;
 use hloprof_profile::Row;
 
-use super::layout::Columns;
 use super::layout::Need::{Extra, Needed, Useful};
+use super::layout::{Columns, Legends};
 use crate::view::Shown;
 use crate::{Screen, cells};
 
-const LEGEND: &str = "unhidden: the most that the op can cost in one run of its kernel, which is its cost if nothing \
-    hides it. saves: what removing it saves now, while loads and other ops hide some of it.";
+const LEGEND: &str =
+    "unhidden: its cost in one run of its kernel if nothing hid it. saves: what removing it saves now.";
 
 fn nanos(us: Option<f64>, error_us: Option<f64>) -> Option<String> {
     let nanos = |us: f64| cells::rough(us * 1e3);
@@ -21,18 +21,19 @@ fn nanos(us: Option<f64>, error_us: Option<f64>) -> Option<String> {
 }
 
 /// Empty if none of these kernels has such an op.
-pub(super) fn of(kernels: &[Shown], screen: Screen) -> String {
+pub(super) fn of(kernels: &[Shown], most: usize, screen: Screen, said: &mut Legends) -> String {
     let all = kernels.iter().flat_map(|shown| shown.ops.iter().copied());
-    let ops: Vec<&Row> = all.filter(|op| op.unhidden_us.is_some()).collect();
+    let ops: Vec<&Row> = all.filter(|op| op.unhidden_us.is_some()).take(most).collect();
     if ops.is_empty() {
         return String::new();
     }
     let columns = Columns::of(&ops)
         .text("op", Needed, |op| op.name.clone())
+        .whole()
         .figures("unhidden ns", Needed, |op| nanos(op.unhidden_us, op.unhidden_error_us))
         .figures("saves ns", Needed, |op| nanos(op.marginal_us, op.error_us))
         .text("kernel", Extra, |op| op.fusion.clone())
         .text("source", Useful, |op| op.source.as_deref().map(cells::source));
     let (title, grid) = (screen.heading("The chosen ops:"), screen.grid(columns, |_| Style::new()).text);
-    format!("{title}\n{grid}\n{}", screen.paragraph([LEGEND.to_owned()]))
+    format!("{title}\n{grid}\n{}", screen.paragraph(said.new_among([LEGEND]))).trim_end().to_owned()
 }

@@ -13,23 +13,27 @@ use crate::{Screen, View};
 
 /// Above the programs, so many of the host's lines are listed, if each has that much of the period.
 const MOST_LINES: usize = 4;
-const LEAST_SHARE: f64 = 0.01;
+pub(super) const LEAST_SHARE: f64 = 0.01;
 const LEGEND: &str = "idle: the time in a step for which the device waited meanwhile. beside: the time there while the \
     device was busy. All but compiling and tracing are from samples of the stack.";
 
-fn lines(lines: &[HostLine], screen: Screen) -> String {
+pub(super) fn columns(lines: &[HostLine]) -> Columns<'_, HostLine> {
     let places = Places::new(lines.iter().filter_map(|it| it.source.as_deref()));
     let unless_zero = |us: f64| (us > 0.0).then(|| time(us));
-    let columns = Columns::of(lines)
+    Columns::of(lines)
         .text("the host", Needed, |it| it.activity.map(|activity| activity.to_string()))
+        .whole()
         .text("source", Needed, |it| it.source.as_deref().map(|place| places.short(place)))
         .figures("idle", Needed, |it| unless_zero(it.idle_us))
         .figures("±", Useful, |it| unless_zero(it.error_us))
         .figures("share", Wanted, |it| (it.idle_us > 0.0).then(|| percent(it.share)))
-        .figures("beside", Useful, |it| unless_zero(it.overlapped_us))
+        .figures("beside", Extra, |it| unless_zero(it.overlapped_us))
         .figures("bytes", Extra, |it| it.bytes.map(|bytes| cells::count(bytes, "B")))
-        .text("code", Useful, |it| it.code.clone());
-    screen.grid(columns, |it| share_style(Some(it.share))).text
+        .text("code", Useful, |it| it.code.clone())
+}
+
+fn lines(lines: &[HostLine], screen: Screen) -> String {
+    screen.grid(columns(lines), |it| share_style(Some(it.share))).text
 }
 
 /// `is_whole`: with all the host's lines.
