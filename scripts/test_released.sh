@@ -41,6 +41,9 @@ cp "$root/tests/hip/jax_plugins/as_rocm.py" tests/hip/jax_plugins/
 sed -i 's/True.njit__lambda on/True\\n.*jit__lambda on/; s/0\.6\.2/0.6.1/g; s/c.text_to_proto = None/c.text_to_proto = int/' tests/test_command.py
 # It also quotes the job's lines.
 sed -i 's/(?:loss|held out:) /(?m)^(?:step [0-9]+: loss|held out:) /' tests/test_job.py
+# The page's elements are no interface, and a terminal now gets one screen unless it asks for the table.
+rm tests/test_page.py
+sed -i 's/report = ("report", path_of("gpt2_train"))/report = ("report", path_of("gpt2_train"), "--sort=share")/' tests/test_reports.py
 # The test that is left out holds the exact list of AMD targets, which may grow.
 PATH=$root/.venv/bin:$PATH JAX_PLATFORMS=cpu PYTHONPATH=$root/tests/released${PYTHONPATH:+:$PYTHONPATH} \
     pytest -p only_public_names -n 2 --dist worksteal -k 'not rebuild_to_the_committed_bytes' || status=1

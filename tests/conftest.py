@@ -10,6 +10,7 @@ import pytest
 
 from awkward import CASES
 from common import HAS_HOOK
+from pages import browser, opened  # noqa: F401
 
 if HAS_HOOK:
     from jax.extend.xla import PipelineStage, register_hlo_module_transformation

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 FIXTURES = Path(__file__).parent.parent / "profile" / "tests" / "fixtures"
+GPT2_TRAIN = Path(__file__).parent.parent / "samples" / "profiles" / "gpt2_train.hloprof.xz"
 HOSTILE = "=1+1</script><img src=x onerror=document.title='run'>\"\x1b[2J"
 HOSTILE_JOB = f"""
 import jax, jax.numpy as jnp

@@ -19,7 +19,7 @@ import pytest
 
 import hloprof
 from common import SAMPLES
-from recorded import HOSTILE, HOSTILE_JOB, path_of
+from recorded import GPT2_TRAIN, HOSTILE, HOSTILE_JOB, path_of
 
 
 def in_xprof(profile, folder, tool):
@@ -208,12 +208,26 @@ def on_a_terminal(columns, *arguments, **env):
     return shown.decode()
 
 
-def test_a_terminal_gets_a_short_table_that_fits_it(cli):
-    report = ("report", path_of("gpt2_train"))
+def test_a_terminal_gets_one_screen_whose_command_shows_more(cli):
+    report = ("report", GPT2_TRAIN)
+    shown = on_a_terminal(100, *report, NO_COLOR="1")
+    assert "\x1b" not in shown and len(shown.splitlines()) <= 48
+    assert 90 < max(map(len, shown.splitlines())) <= 100
+    order = ["GPU is busy", "Findings:", "µs a step", "loop_convert_fusion", "More: hloprof report"]
+    assert sorted(order, key=shown.index) == order
+
+    report = ("report", path_of("one_hot_embedding"))
     assert "\x1b[1m" in on_a_terminal(90, *report)
-    plain = on_a_terminal(90, *report, NO_COLOR="1")
-    assert "\x1b" not in plain and 80 < max(map(len, plain.splitlines())) <= 90
-    assert "Not listed: 828 kernels" in plain
+    assert "Not listed: 46 kernels" in on_a_terminal(90, *report, "--top=20")
     piped = cli(*report).stdout
     assert "\x1b" not in piped and "Not listed" not in piped and "Left out to fit" not in piped
     assert "name a file with -o" in on_a_terminal(90, *report, "--format=xplane")
+
+
+def test_a_run_on_a_terminal_keeps_what_its_screen_leaves_out(tmp_path):
+    job = tmp_path / "job.py"
+    job.write_text("import jax; jax.jit(lambda x: x * 2)(jax.numpy.ones(9))")
+    shown = on_a_terminal(200, "run", "--mode=stamp", job, TMPDIR=str(tmp_path), NO_COLOR="1")
+    (saved,) = tmp_path.glob("hloprof-*.hloprof")
+    assert f"More: hloprof report {saved} --open" in shown
+    assert hloprof.load(saved).brief().splitlines()[0] in shown

@@ -38,7 +38,7 @@ def test_functions_stand_in_for_scopes(tmp_path):
     assert "sine" in {row["opcode"] for row in found}
     assert "tanh" not in {row["opcode"] for row in found if row["fusion"]}
     profile.export(tmp_path / "page.html")
-    assert '"path":["loss","Block","rotate"]' in (tmp_path / "page.html").read_text()
+    assert '"path":"loss/Block/rotate"' in (tmp_path / "page.html").read_text()
 
 
 def test_a_loop_does_not_repeat_its_callers_and_jaxs_own_names_are_no_scopes():

@@ -3,8 +3,13 @@
 mod common;
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use common::hloprof;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use hloprof_profile::Profile;
 use tempfile::TempDir;
 
@@ -56,6 +61,7 @@ fn each_mistake_has_its_status_and_names_its_cause() {
         ("report p --by line", 2, "kernel, opcode, scope, source"),
         ("report p --top 0", 2, "above 0"),
         ("report p --depth 2", 2, "roll-up by scope"),
+        ("report p --brief --top 3", 2, "cannot be used with"),
         ("report p --by source -o p.html", 2, "only table, json and csv"),
         ("report p --filter absent -o rows.csv", 1, "no op matches `absent`"),
         ("report p --device cuda:7", 1, "The profile has jit_scan_rnn on cuda:0"),
@@ -193,4 +199,41 @@ fn every_command_has_an_example_and_is_completed() {
         assert!(examples.contains(&format!("hloprof {command}")), "{help}");
         assert!(scripts.iter().all(|script| script.contains(command) && script.contains("fail-above")));
     }
+}
+
+#[test]
+fn open_hands_the_page_to_a_browser() {
+    let folder = with_gpt2();
+    let open = |arguments: &str, browser: &str| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hloprof"));
+        command.args(arguments.split(' ')).current_dir(&folder).env("TMPDIR", folder.path());
+        command.env("BROWSER", folder.path().join(browser)).output().unwrap()
+    };
+    // Reading the pipe waits for the browser, which the command does not.
+    let (browser, pipe) = (folder.path().join("browser"), folder.path().join("opened"));
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    fs::write(&browser, format!("#!/bin/sh\ncat \"$1\" > {}\n", pipe.display())).unwrap();
+    fs::set_permissions(&browser, fs::Permissions::from_mode(0o755)).unwrap();
+    for (arguments, sign) in
+        [("report a.hloprof --open", "fusion.46"), ("diff a.hloprof slower --open -o d", "tan.")]
+    {
+        assert!(open(arguments, "browser").status.success());
+        let page = fs::read_to_string(&pipe).unwrap();
+        assert!(page.starts_with("<!doctype html>") && page.contains(sign));
+    }
+    let failed = open("report a.hloprof --open -o kept.html", "absent");
+    let said = String::from_utf8(failed.stderr).unwrap();
+    assert!(said.contains("the page is in kept.html") && said.contains("cannot open a browser"), "{said}");
+    assert!(!failed.status.success() && folder.path().join("kept.html").exists());
+}
+
+#[test]
+fn a_packed_profile_opens_whatever_key_an_edit_put_first() {
+    let folder = folder();
+    let edited =
+        fs::read_to_string(folder.path().join("p")).unwrap().replacen('{', r#"{"comment": "mine","#, 1);
+    let mut packed = GzEncoder::new(fs::File::create(folder.path().join("q")).unwrap(), Compression::fast());
+    packed.write_all(edited.as_bytes()).unwrap();
+    packed.finish().unwrap();
+    assert_eq!(hloprof(&folder, "report q").stdout, hloprof(&folder, "report p").stdout);
 }

@@ -103,7 +103,7 @@ fn a_matmul_has_its_sizes_and_its_share_of_the_peak_for_its_type() {
     assert!((number(row, "flops_share") - expected).abs() < 1e-3);
     assert!(table(&profile, &View::default()).contains("8192×768×32768 bf16"));
     // Also from an older profile, and on a terminal.
-    let screen = Screen { width: Some(120), ..Screen::default() };
+    let screen = Screen { width: Some(160), ..Screen::default() };
     let shown = table(&fixture("gpt2_train"), &View { screen, top: Some(3), ..View::default() });
     assert!(
         shown.lines().any(|line| line.contains("8192×50304×768 bf16  ") && line.contains("matmul")),

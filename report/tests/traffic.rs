@@ -142,7 +142,8 @@ fn an_arrays_name_stays_text_and_fits_the_screen() {
     }
     let csv = text(&profile, Format::Csv, &by(By::Array));
     assert!(csv.contains(r",'=\u{1b}[2J") && !csv.contains('\x1b'));
-    assert_eq!(text(&profile, Format::Html, &View::default()).matches("</script>").count(), 2);
+    let page = text(&profile, Format::Html, &View::default());
+    assert_eq!(page.matches("</script>").count(), page.matches("<script").count());
 }
 
 #[test]
