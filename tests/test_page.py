@@ -141,6 +141,11 @@ def test_a_kernels_graph_has_costs_on_its_ops_and_on_its_edges(opened):
     drawn = page.locator("#graph [data-op]").evaluate_all("all => all.map(it => it.dataset.op)")
     assert {row["name"] for row in profile.rows() if row["fusion"] == kernel["name"]} <= set(drawn)
     assert page.locator("#graph [data-part]").count() == len(kernel["traffic"])
+    overflows = "it => it.scrollHeight > it.clientHeight || it.scrollWidth > it.clientWidth"
+    page.click("[title='Enlarge the graph']", click_count=3)
+    assert page.locator("#graph").evaluate(overflows)
+    page.click("button:text-is('Fit')")
+    assert not page.locator("#graph").evaluate(overflows)
 
 
 def test_an_edge_has_the_cost_of_its_own_array(opened, embedding):
@@ -178,6 +183,8 @@ def test_a_loop_has_its_cost_per_trip(opened):
     (row,) = rows(page, "loops")
     assert (row["trips"], row["µs a trip"]) == ("64", micros(loop["trip_us"]))
     page.click("#loops tbody tr")
+    assert page.inner_text("#details b").startswith(row["µs a step"])
+    assert page.locator("#inside .chosen").count() == 0
     inside = {row["kernel"]: row["µs a trip"] for row in all_rows(page, "inside")}
     body = next(row for row in profile.rows() if row["parent"] == loop["name"])
     assert inside[body["name"]] == micros(body["mean_us"])
@@ -194,6 +201,9 @@ def test_the_timeline_shows_the_idle_time_and_opens_kernels(opened):
     page.click("canvas", position={"x": 100, "y": 90})
     assert title_of_details(page) in profile
     assert page.inner_text("#pointed").startswith(title_of_details(page))
+    page.fill("#search", line := idle[0]["the host, mostly"].split(" at ")[1])
+    assert line in column(page, "hits", "name")
+    page.go_back()
     before = page.locator("canvas").evaluate("it => it.toDataURL()")
     page.click("#gaps tbody tr")
     assert page.locator("canvas").evaluate("it => it.toDataURL()") != before

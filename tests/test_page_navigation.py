@@ -44,6 +44,8 @@ def test_a_search_finds_launches_and_says_why_a_name_has_no_time(opened, gpt2):
     assert title_of_details(page) == "input_transpose_fusion"
     search(page, re.search(r"%(bitcast\S+) = ", gpt2.hlo())[1])
     assert "no time of its own" in page.inner_text("#op")
+    search(page, gpt2["fusion.46"]["shape"])
+    assert "fusion.46" in column(page, "hits", "name")
     search(page, "absent.7")
     assert "Nothing in " in page.inner_text("#found")
 
@@ -54,11 +56,12 @@ def test_a_search_finds_launches_and_says_why_a_name_has_no_time(opened, gpt2):
     assert column(page, "hits", "name") == ["bitcast.63.0"]
 
 
-def test_a_search_reaches_other_programs(opened):
+def test_a_search_reaches_other_programs(opened, tmp_path):
     profile = hloprof.load(FIXTURES / "v3.hloprof")
     first = {row["name"] for row in profile.rows() if row["module"] == "jit_exchange"}
     other = next(row for row in profile.rows() if row["name"] not in first and not row["fusion"])
-    page = opened(profile)
+    profile.export(path := tmp_path / "one_device.html", device=other["device"])
+    page = opened(path)
     search(page, other["name"])
     assert title_of_details(page) == other["name"]
     assert page.input_value("#runs").startswith(other["module"])
@@ -126,6 +129,12 @@ def test_the_keyboard_reaches_a_kernel_and_keeps_its_place(opened, gpt2):
     page.focus("#close")
     page.keyboard.press("Escape")
     assert page.is_hidden("#details") and focused.locator("td").first.inner_text() == names[-2]
+    page.keyboard.press("Enter")
+    page.click("#op a")
+    page.click(".crumbs a")
+    assert title_of_details(page) == gpt2[names[-2]]["fusion"]
+    page.keyboard.press("Escape")
+    assert page.locator("#view:focus, #view :focus").count() == 1
     page.keyboard.type("/tanh")
     page.keyboard.press("ArrowDown")
     assert "tanh" in focused.inner_text() and page.input_value("#search") == "tanh"
@@ -147,7 +156,7 @@ def test_every_column_sorts_both_ways_with_missing_figures_last(opened, view):
     for heading in page.locator(f"#{view} th:has(button)").all():
         orders = set()
         for _ in range(2):
-            heading.locator("button").dispatch_event("click")
+            heading.dispatch_event("click")
             orders.add(order := heading.get_attribute("aria-sort"))
             cells = column(page, view, heading.text_content())
             given = [cell for cell in cells if cell]

@@ -12,7 +12,7 @@ use hloprof_report::View;
 use tempfile::{Builder, NamedTempFile};
 
 use crate::job_age::{self, job_age};
-use crate::report::command_for;
+use crate::report::command_with;
 use crate::{Error, files, say, screen_of};
 
 /// What tells one version of a file from the next.
@@ -33,6 +33,8 @@ pub struct Destination {
     stream: Option<File>,
     shows_all: bool,
     is_brief: bool,
+    /// The shell's, which the job may leave.
+    first_folder: PathBuf,
     /// The user did not choose the path, or does not expect it to be the one that they chose.
     announces_path: bool,
 }
@@ -90,6 +92,7 @@ impl Destination {
             stream,
             shows_all,
             is_brief: false,
+            first_folder: std::env::current_dir().unwrap_or_default(),
             announces_path,
         }
     }
@@ -195,7 +198,8 @@ impl Destination {
         };
         let brief = || {
             let file = self.file().filter(|_| is_saved).map(Path::to_owned).or_else(temporary)?;
-            hloprof_report::brief(profile, &view, &command_for(&file)).ok()
+            let file = file.strip_prefix(&self.first_folder).unwrap_or(&file).to_string_lossy();
+            hloprof_report::brief(profile, &view, &command_with([&*file])).ok()
         };
         let is_brief = (self.is_brief || screen.is_terminal()) && !self.shows_all;
         let is_wanted = is_brief && self.stream.is_some() && !profile.modules.is_empty();

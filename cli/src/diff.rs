@@ -11,6 +11,9 @@ use crate::arguments::at_least_one;
 use crate::screen::Look;
 use crate::{Error, browser, files, say};
 
+/// Of each kind, so that the verdict stays on the screen.
+const CHANGES_ON_A_TERMINAL: usize = 6;
+
 #[derive(Args)]
 pub struct Diff {
     /// The earlier profile
@@ -22,7 +25,7 @@ pub struct Diff {
     /// Exit with status 1 if a program's step is slower by more than this, such as 5%, and by more than the error
     #[arg(long, value_name = "PERCENT", value_parser = fraction)]
     fail_above: Option<f64>,
-    /// List only the N largest lines, scopes and ops of each program. On a terminal it is 20
+    /// List only the N largest lines, scopes and ops of each program. On a terminal it is 6
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     top: Option<usize>,
     /// Also compare set-up programs, and list every change
@@ -84,7 +87,7 @@ pub fn diff(call: &Diff) -> Result<(), Error> {
             let screen = call.look.screen(&call.output);
             hloprof_report::comparison_table(
                 &changes,
-                call.top.or(screen.usual_top.filter(|_| !call.all)),
+                call.top.or((screen.is_terminal() && !call.all).then_some(CHANGES_ON_A_TERMINAL)),
                 screen,
             )
         }

@@ -9,6 +9,8 @@ use hloprof_instrument::Selection;
 use hloprof_profile::{Profile, unpacked};
 use hloprof_report::{By, Format, Report as Rendered, Sort, View};
 
+use itertools::chain;
+
 use crate::arguments::{at_least_one, glob, one_of};
 use crate::screen::Look;
 use crate::{Error, browser, files, say};
@@ -61,6 +63,13 @@ pub struct Report {
 }
 
 impl Report {
+    fn command(&self) -> String {
+        let file =
+            if files::is_standard_stream(&self.file) { "FILE".into() } else { self.file.to_string_lossy() };
+        let modules = self.modules.iter().flat_map(|glob| ["--module", glob]);
+        command_with(chain!([&*file], modules, self.device.iter().flat_map(|name| ["--device", name])))
+    }
+
     fn asks_for_nothing_more(&self) -> bool {
         let picks_rows =
             self.by.is_some() || self.top.is_some() || self.sort.is_some() || self.depth.is_some();
@@ -69,11 +78,9 @@ impl Report {
     }
 }
 
-/// As a shell takes it.
-pub(crate) fn command_for(file: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    let name = file.strip_prefix(here).unwrap_or(file).to_string_lossy();
-    format!("hloprof report {}", shlex::try_quote(&name).unwrap_or_default())
+/// `hloprof report` with these arguments, as a shell takes it.
+pub(crate) fn command_with<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
+    format!("hloprof report {}", shlex::try_join(arguments).unwrap_or_default())
 }
 
 impl From<hloprof_report::Error> for Error {
@@ -112,7 +119,7 @@ pub fn report(call: &Report) -> Result<(), Error> {
         return browser::show(&call.output, &format.render(&profile, &view)?.content);
     }
     if call.brief || (view.screen.is_terminal() && call.asks_for_nothing_more()) {
-        let text = hloprof_report::brief(&profile, &view, &command_for(&call.file))?;
+        let text = hloprof_report::brief(&profile, &view, &call.command())?;
         return files::write(&call.output, text.as_bytes());
     }
     let name = call.file.file_name().filter(|_| !files::is_standard_stream(&call.file));

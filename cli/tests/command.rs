@@ -228,6 +228,12 @@ fn open_hands_the_page_to_a_browser() {
 }
 
 #[test]
+fn the_first_screens_command_keeps_its_choices() {
+    let shown = hloprof(&folder(), "report p --brief --module scan* --device cuda:0").stdout;
+    assert!(shown.contains("More: hloprof report p --module 'scan*' --device cuda:0 --open"), "{shown}");
+}
+
+#[test]
 fn a_packed_profile_opens_whatever_key_an_edit_put_first() {
     let folder = folder();
     let edited =

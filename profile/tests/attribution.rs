@@ -138,6 +138,21 @@ fn a_loops_time_is_not_counted_twice_with_its_bodys() {
 }
 
 #[test]
+fn a_step_outside_the_graphs_is_in_no_mean_of_a_loops_trips() {
+    let mut gpu = Gpu::stamped(LOOP);
+    let listing = gpu.map.to_string();
+    let site = |words: &str| listing.lines().position(|line| line.ends_with(words)).unwrap();
+    for (in_graph, nanos) in [(false, 60_000), (true, 5_000)] {
+        gpu.in_graph = in_graph;
+        gpu.run(&[(0, site("begins the step")), (0, site("opens loop"))]);
+        (0..3).for_each(|_| gpu.run(&[(0, site("opens inner")), (nanos, site("closes inner"))]));
+        gpu.run(&[(0, site("closes loop")), (0, site("ends the step"))]);
+    }
+    let profile = gpu.profile(WarmUp::Done);
+    assert_eq!((row(&profile, "inner").time_us, row(&profile, "inner").mean_us), (Some(5.0), Some(5.0)));
+}
+
+#[test]
 fn a_loop_that_is_partly_selected_has_only_a_span() {
     let options = Options { ops: Selection::new(&["inner"]).unwrap(), ..Options::default() };
     let mut gpu = Gpu::new(stamp(&module(LOOP), &options).unwrap().map);

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use crate::parts::traffic_us;
 
+const LEAST_SHARE: f64 = 0.005;
+
 #[derive(Serialize)]
 pub(crate) struct Share<'p> {
     pub name: &'p str,
-    /// In one step.
-    pub time_us: f64,
-    /// Of the timed ops.
+    /// Of the step, or where that is not known, of the timed ops.
     pub share: f64,
 }
 
@@ -39,17 +39,23 @@ fn parts(Kernel { row, ops }: Kernel<'_>) -> Vec<(&str, Option<f64>)> {
     vec![(whole, row.time_us)]
 }
 
-/// The largest first.
+/// The largest first, whatever its sign.
 pub(crate) fn of(run: &Run) -> Vec<Share<'_>> {
-    let mut sums = IndexMap::<_, f64>::new();
-    // What an import found outside the steps has no share.
-    for kernel in run.kernels().filter(|it| it.row.share.is_some() || run.step.is_none()) {
+    let (mut sums, has_shares) = (IndexMap::<_, f64>::new(), run.rows.iter().any(|row| row.share.is_some()));
+    let total_us: f64 = run.kernels().filter_map(|it| Some(it.row.time_us? * run.weight(it.row))).sum();
+    for kernel in run.kernels().filter(|it| it.row.time_us > Some(0.0)) {
+        let (row, time_us) = (kernel.row, kernel.row.time_us.unwrap_or_default());
+        // What an import found outside the steps has no share.
+        let Some(share) = row.share.or((!has_shares).then(|| time_us * run.weight(row) / total_us)) else {
+            continue;
+        };
         for (name, us) in parts(kernel).into_iter().filter_map(|(name, us)| Some((name, us?))) {
-            *sums.entry(name).or_default() += us * run.weight(kernel.row);
+            *sums.entry(name).or_default() += share * us / time_us;
         }
     }
-    let total_us: f64 = sums.values().sum();
-    let share = |(name, us)| Share { name, time_us: rounded(us), share: rounded(us / total_us) };
-    let shares = sums.into_iter().filter(|&(_, us)| us != 0.0 && total_us > 0.0).map(share);
-    shares.sorted_by(|a, b| b.time_us.total_cmp(&a.time_us)).collect()
+    let rest = Some(1.0 - sums.values().sum::<f64>()).filter(|&rest| rest > 0.0 && has_shares);
+    let all = sums.into_iter().chain(rest.map(|rest| ("no timed op", rest)));
+    let shares =
+        all.filter(|it| it.1.abs() >= LEAST_SHARE).map(|(name, share)| Share { name, share: rounded(share) });
+    shares.sorted_by(|a, b| b.share.abs().total_cmp(&a.share.abs())).collect()
 }

@@ -4,7 +4,7 @@ mod common;
 
 use common::{divided, fixture};
 use hloprof_profile::{ModuleProfile, Profile};
-use hloprof_report::{Screen, View, brief, table};
+use hloprof_report::{By, Screen, View, brief, table};
 use unicode_width::UnicodeWidthStr;
 
 fn terminal(width: usize) -> View {
@@ -96,4 +96,43 @@ fn a_legend_is_given_once() {
     profile.modules.push(ModuleProfile { id: 100, ..profile.modules[0].clone() });
     let shown = table(&profile, &View::default());
     assert_eq!([shown.matches("self µs").count(), shown.matches("\nself: ").count()], [2, 1]);
+}
+
+#[test]
+fn a_terminal_keeps_six_of_many_equal_loads_and_adds_the_others_errors_plainly() {
+    let mut profile = divided("v4");
+    let kernel = &mut profile.modules[0].runs[0].rows[0];
+    let mut load = kernel.traffic.as_ref().unwrap()[0].clone();
+    (load.time_us, load.error_us, load.is_measured) = (Some(1.0), Some(0.25), true);
+    let numbered = |n| {
+        let mut load = load.clone();
+        load.array = format!("w{n}");
+        load
+    };
+    kernel.traffic = Some((0..10).map(numbered).collect());
+    let shown = table(&profile, &terminal(100));
+    assert_eq!(shown.matches("├ load w").count(), 6, "{shown}");
+    let folded = shown.lines().find(|line| line.contains("4 more loads")).unwrap();
+    assert_eq!(folded.split_whitespace().skip(4).take(2).collect::<Vec<_>>(), ["4.00", "1.00"]);
+}
+
+#[test]
+fn the_parts_of_a_step_are_shares_of_it_when_few_ops_were_timed() {
+    let mut profile = fixture("v4");
+    profile.modules[0].runs[0].rows.retain(|row| row.name == "cublas-lt-matmul.0");
+    let shown = first_screen(&profile);
+    assert!(shown.contains("In it: no timed op 85%, library calls 15%."), "{shown}");
+}
+
+#[test]
+fn the_roll_up_by_scope_opens_with_totals_over_all_layers() {
+    let mut profile = fixture("v4");
+    let kernels = profile.modules[0].runs[0].rows.iter_mut().filter(|row| row.name.starts_with("cublas"));
+    let mut sum_us = 0.0;
+    for (row, scope) in kernels.zip(["jit(f)/block0/dot", "jit(f)/block1/inner/dot"]) {
+        (row.scope, sum_us) = (Some(scope.to_owned()), sum_us + row.time_us.unwrap());
+    }
+    let shown = table(&profile, &View { by: Some(By::Scope), ..terminal(100) });
+    let line = shown.lines().find(|line| line.starts_with("block* ")).unwrap_or_else(|| panic!("{shown}"));
+    assert_eq!(line.split_whitespace().nth(1).unwrap(), format!("{sum_us:.2}"));
 }

@@ -85,10 +85,29 @@ pub(crate) struct OpTally {
     /// These count, but have no time, as a stamp was skipped or late.
     unmeasured: u64,
     late: u64,
-    /// In the step that has not ended: the sum of its executions, and their number.
+    /// Of all its executions, and of the clean ones.
+    means: Means,
+    clean_means: Means,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Means {
+    /// In the step that has not ended: the sum of the executions, and their number.
     in_step: (f64, u64),
-    /// The mean execution of each step that ran it several times.
-    pub means: Durations,
+    /// The mean execution of each step that had several.
+    of_steps: Durations,
+}
+
+impl Means {
+    fn add(&mut self, nanos: f64) {
+        self.in_step = (self.in_step.0 + nanos, self.in_step.1 + 1);
+    }
+
+    fn end_step(&mut self) {
+        if let (sum, count @ 2..) = std::mem::take(&mut self.in_step) {
+            self.of_steps.push(sum / count as f64);
+        }
+    }
 }
 
 impl OpTally {
@@ -105,11 +124,20 @@ impl OpTally {
     /// The executions that stand for the op, and whether any of them may be delayed. After any
     /// compile XLA runs each program once outside its graphs, so those count only if they are most.
     pub fn usual(&self) -> (Executions, bool) {
-        let (mut usual, is_delayed) = (self.clean.clone(), self.clean.count() < self.delayed.count());
+        let (mut usual, is_delayed) = (self.clean.clone(), self.is_mostly_delayed());
         if is_delayed {
             usual.absorb(&self.delayed);
         }
         (usual, is_delayed)
+    }
+
+    /// Each step's mean of those executions.
+    pub fn usual_means(&self) -> &Durations {
+        &if self.is_mostly_delayed() { &self.means } else { &self.clean_means }.of_steps
+    }
+
+    fn is_mostly_delayed(&self) -> bool {
+        self.clean.count() < self.delayed.count()
     }
 }
 
@@ -148,8 +176,11 @@ impl Tally {
         let &Execution { op, duration, overhead, size, is_delayed, kind, stamps, .. } = execution;
         let push = if self.is_exact { Durations::push_exact } else { Durations::push };
         self.overhead.push(overhead);
-        let (sum, count) = &mut self.ops.entry(op).or_default().in_step;
-        (*sum, *count) = (*sum + duration, *count + 1);
+        let tally = self.ops.entry(op).or_default();
+        tally.means.add(duration);
+        if !is_delayed {
+            tally.clean_means.add(duration);
+        }
         let executions = self.of(op, is_delayed);
         push(executions.of_size(size), duration);
         executions.most_taken_off = executions.most_taken_off.max(overhead);
@@ -175,9 +206,8 @@ impl Tally {
 
     pub fn end_step(&mut self) {
         for tally in self.ops.values_mut() {
-            if let (sum, count @ 2..) = std::mem::take(&mut tally.in_step) {
-                tally.means.push(sum / count as f64);
-            }
+            tally.means.end_step();
+            tally.clean_means.end_step();
         }
     }
 
@@ -196,7 +226,8 @@ impl Tally {
             let own = self.ops.entry(op).or_default();
             own.clean.absorb(&tally.clean);
             own.delayed.absorb(&tally.delayed);
-            own.means.absorb(&tally.means);
+            own.means.of_steps.absorb(&tally.means.of_steps);
+            own.clean_means.of_steps.absorb(&tally.clean_means.of_steps);
             (own.unmeasured, own.late) = (own.unmeasured + tally.unmeasured, own.late + tally.late);
         }
         self.overhead.absorb(&other.overhead);

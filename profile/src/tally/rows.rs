@@ -50,7 +50,7 @@ impl<'a> Figures<'a> {
         for (op, tally) in &timed.ops {
             let ((usual, is_delayed), count) = (tally.usual(), tally.count());
             let mean_us = tally
-                .means
+                .usual_means()
                 .estimate_at(calibration.coarse_step_nanos())
                 .map(|mean| mean.widened(0.0).median_us);
             by_op[op.index()] = Seen {

@@ -66,7 +66,7 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
     let sentences = [
         gain.observed.clone(),
         gain.cure.advice.replace("{}", &code).replace("{subject}", &gain.subject),
-        promise([low, likely, high], step.us),
+        promise([low, likely, high], step.us, "of its device time"),
     ];
     let own = line_sums(stakes.iter().copied())
         .filter_map(|(line, us)| (us >= LEAST_OF_A_LINE * at_stake_us).then_some(line));
@@ -92,10 +92,10 @@ fn finding<'a>(step: &Step, cause: &Cause, gain: &Gain<'a>, stakes: &[(Node<'a>,
     }
 }
 
-pub(super) fn promise([low, likely, high]: [f64; 3], step_us: f64) -> String {
+pub(super) fn promise([low, likely, high]: [f64; 3], step_us: f64, of: &str) -> String {
     let range = match low > 0.0 {
         true => format!("between {} and {}", time(low), time(high)),
         false => format!("perhaps nothing, and at most {}", time(high)),
     };
-    format!("It should save {} a step ({}): {range}.", time(likely), whole_percent(likely / step_us))
+    format!("It should save {} a step ({} {of}): {range}.", time(likely), whole_percent(likely / step_us))
 }

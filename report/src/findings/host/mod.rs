@@ -99,8 +99,11 @@ pub(super) fn of(
         let alone = (alone_us > MUCH_MORE * likely).then(|| {
             format!(" That is after the changes above. Alone, it would save {}.", cells::time(alone_us))
         });
-        let sentences =
-            [it.observed, it.advice, promise([low, likely, high], period_us) + &alone.unwrap_or_default()];
+        let sentences = [
+            it.observed,
+            it.advice,
+            promise([low, likely, high], period_us, "of the wall clock") + &alone.unwrap_or_default(),
+        ];
         let named = it.lines.iter().filter_map(|it| it.source.clone()).unique();
         findings.push(Finding {
             module: module.name.clone(),

@@ -35,6 +35,7 @@ pub(super) fn of(totals: &[ArrayTotal], view: &View, said: &mut Legends) -> Vec<
     };
     let columns = Columns::of(listed)
         .text("array", Needed, |total| total.name.clone())
+        .whole()
         .figures("count", Needed, |total| (total.count > 1).then(|| format!("×{}", total.count)))
         .figures("time µs", Needed, |total| cells::figure(total.time_us, total.error_us))
         .figures("± µs", Useful, |total| total.error_us.map(cells::error))

@@ -16,9 +16,9 @@ use crate::{Error, breakdown, loops, summary, wall_clock};
 /// With the command above it and the prompt below, that fills 50 lines.
 const HEIGHT: usize = 47;
 const WIDTH_IN_A_PIPE: usize = 100;
-const MOST_SHARES: usize = 6;
-/// Of the step: timed ops that make up less, or that much more, get a sentence.
-const COVERED: f64 = 0.95;
+const MOST_SHARES: usize = 8;
+/// Of the step: timed ops that make up more get a sentence.
+const OVERLAPPING: f64 = 1.05;
 
 /// How many of each thing the screen holds.
 #[derive(Clone, Copy)]
@@ -86,6 +86,8 @@ impl Brief<'_> {
         let mut lines = wall_clock::host_lines(clock, self.view);
         lines.retain(|it| it.share >= super::wall_clock::LEAST_SHARE);
         lines.truncate(room.host_lines);
+        // That column would need a legend.
+        lines.iter_mut().for_each(|it| it.overlapped_us = 0.0);
         let columns = super::wall_clock::columns(&lines);
         let grid =
             (!lines.is_empty()).then(|| screen.bare_grid(columns, |it| share_style(Some(it.share))).text);
@@ -99,8 +101,8 @@ impl Brief<'_> {
         let title = view.screen.heading(&(summary::title(profile, module, run) + &model));
         let step = run.step.map(|step| {
             let covered: f64 = run.rows.iter().filter_map(|row| row.share).sum();
-            let covered = (!(COVERED..1.0 / COVERED).contains(&covered))
-                .then(|| format!(" The timed ops make up {} of it.", whole_percent(covered)));
+            let covered = (covered > OVERLAPPING)
+                .then(|| format!(" Its ops overlap, and make up {} of it.", whole_percent(covered)));
             let memory = run.peak_bytes.map(|bytes| format!(", and {} of memory", cells::count(bytes, "B")));
             let us = cells::time_with_error(step.median_us, step.error_us);
             format!(
@@ -109,9 +111,9 @@ impl Brief<'_> {
                 covered.unwrap_or_default()
             )
         });
-        let shares = breakdown::of(run).into_iter().filter(|it| it.share >= 0.005).take(MOST_SHARES);
-        let shares = shares.map(|it| format!("{} {}", it.name, whole_percent(it.share))).collect_vec();
-        let shares = (shares.len() > 1).then(|| format!("In it: {}.", shares.join(", ")));
+        let shares = breakdown::of(run);
+        let said = shares.iter().map(|it| format!("{} {:.0}%", it.name, it.share * 100.0)).collect_vec();
+        let shares = (said.len() > 1).then(|| format!("In it: {}.", some(&said, MOST_SHARES)));
         let longest_loop = loops::among(run, &run.rows).into_iter().next().and_then(|row| {
             let (trips, us) = (cells::per_step(row.trips?), time(row.trip_us?));
             Some(format!(
@@ -130,11 +132,15 @@ impl Brief<'_> {
     fn other_programs(&self) -> Option<String> {
         let runs = self.view.main_runs(self.profile).into_iter().unique_by(|it| it.0.id).collect_vec();
         let all_us: f64 = runs.iter().map(|it| it.1.total_us()).sum();
-        let others = runs.iter().skip(1).filter(|_| all_us > 0.0);
+        let others = runs
+            .iter()
+            .skip(1)
+            .filter(|_| all_us > 0.0)
+            .sorted_by(|a, b| b.1.total_us().total_cmp(&a.1.total_us()));
         let others =
             others.map(|(it, run)| format!("{} {}", it.name, whole_percent(run.total_us() / all_us)));
         let others = others.collect_vec();
-        let named = some_of(&others.iter().map(String::as_str).collect_vec(), 2);
+        let named = some(&others, 2);
         (!others.is_empty()).then(|| format!("Other programs, of the device's time (`--module`): {named}."))
     }
 
@@ -159,12 +165,17 @@ impl Brief<'_> {
     }
 
     fn lines(&self, room: Room) -> String {
-        let listed = &self.lines[..self.lines.len().min(room.lines)];
+        let clear = self
+            .lines
+            .iter()
+            .enumerate()
+            .filter(|(index, it)| *index == 0 || Some(it.time_us) >= it.error_us);
+        let listed = clear.map(|(_, it)| it).take(room.lines).collect_vec();
         if listed.iter().all(|it| it.name.is_none()) {
             return String::new();
         }
         let places = cells::Places::new(listed.iter().filter_map(|it| it.name.as_deref()));
-        let columns = Columns::of(listed)
+        let columns = Columns::of(&listed)
             .text("line", Needed, |it| {
                 it.name.as_deref().map_or("(no line)".to_owned(), |it| places.short(it))
             })
@@ -221,15 +232,21 @@ impl Brief<'_> {
 
     fn text(&self, room: Room, command: &str) -> String {
         let clock = wall_clock::in_view(self.profile, self.view).first().map(|it| self.clock(it, room));
-        let more = [
-            format!("More: {command} --open"),
-            "  or --top 20 (the full table), --op NAME, --by finding|source|scope|array|memory|host"
-                .to_owned(),
-        ];
+        let by = chain!(
+            ["finding"],
+            ["source", "scope", "array", "memory"].into_iter().filter(|_| !self.module.hlo.is_empty()),
+            clock.is_some().then_some("host"),
+        );
+        let others = format!("  or --top 20 (the full table), --op NAME, --by {}", { by }.join("|"));
+        let more = [format!("More: {command} --open"), others];
         let more = self.view.screen.paragraph(more.into_iter().filter(|_| !command.is_empty()));
         let opening = [self.step(), self.findings(room), self.lines(room)];
         joined(chain!(clock, opening, self.kernels(room), [stacked([self.remarks(room), more])]).collect())
     }
+}
+
+fn some(all: &[String], most: usize) -> String {
+    some_of(&all.iter().map(String::as_str).collect_vec(), most)
 }
 
 fn stacked(parts: impl IntoIterator<Item = String>) -> String {

@@ -9,6 +9,9 @@ use super::layout::Need::{Needed, Useful, Wanted};
 use crate::cells::{self, counted};
 use crate::{Comparison, Fate, FindingChange, ProgramComparison, Saving, Screen, TotalChange};
 
+pub(crate) const SCOPES_LEGEND: &str =
+    "Here a scope holds its inner jits and einsums, and no other inner scope.";
+
 pub(crate) fn step(
     ProgramComparison { diff, different_work, period_us, idle_us, .. }: &ProgramComparison,
 ) -> Vec<String> {
@@ -101,6 +104,7 @@ fn totals(
         let others = counted(all.len() - listed.len(), &format!("other {what}"));
         parts.push(screen.paragraph([format!("In {others}: {} µs.", cells::signed(us))]));
     }
+    parts.extend((!is_line).then(|| screen.paragraph([SCOPES_LEGEND.to_owned()])));
     parts.join("\n")
 }
 

@@ -1,7 +1,7 @@
 //! Folds the lines of a kernel's tree that say little into one.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use hloprof_profile::Row;
 use itertools::Itertools;
@@ -15,11 +15,13 @@ const SMALL: f64 = 0.02;
 fn folded<'a>(lines: &[Line], what: &str) -> Line<'a> {
     let timed = || lines.iter().map(|line| &line.row).filter(|row| row.self_us.is_some());
     let self_us = timed().filter_map(|row| row.self_us).reduce(|a, b| a + b);
-    let variance: Option<f64> = timed().map(|row| Some(row.error_us?.powi(2))).sum();
+    // Loads divide what was measured for several at once, so their errors do not add up in squares.
+    let power = if lines[0].part.is_some() { 1.0 } else { 2.0 };
+    let errors: Option<f64> = timed().map(|row| Some(row.error_us?.powf(power))).sum();
     let row = Row {
         name: format!("{} {what}", lines.len()),
         self_us,
-        error_us: self_us.and(variance).map(f64::sqrt),
+        error_us: self_us.and(errors).map(|sum| sum.powf(1.0 / power)),
         bytes: lines.iter().filter_map(|line| line.row.bytes).reduce(u64::saturating_add),
         ..Row::default()
     };
@@ -31,22 +33,22 @@ pub(super) fn cost(row: &Row) -> Option<f64> {
     row.self_us.or(row.alone_us)
 }
 
-/// Tells the lines that cost no more than the one after the `most` expensive.
-fn is_beyond(lines: &[Line], most: usize) -> impl Fn(&Row) -> bool + use<> {
+/// The names of all but the `most` expensive lines.
+fn minor(lines: &[Line], most: usize) -> HashSet<String> {
     let clear = |row: &Row| cost(row).filter(|&us| Some(us) >= row.error_us);
-    let bar = lines.iter().map(|line| clear(&line.row)).sorted_by(|&a, &b| descending(a, b)).nth(most);
-    move |row| bar.is_some_and(|bar| clear(row) <= bar)
+    let ranked = lines.iter().map(|line| &line.row).sorted_by(|a, b| descending(clear(a), clear(b)));
+    ranked.skip(most).map(|row| row.name.clone()).collect()
 }
 
 /// An op that stays hangs from the nearest one above it that does.
 pub(super) fn ops(lines: Vec<Line>, most: usize) -> Vec<Line> {
-    let is_minor = is_beyond(&lines, most);
+    let minor = minor(&lines, most);
     let says_little = |Line { row, is_chosen, .. }: &Line| {
         let is_below_error = match cost(row) {
             Some(us) => Some(us) < row.error_us,
             None => row.inclusive_us.is_none() || row.inclusive_us < row.inclusive_error_us,
         };
-        (is_below_error || is_minor(row)) && !is_chosen && row.unhidden_us.is_none()
+        (is_below_error || minor.contains(&row.name)) && !is_chosen && row.unhidden_us.is_none()
     };
     if lines.iter().filter(|line| says_little(line)).count() < 2 {
         return lines;
@@ -76,8 +78,9 @@ pub(super) fn traffic<'a>(lines: Vec<Line<'a>>, kernel: &Row, most: usize) -> Ve
     let mut shown = Vec::new();
     for (kind, of_kind) in &lines.into_iter().chunk_by(|line| line.part) {
         let of_kind = of_kind.collect_vec();
-        let is_minor = is_beyond(&of_kind, most);
-        let is_small = |line: &Line| (is_little(&line.row) || is_minor(&line.row)) && !line.is_chosen;
+        let minor = minor(&of_kind, most);
+        let is_small =
+            |line: &Line| (is_little(&line.row) || minor.contains(&line.row.name)) && !line.is_chosen;
         match kind.filter(|_| of_kind.iter().filter(|line| is_small(line)).count() > 1) {
             Some(kind) => {
                 let (small, large): (Vec<_>, Vec<_>) = of_kind.into_iter().partition(is_small);

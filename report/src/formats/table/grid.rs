@@ -142,6 +142,9 @@ pub(super) fn brief(run: &Run, lines: &[Line], screen: Screen) -> (String, Vec<S
         .whole_where(|line| line.part.is_none())
         .figures("time µs", Needed, time_or_own)
         .figures("alone µs", Needed, |line| figure(line.row.alone_us, line.row.error_us))
+        .figures("span µs", Needed, |line| {
+            figure(line.row.span_us.filter(|_| line.row.time_us.is_none()), line.row.error_us)
+        })
         .figures("± µs", Needed, |line| line.row.error_us.map(cells::error))
         .figures("share", Needed, |line| line.row.share.map(cells::percent))
         .text("shape", Important, |line| screen.shape(&line.row.shape))

@@ -15,6 +15,7 @@ pub(super) fn of(memory: &Memory, view: &View, said: &mut Legends) -> Vec<String
     let places = Places::new(listed.iter().filter_map(|it| it.source.as_deref()));
     let columns = Columns::of(listed)
         .text("array", Needed, |it| it.name.clone())
+        .whole()
         .figures("count", Needed, |it| (it.count > 1).then(|| format!("×{}", it.count)))
         .figures("bytes", Needed, |it| cells::count(it.bytes, "B"))
         .figures("share", Needed, |it| cells::percent(it.share))

@@ -36,6 +36,7 @@ pub(super) const SPEC: Spec =
 const TOP_LINES: usize = 5;
 /// Of the step, for a row to stand out.
 const EXPENSIVE: f64 = 0.05;
+const TOP_SCOPES: usize = 10;
 const MOST_NAMED: usize = 8;
 
 fn share_style(share: Option<f64>) -> Style {
@@ -77,7 +78,13 @@ fn programs(profile: &Profile, view: &View, said: &mut Legends) -> Vec<String> {
     let mut blocks = Vec::new();
     for (module, run) in view.main_runs(profile) {
         let devices = view.compares_devices(run).then(|| steps_by_device(module));
-        let about = view.screen.paragraph(summary::of_run(module, run).into_iter().chain(devices));
+        let mut about = summary::of_run(module, run);
+        // How it was measured stands above the plain table.
+        if view.screen.is_terminal() && (view.by.is_some() || view.filters_ops()) {
+            about.truncate(1);
+            about.extend(run.note.as_ref().map(|note| format!("Note: {note}.")));
+        }
+        let about = view.screen.paragraph(about.into_iter().chain(devices));
         let title = view.screen.heading(&summary::title(profile, module, run));
         let run = &*module.described(run, profile.device(&run.device));
         let found = || findings::of(profile, module, run, view);
@@ -124,6 +131,9 @@ fn the_rest(shares: impl ExactSizeIterator<Item = Option<f64>>, what: &str) -> O
 fn body(module: &ModuleProfile, run: &Run, view: &View, said: &mut Legends) -> Vec<String> {
     if view.by == Some(By::Array) {
         let totals = crate::arrays::totals(module, run, view);
+        if totals.is_empty() && module.hlo.is_empty() {
+            return vec![view.screen.paragraph(["Without its HLO, its arrays are not known.".to_owned()])];
+        }
         return if totals.is_empty() { Vec::new() } else { arrays::of(&totals, view, said) };
     }
     let (screen, kernels) = (view.screen, view.kernels(module, run));
@@ -137,8 +147,16 @@ fn body(module: &ModuleProfile, run: &Run, view: &View, said: &mut Legends) -> V
             return vec![screen.paragraph(["None of these ops has a time of its own to add up.".to_owned()])];
         }
         let rest = the_rest(rest.iter().map(|total| total.share), "line");
-        let below = rest.into_iter().chain(said.new_among([totals::legend(listed)]));
-        return vec![totals::grid(listed, by, false, screen), screen.paragraph(below)];
+        let below = rest.into_iter().chain(said.new_among([totals::legend(listed)])).collect_vec();
+        let joined = (by == By::Scope).then(|| totals::over_layers(&totals, TOP_SCOPES, screen));
+        let joined = joined.filter(|it| !it.is_empty()).map(|grid| {
+            let legend = screen.paragraph(said.new_among([totals::SCOPE_LEGEND]));
+            format!("{grid}\n{legend}").trim_end().to_owned()
+        });
+        return joined
+            .into_iter()
+            .chain([totals::grid(listed, by, false, screen), screen.paragraph(below)])
+            .collect();
     }
     let (listed, rest) = kernels.split_at(kernels.len().min(view.table_top()));
     let mut blocks = grid::of(

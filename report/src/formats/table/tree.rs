@@ -67,6 +67,10 @@ pub(super) fn lines<'p>(kernels: &[Shown<'p>], view: &View) -> Vec<Line<'p>> {
         let (row, is_probed) = (kernel.row, kernel.row.base_us.is_some());
         let first =
             row.probed_as.as_deref().filter(|_| is_probed).map(|it| *drawn.entry(it).or_insert(&row.name));
+        // A filter such as a line finds most ops of many like kernels, which would fill a terminal.
+        let is_broad =
+            view.screen.is_terminal() && !view.all && is_whole && view.filter.is_some() && chosen.len() != 1;
+        let (all, chosen) = if is_broad { (false, &[][..]) } else { (all, &chosen[..]) };
         let same_as = first.filter(|&first| first != row.name && !all);
         lines.push(Line {
             row: Cow::Borrowed(row),

@@ -70,7 +70,7 @@ pub(super) fn of_profile(profile: &Profile, view: &View) -> Blocks {
                 "steps": run.steps, "step_us": run.step.map(|it| it.median_us),
                 "error_us": run.step.and_then(|it| it.error_us), "total_us": run.total_us(),
                 "saving_us": found.all.first().map(|it| it.saving_us), "spread": summary::spread(module),
-                "is_slowest": is_slowest(run), "is_set_up": set_up.contains(&module.id),
+                "has_hlo": !module.hlo.is_empty(), "is_slowest": is_slowest(run), "is_set_up": set_up.contains(&module.id),
             }));
         }
         blocks.push((format!("code-{index}"), as_shown(code::of(module))));
@@ -101,6 +101,8 @@ pub(super) fn of_comparison(comparison: &Comparison, title: &str) -> Blocks {
     let runs = comparison.programs.iter().map(program).collect_vec();
     vec![(
         "index".to_owned(),
-        as_shown(json!({ "title": title, "runs": runs, "warnings": comparison.warnings })),
+        as_shown(
+            json!({ "title": title, "runs": runs, "scopes_legend": comparison::SCOPES_LEGEND, "warnings": comparison.warnings }),
+        ),
     )]
 }

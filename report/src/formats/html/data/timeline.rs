@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use hlo_parser::OpClass;
-use hloprof_profile::{HostSlice, Mode, ModuleProfile, Profile, Row, Run, Slice, TimelineStep, WallClock};
+use hloprof_profile::{
+    Activity, HostSlice, Mode, ModuleProfile, Profile, Row, Run, Slice, TimelineStep, WallClock,
+};
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -27,6 +29,11 @@ struct Gap<'p> {
     host: Option<String>,
 }
 
+/// hloprof's own work is at no line of the user's.
+fn source(slice: &HostSlice) -> Option<&str> {
+    slice.source.as_deref().filter(|_| slice.activity != Activity::Own)
+}
+
 struct Window<'p> {
     step: &'p TimelineStep,
     end_ns: u64,
@@ -43,11 +50,11 @@ impl<'p> Window<'p> {
 
     fn host(&self) -> Vec<([u64; 2], String, &'p HostSlice)> {
         let all = self.clock.iter().flat_map(|clock| &clock.slices);
-        let named = |it: &HostSlice| format!("{}{}", it.activity, cells::at(it.source.as_deref()));
+        let named = |it: &HostSlice| format!("{}{}", it.activity, cells::at(source(it)));
         all.filter_map(|it| Some((self.cut(it.start_ns, it.duration_ns)?, named(it), it))).collect()
     }
 
-    fn inside(&self, rows: &[Option<&'p Row>], is_traced: bool) -> Vec<Gap<'p>> {
+    fn inside(&self, rows: &[Option<&'p Row>]) -> Vec<Gap<'p>> {
         let row = |slice: &Slice| {
             rows[slice.op as usize].filter(|row| OpClass::of(&row.opcode) != OpClass::ControlFlow)
         };
@@ -59,7 +66,7 @@ impl<'p> Window<'p> {
                 gaps.push(Gap {
                     start_ns: busy_until,
                     duration_ns,
-                    is_idle: is_traced,
+                    is_idle: false,
                     before: Some(&row.name),
                     host: None,
                 });
@@ -86,7 +93,7 @@ impl<'p> Window<'p> {
         all.filter(|it| it[1] >= LEAST_GAP_NS).map(|it| gap(is_idle, it)).collect()
     }
 
-    fn shown(&self, rows: &[Option<&'p Row>], is_traced: bool, programs: &[(&str, &TimelineStep)]) -> Value {
+    fn shown(&self, rows: &[Option<&'p Row>], programs: &[(&str, &TimelineStep)]) -> Value {
         let (step, host) = (self.step, self.host());
         let in_lanes = |slices: &[Slice]| {
             let mut lanes = Lanes::default();
@@ -106,14 +113,14 @@ impl<'p> Window<'p> {
         }
         // The wall clock's own gaps may lie inside a traced step.
         let known = gaps.iter().map(|it| it.start_ns..it.start_ns + it.duration_ns).collect_vec();
-        let inside = self.inside(rows, is_traced).into_iter();
+        let inside = self.inside(rows).into_iter();
         gaps.extend(
             inside
                 .filter(|it| !known.iter().any(|known| known.contains(&(it.start_ns + it.duration_ns / 2)))),
         );
         let programs =
             programs.iter().filter_map(|(name, it)| Some((name, self.cut(it.start_ns, it.duration_ns)?)));
-        let host = host.iter().map(|(time, name, it)| json!({ "time": time, "name": name, "source": it.source, "is_sampled": it.is_sampled }));
+        let host = host.iter().map(|(time, name, it)| json!({ "time": time, "name": name, "source": source(it), "is_sampled": it.is_sampled, "is_own": it.activity == Activity::Own }));
         json!({
             "duration_ns": step.duration_ns, "until_ns": self.end_ns - step.start_ns, "is_cut": step.is_cut,
             "slices": in_lanes(&step.slices), "spans": in_lanes(&step.spans), "gaps": gaps,
@@ -136,7 +143,7 @@ pub(super) fn of(profile: &Profile, module: &ModuleProfile, run: &Run) -> Option
     let shown = |(index, step): (usize, &TimelineStep)| {
         let next_ns = timeline.steps.get(index + 1).map_or(0, |next| next.start_ns);
         let end_ns = next_ns.max(step.start_ns + step.duration_ns);
-        Window { step, end_ns, clock }.shown(&rows, is_traced, &programs)
+        Window { step, end_ns, clock }.shown(&rows, &programs)
     };
     let steps = timeline.steps.iter().enumerate().skip(timeline.steps.len().saturating_sub(MOST_STEPS));
     Some(json!({ "ops": timeline.ops, "has_stamps": !is_traced, "steps": steps.map(shown).collect_vec() }))

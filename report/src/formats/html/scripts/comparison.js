@@ -17,22 +17,24 @@ const LISTS = {
   changes: { title: "Ops", name: textColumn("op", "name"), more: [OPCODE, SOURCE] },
 };
 
+/** @type {(run: Run) => Column} */
+const changeColumn = (run) => ({
+  ...numberColumn("change µs", "change_us", signed, "Sorted by its size, whatever its sign"),
+  rank: (row) => Math.abs(row.change_us),
+  cell: (row) => el("span", { class: toneOf(run, row) }, signed(row.change_us)),
+});
+
 /** @type {(run: Run, key: string, isBrief: boolean) => Content} */
 function changesTable(run, key, isBrief) {
   const { name, more } = LISTS[key];
   const rows = isBrief ? run[key].filter((row) => row.is_marked !== false).slice(0, FIRST_CHANGES) : run[key];
-  const change = {
-    ...numberColumn("change µs", "change_us", signed, "Sorted by its size, whatever its sign"),
-    rank: (row) => Math.abs(row.change_us),
-    cell: (row) => el("span", { class: toneOf(run, row) }, signed(row.change_us)),
-  };
   const columns = [
     name,
     ...(isBrief ? [] : [numberColumn("before µs", beforeOf, micros), numberColumn("after µs", afterOf, micros)]),
-    change,
+    changeColumn(run),
     errorColumn(),
     barColumn("change_us", "error_us", (row) => [[toneOf(run, row), Math.abs(row.change_us)]]),
-    textColumn("note", (row) => [row.note, row.is_marked === false && "not marked"].filter(Boolean).join(", ")),
+    textColumn("note", (row) => [row.note, row.is_marked === false && "too small to tell"].filter(Boolean).join(", ")),
     ...more,
   ];
   const words = (row) =>
@@ -85,7 +87,7 @@ function changeDetails(run, id) {
       key === "lines"
         ? run.changes.filter((op) => op.source === change.name && (op.note === "gone") === (change.note === "gone"))
         : [];
-    const columns = [textColumn("op", "name"), numberColumn("change µs", "change_us", signed), errorColumn(), NOTE];
+    const columns = [textColumn("op", "name"), changeColumn(run), errorColumn(), NOTE];
     return [
       facts(
         el(
@@ -110,7 +112,7 @@ function changeDetails(run, id) {
           id: "line-ops",
           rows: ops,
           columns,
-          order: "op",
+          order: "-change µs",
           target: (op) => ({ change: `changes-${run.changes.indexOf(op)}` }),
           pageSize: 12,
         }),
@@ -136,6 +138,7 @@ function comparisonOverview(run) {
     return (
       grid && [
         heading("h2", title, link({ view: key }, `all ${run[key].length}`)),
+        key === "scopes" && faint(index.scopes_legend),
         key === "changes" && run.headline && el("p", {}, prose(run.headline)),
         grid,
       ]
@@ -177,6 +180,7 @@ const changesView = (key) => ({
   draw: (run) =>
     run[key].length > 0 && [
       heading("h2", LISTS[key].title, `for one ${run.is_per_execution ? "execution" : "step"}`),
+      key === "scopes" && faint(index.scopes_legend),
       changesTable(run, key, false),
       key === "changes" && run.unlisted.map((text) => faint(text)),
     ],

@@ -2,6 +2,8 @@
 
 if (index.runs.length) {
   bindSearch();
+  // The timeline is a canvas, whose colours no style sheet changes.
+  matchMedia("(prefers-color-scheme: dark)").onchange = () => enter(state);
   start(
     runAt,
     {

@@ -39,9 +39,13 @@ function enter(next) {
 function go(changes, replaces = false) {
   const next = cleaned({ ...state, ...changes });
   if (address(next) === address(state)) return;
-  if (!IS_FRAMED) history[replaces ? "replaceState" : "pushState"](null, "", address(next));
-  else if (!replaces) framedHistory.push(state);
-  enter(next);
+  if (IS_FRAMED && !replaces) framedHistory.push(state);
+  try {
+    if (!IS_FRAMED) history[replaces ? "replaceState" : "pushState"](null, "", address(next));
+  } finally {
+    // Safari refuses a quick run of changes to the history.
+    enter(next);
+  }
 }
 
 /**
@@ -52,7 +56,14 @@ function opening(target, keepsTrail = false) {
   const level = LEVELS.findIndex((keys) => keys.some((key) => target[key]));
   const closed = level < 0 ? [] : LEVELS.slice(keepsTrail ? level : 0).flat();
   const leaves = target.view && target.view !== state.view;
-  return { ...without(closed), ...(leaves && without(["filter", "zoom", "dot", "q", "expanded"])), ...target };
+  // A kernel leads up to a line, a scope or an array too, and then stays in the trail as `from`.
+  const from = keepsTrail && level === 1 && !isOpen(target) ? state.kernel : undefined;
+  const left = without([
+    ...closed,
+    ...(leaves ? ["filter", "zoom", "dot", "q"] : []),
+    ...(target.view ? ["expanded"] : []),
+  ]);
+  return { ...left, ...(level >= 0 && { from }), ...target };
 }
 
 /** @type {(node: Element, target: State, replaces?: boolean) => void} */

@@ -15,7 +15,7 @@ const byName = (items) => new Map(items.map((item) => [item.name, item]));
 const runAt = remembered((position) => {
   const run = { ...index.runs[position], ...block(`run-${position}`), position };
   for (const kernel of run.kernels) {
-    kernel.step_error_us = times(kernel.error_us, kernel.weight);
+    if (kernel.step_us !== undefined) kernel.step_error_us = times(kernel.error_us, kernel.weight);
     for (const op of kernel.ops) Object.assign(op, { kernel, path: op.path ?? kernel.path });
   }
   notePlaces(run.lines.map((line) => line.name));
@@ -26,6 +26,11 @@ const runAt = remembered((position) => {
   run.clock = index.clocks.find((clock) => clock.device === run.device) ?? index.clocks[0];
   return run;
 });
+
+/** Each program once, on the first of its devices, which is the slowest. */
+const PROGRAMS = index.runs
+  .map((run, position) => ({ ...run, position }))
+  .filter((run, position) => index.runs[position - 1]?.module !== run.module);
 
 /** @type {Map<string, string>} */
 const HOST_CODE = new Map(index.clocks.flatMap((clock) => clock.code));

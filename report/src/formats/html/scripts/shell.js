@@ -12,7 +12,7 @@ const runPosition = () => (/^\d+$/.test(state.run) && index.runs[state.run] ? +s
  * @type {(position: number) => State}
  */
 const otherRun = (position) => ({
-  ...without([...LEVELS.flat(), "zoom", "dot", "step", "expanded"]),
+  ...without([...LEVELS.flat(), "from", "zoom", "dot", "step", "expanded"]),
   run: String(position),
 });
 
@@ -34,8 +34,8 @@ function redrawn(pane, signature, draw) {
 
 function closeDetails() {
   const row = byId("view").querySelector("tr.chosen, a.chosen, .chosen a");
-  go(without([...LEVELS.flat(), "expanded"]));
-  row?.focus({ preventScroll: true });
+  go(without([...LEVELS.flat(), "from", "expanded"]));
+  (row ?? byId("view")).focus({ preventScroll: true });
 }
 
 /** @type {(run: Run, kinds: { [key: string]: Details }, keys: string[]) => Content} */
@@ -54,6 +54,10 @@ function detailsPane(run, kinds, keys) {
       "div",
       { class: "crumbs" },
       trail.map(crumb),
+      state.from && [
+        link({ ...without([last.key]), kernel: state.from }, state.from),
+        el("span", { class: "faint" }, "›"),
+      ],
       heading("h2", last.title ?? state[last.key], last.kind),
       expand,
       el("button", { id: "close", title: "Esc", onclick: closeDetails }, "Close"),
@@ -102,13 +106,13 @@ function start(runAt, views, kinds) {
   redrawn(byId("view"), () => [runPosition(), viewKey(), current().keys?.map((key) => state[key])], drawView);
   redrawn(
     byId("details"),
-    () => [runPosition(), openKeys().map((key) => [key, state[key]])],
+    () => [runPosition(), state.from, openKeys().map((key) => [key, state[key]])],
     () => openKeys().length > 0 && detailsPane(run(), kinds, openKeys()),
   );
 
   addEventListener("keydown", (event) => {
     if (event.target instanceof HTMLInputElement) return;
-    if (event.key === "Escape") closeDetails();
+    if (event.key === "Escape" && openKeys().length) closeDetails();
     if (event.key === "/") (event.preventDefault(), byId("search").select());
   });
   enter(state);

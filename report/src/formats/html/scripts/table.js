@@ -4,12 +4,12 @@ const PAGE_OF_ROWS = 100;
 const BY_NAME = new Intl.Collator("en", { numeric: true });
 const ROW_KEYS = { ArrowUp: -1, ArrowDown: 1, PageUp: -20, PageDown: 20, Home: -Infinity, End: Infinity };
 
-/** As typed, or as HLO prints a name. @type {(text?: string) => string[]} */
+/** As typed, or as HLO prints a name or a shape. @type {(text?: string) => string[]} */
 const wordsOf = (text = "") =>
   text
     .toLowerCase()
     .split(/\s+/)
-    .map((word) => word.replace(/^%|,$/g, ""))
+    .map((word) => word.replace(/^%|,$|(?<=\])\{[^}]*\}/g, ""))
     .filter(Boolean);
 
 /** `a.py:7` must not find line 70. @type {(text: string, words: string[]) => boolean} */
@@ -79,8 +79,8 @@ function table({
     const onclick = () => go({ [orderKey]: order() === preferred ? reversed : preferred }, true);
     return el(
       "th",
-      { class: isNumber && "number", title: hint, scope: "col" },
-      title && el("button", { onclick }, title),
+      { class: isNumber && "number", title: hint, scope: "col", onclick: !!title && onclick },
+      title && el("button", {}, title),
     );
   });
 

@@ -152,3 +152,26 @@ function graphPane(run, kernel, body) {
   const offer = size <= MOST_NODES ? el("button", { onclick }, "Draw it") : "That is too many to draw.";
   return show(pane, el("p", {}, `The graph has ${size} nodes. `, offer));
 }
+
+/** Zooms the pane's graph by buttons, and pans it by a drag. @type {(pane: HTMLElement) => Node} */
+function graphControls(pane) {
+  const resize = (width) => () => {
+    const graph = pane.querySelector("svg");
+    if (!graph) return;
+    graph.style.width = `${Math.max(100, width(graph))}px`;
+    reveal(pane, pane.querySelector(".chosen"));
+  };
+  const fitting = ({ viewBox: { baseVal: box } }) => {
+    const height = parseFloat(getComputedStyle(pane).maxHeight) - 4;
+    return Math.min(box.width, pane.clientWidth, (height * box.width) / box.height);
+  };
+  pane.onpointermove = (event) => event.buttons === 1 && pane.scrollBy(-event.movementX, -event.movementY);
+  return el(
+    "div",
+    { class: "controls" },
+    heading("h3", "Graph", "ops, with loads and stores on the edges"),
+    el("button", { title: "Enlarge the graph", onclick: resize((graph) => graph.clientWidth * 1.3) }, "+"),
+    el("button", { title: "Reduce the graph", onclick: resize((graph) => graph.clientWidth / 1.3) }, "−"),
+    el("button", { onclick: resize(fitting) }, "Fit"),
+  );
+}

@@ -18,14 +18,16 @@ const PART_COLUMNS = [
 /** @type {(run: Run, kernel: Item) => Content} */
 function kernelFacts(run, kernel) {
   const has = (key) => kernel[key] !== undefined;
+  const time = has("time_us") && withError(kernel.time_us, kernel.error_us);
   const repeats = has("per_step") && kernel.per_step !== 1;
   return [
     facts(
-      has("time_us") && el("b", {}, withError(kernel.time_us, kernel.error_us)),
+      has("loop_us") && el("b", {}, `${micros(kernel.loop_us)} µs a step, with all that it runs`),
+      has("time_us") && (has("loop_us") ? `its own control ${time}` : el("b", {}, time)),
       repeats && `${plain(kernel.per_step)} times a step${has("step_us") ? `, for ${micros(kernel.step_us)} µs` : ""}`,
       has("share") && `${percent(kernel.share)} of the step`,
       has("min_us") && `from ${micros(kernel.min_us)} to ${micros(kernel.max_us)} µs`,
-      has("span_us") && `span ${micros(kernel.span_us)} µs`,
+      has("span_us") && !has("loop_us") && `span ${micros(kernel.span_us)} µs`,
       has("wait_us") && `of which it waits ${micros(kernel.wait_us)} µs`,
       kernel.bound && `${kernel.bound}-bound${kernel.bound_is_guess ? ", by its opcodes alone" : ""}`,
       has("bytes") &&
@@ -38,7 +40,7 @@ function kernelFacts(run, kernel) {
     facts(
       kernel.does,
       kernel.matmul,
-      kernel.shape && el("code", {}, kernel.shape),
+      kernel.shape && el("code", { title: kernel.shape }, kernel.shape.replace(/^(.{0,70}\]), .{20,}\)$/, "$1, …)")),
       lineLink(kernel.source) || kernel.made_from,
       kernel.path !== NO_SCOPE && run.named.layers.has(kernel.path) && link({ scope: kernel.path }, kernel.path),
       kernel.parent && ["in ", link({ kernel: kernel.parent }, kernel.parent)],
@@ -61,7 +63,8 @@ function opFacts(op, row) {
     facts(
       [el("b", {}, row.name), ` (${row.opcode})`],
       has("self_us") && `self ${withError(row.self_us, row.error_us)}`,
-      has("inclusive_us") && `with all that only it needs ${withError(row.inclusive_us, row.inclusive_error_us)}`,
+      has("inclusive_us") &&
+        `with the ops and loads that feed only it ${withError(row.inclusive_us, row.inclusive_error_us)}`,
       has("alone_us") && `alone ${withError(row.alone_us, row.error_us)}, which is no share of the kernel`,
       has("unhidden_us") && `at most ${nanosWithError(row.unhidden_us, row.unhidden_error_us)}, where nothing hides it`,
       has("unhidden_us") && has("marginal_us") && `removing it saves ${nanosWithError(row.marginal_us, row.error_us)}`,
@@ -114,8 +117,15 @@ function insideTable(run, outer) {
     outer.trip_us === undefined ? "What it runs" : `${plain(outer.trips)} trips of ${micros(outer.trip_us)} µs`;
   return (
     rows.size > 1 && [
-      heading("h3", title, "its own row is its control"),
-      table({ id: "inside", rows: [...rows], columns, order: "-µs a step", target: kernelTarget, pageSize: 12 }),
+      heading("h3", title, `the row ${outer.name} is the control and the launches`),
+      table({
+        id: "inside",
+        rows: [...rows],
+        columns,
+        order: "-µs a step",
+        target: (row) => (row === outer ? undefined : kernelTarget(row)),
+        pageSize: 12,
+      }),
     ]
   );
 }
@@ -153,9 +163,9 @@ function drawnKernel(run, kernel) {
   const unit =
     most > 0 &&
     (kernel.ops.some((op) => op.alone_us !== undefined) ? "with each op's µs alone" : "with each op's own µs");
+  const graph = graphPane(run, kernel, code.body);
   /** @type {[string, Content, any][]} */
   const offered = [
-    ["Graph", "ops, and loads and stores on the edges", graphPane(run, kernel, code.body)],
     ["HLO", unit, el("div", { id: "hlo", class: "pane code" }, code.body.map(hloLine), hloLine(code))],
     [
       "Source",
@@ -169,7 +179,7 @@ function drawnKernel(run, kernel) {
   follow(chosen, () => {
     const name = state.op ?? (most > 0 ? mostExpensive(kernel.ops).name : kernel.name);
     const [op, row] = [code.body.find((it) => it.name === name), rows.get(name)];
-    for (const [, , pane] of panes) {
+    for (const pane of [graph, ...panes.map((it) => it[2])].filter(Boolean)) {
       for (const node of pane.querySelectorAll("[data-op], [data-place]")) {
         node.classList.toggle(
           "chosen",
@@ -188,6 +198,7 @@ function drawnKernel(run, kernel) {
     chosen,
     insideTable(run, kernel),
     partsTable(run, kernel),
+    graph && [graphControls(graph), graph],
     el("div", { class: "beside" }, titled),
     calls,
   ];

@@ -79,7 +79,7 @@ function findingDetails(run, number) {
       section(
         "finding-kernels",
         "Kernels",
-        `${kernels.length}, whole`,
+        `${kernels.length}, each with all its time`,
         kernels,
         [textColumn("kernel", "name"), STEP_TIME, errorColumn("step_error_us"), DOES, SHAPE],
         "-µs a step",

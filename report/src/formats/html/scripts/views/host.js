@@ -16,8 +16,9 @@ const HOST_COLUMNS = [
   CODE,
 ];
 
-/** @type {(clock: Item, remark?: Content) => Content} */
-function clockSummary(clock, remark) {
+/** @type {(run: Run) => Content} */
+function clockSummary({ clock, device }) {
+  const remark = (index.clocks.length > 1 || clock.device !== device) && `That is ${clock.device}.`;
   const part = ({ name, share, step_us }, at) =>
     share > 0 && { kind: CLOCK_KINDS[at], share, text: `${name} ${duration(step_us)}` };
   return [heading("h2", clock.headline, remark), stack(clock.parts.map(part).filter(Boolean))];
@@ -27,7 +28,8 @@ function clockSummary(clock, remark) {
 const HOST = {
   title: "Host",
   has: (run) => run.clock || index.compiles.length,
-  draw: ({ clock }) => {
+  draw: (run) => {
+    const { clock } = run;
     const target = (row) => row.source && { line: row.source };
     const partColumns = [
       textColumn("wall clock", "name"),
@@ -45,7 +47,7 @@ const HOST = {
     return (
       (clock || index.compiles.length > 0) && [
         clock && [
-          clockSummary(clock, index.clocks.length > 1 && clock.device),
+          clockSummary(run),
           clock.parts.length > 0 &&
             table({ id: "clock-parts", rows: clock.parts, columns: partColumns, order: "-share" }),
           faint(prose(clock.about.join(" "))),

@@ -11,7 +11,7 @@ const BOUND = textColumn(
   "What limits it, with ? where only its opcodes suggest it",
 );
 const TOTAL_KEYS = [
-  ["op", "ops themselves"],
+  ["op", "ops and library calls"],
   ["load", "traffic"],
   ["launch", "launch"],
   ["other", "undivided"],

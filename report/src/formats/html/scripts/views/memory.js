@@ -50,6 +50,7 @@ function aliveCurve({ alive_bytes: alive, op }) {
 const MEMORY = {
   title: "Memory",
   isFiltered: true,
+  has: (run) => run.has_hlo,
   draw: (run) => {
     const { memory } = codeAt(run.module);
     if (!memory) return el("p", {}, "The profile has no scheduled HLO to work the memory out from.");

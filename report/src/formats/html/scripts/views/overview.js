@@ -2,7 +2,9 @@
 
 const ROWS_IN_OVERVIEW = 6;
 const MOST_WARNINGS = 2;
+const OTHER_KINDS = ["other", "idle", "noise"];
 const SHARE_KINDS = {
+  "no timed op": "scope",
   "fused ops": "op",
   loads: "load",
   stores: "store",
@@ -15,8 +17,9 @@ const SHARE_KINDS = {
 
 /** @type {(run: Run) => Content} */
 function stepSummary(run) {
+  let others = 0;
   const share = (part) => ({
-    kind: Object.hasOwn(SHARE_KINDS, part.name) ? SHARE_KINDS[part.name] : "other",
+    kind: Object.hasOwn(SHARE_KINDS, part.name) ? SHARE_KINDS[part.name] : OTHER_KINDS[others++ % OTHER_KINDS.length],
     share: part.share,
     text: `${part.name} ${percent(part.share)}`,
   });
@@ -27,14 +30,14 @@ function stepSummary(run) {
       : `A step takes ${duration(run.step_us)} on ${run.device}.`;
   const remark = [
     run.error_us !== undefined && `± ${duration(run.error_us)}`,
-    covered !== undefined && ` · timed ops ${percent(covered)}`,
+    covered > 1.05 && ` · its ops overlap, and make up ${percent(covered)}`,
     run.peak_bytes && [" · ", link({ view: "memory" }, `${count(run.peak_bytes, "B")} of memory`)],
   ];
   return el(
     "div",
     { id: "step" },
     heading("h2", title, remark),
-    stack(run.breakdown.filter((part) => Math.abs(part.share) >= 0.005).map(share)),
+    stack(run.breakdown.map(share)),
     run.note && faint(prose(`Note: ${run.note}.`)),
   );
 }
@@ -82,10 +85,7 @@ function firstRows(id, title, rows, columns, order, target) {
 /** The run's program on each device, and the other programs. @type {(run: Run) => Content} */
 function otherRuns(run) {
   const all = index.runs.map((it, position) => ({ ...it, position }));
-  const [devices, programs] = [
-    all.filter((it) => it.module === run.module),
-    all.filter((it) => it.is_slowest && !it.is_set_up),
-  ];
+  const [devices, programs] = [all.filter((it) => it.module === run.module), PROGRAMS.filter((it) => !it.is_set_up)];
   const step = [timeColumn("µs a step", "step_us", "none"), errorColumn()];
   const total = numberColumn("µs in all", "total_us", micros);
   const target = (row) => ({ ...otherRun(row.position), view: "overview" });
@@ -146,7 +146,7 @@ const OVERVIEW = {
         el(
           "div",
           { id: "clock" },
-          clockSummary(run.clock),
+          clockSummary(run),
           run.clock.doubts.map((it) => faint(it)),
         ),
       stepSummary(run),
@@ -168,6 +168,7 @@ const OVERVIEW = {
           "-µs a step",
           (row) => ({ line: row.name }),
         ),
+        run.lines.length > 0 && legend(TOTAL_KEYS),
         firstRows(
           "arrays",
           "Arrays",

@@ -156,6 +156,7 @@ function bandwidthStrip(run, kernels) {
 const ROOFLINE_VIEW = {
   title: "Roofline",
   isFiltered: true,
+  has: (run) => run.kernels.some((kernel) => kernel.bytes > 0),
   draw: (run) => {
     const timed = run.kernels.filter((kernel) => kernel.time_us !== undefined);
     const placed = timed.filter((kernel) => kernel.bytes > 0 && kernel.time_us > (kernel.error_us ?? 0));
@@ -175,7 +176,7 @@ const ROOFLINE_VIEW = {
       BOUND,
       DOES,
     ];
-    const list = el("div", { id: "plotted" });
+    const list = el("div", { id: "plotted", tabindex: -1 });
     redrawn(
       list,
       () => [state.dot],
@@ -217,7 +218,7 @@ const ROOFLINE_VIEW = {
           ? `The maker's dense peaks: ${peaks.join(", ")}. `
           : "This device's arithmetic peaks are not known. ",
         placed.length < timed.length &&
-          `Only in the table, for want of bytes or a clear time: ${timed.length - placed.length}.`,
+          `The table also has ${counted(timed.length - placed.length, "kernel")} with no known bytes, or with a time below its error.`,
       ),
     ];
   },

@@ -1,6 +1,6 @@
 // One search over every program's ops, kernels, launches, lines, scopes and arrays, and over what has no time.
 
-const MATCHES = ["exact", "same stem", "start of name", "in name", "elsewhere"];
+const MATCHES = ["exact", "up to a dot", "start of name", "in name", "elsewhere"];
 
 /** XLA names a launch after its op, with `_` for `.` and `-`. @type {(name: string) => string} */
 const asLaunched = (name) => name.toLowerCase().replace(/[.-]/g, "_");
@@ -56,11 +56,23 @@ const entriesAt = remembered((position) => {
   };
   const total = (kind, name, target, row) =>
     entry(kind, name, target, { us: row.time_us, error: row.error_us, row, about: row.code ?? row.shape });
+  const ofHost = position === 0 || run.clock?.device !== runAt(0).clock?.device ? (run.clock?.lines ?? []) : [];
+  const hostLines = [...Map.groupBy(ofHost, (line) => line.source)].flatMap(([place, [line]]) =>
+    place && !run.named.lines.has(place) ? line : [],
+  );
   const scopes = [...run.scopes, ...run.layers.filter((layer) => !run.named.scopes.has(layer.name))];
   const all = [
     ...run.kernels.flatMap(ofKernel),
     ...code.untimed.map(untimed),
     ...run.lines.map((line) => total("line", shortPlace(line.name), { line: line.name }, line)),
+    ...hostLines.map((line) =>
+      entry(
+        "line",
+        shortPlace(line.source),
+        { line: line.source },
+        { row: line, about: `on the host: ${line.code ?? line.activity}` },
+      ),
+    ),
     ...scopes.map((scope) => total("scope", scope.name, { scope: scope.name }, { ...scope, paths: [] })),
     ...run.arrays.map((array) => total("array", array.name, arrayTarget(array), array)),
   ];
@@ -82,7 +94,7 @@ function search(run, query = "") {
     if (it.lower.startsWith(`${whole}.`)) return 1;
     return !hasWords(it.words, words) ? -1 : it.lower.startsWith(whole) ? 2 : it.lower.includes(whole) ? 3 : 4;
   };
-  const others = index.runs.flatMap((it, position) => (it.is_slowest && it.module !== run.module ? position : []));
+  const others = PROGRAMS.filter((it) => it.module !== run.module).map((it) => it.position);
   const hits = words.length
     ? [run.position, ...others].flatMap(entriesAt).flatMap((it) => (match(it) < 0 ? [] : { ...it, match: match(it) }))
     : [];

@@ -21,12 +21,12 @@ function tracksOf(run, step) {
     name: gapName(it),
     kind: it.is_idle ? "idle" : "base",
   });
-  const host = ({ time: [start, length], name, source, is_sampled }) => ({
+  const host = ({ time: [start, length], name, source, is_sampled, is_own }) => ({
     start,
     length,
     name,
     lane: +!is_sampled,
-    kind: is_sampled ? "load" : "store",
+    kind: is_sampled && !is_own ? "load" : "store",
     target: source && { line: source },
   });
   /** @type {[string, Item[]][]} */
@@ -107,7 +107,6 @@ function timelineCanvas(step, tracks) {
     }
   }
 
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => canvas.isConnected && enter(state));
   return {
     ...zoomable(canvas, height, Math.max(1, step.until_ns / 500), draw),
     canvas: el("div", {}, canvas, pointed),
@@ -118,6 +117,7 @@ function timelineCanvas(step, tracks) {
 const TIMELINE = {
   title: "Timeline",
   keys: ["step"],
+  has: (run) => run.timeline,
   draw: (run) => {
     if (!run.timeline)
       return el(
@@ -179,7 +179,7 @@ const TIMELINE = {
       heading(
         "h3",
         "Gaps of 3 µs or more",
-        has_stamps && "where no timed op runs, a stamp, a probe or an op with a late stamp may",
+        `one with no timed op is idle, or holds ${has_stamps ? "stamps, probes or " : ""}work that was not recorded`,
       ),
       step.gaps.length
         ? table({ id: "gaps", rows: step.gaps, columns, order: "-µs", target: around, pageSize: 8 })
