@@ -25,7 +25,7 @@ function kernelFacts(run, kernel) {
       has("loop_us") && el("b", {}, `${micros(kernel.loop_us)} µs a step, with all that it runs`),
       has("time_us") && (has("loop_us") ? `its own control ${time}` : el("b", {}, time)),
       repeats && `${plain(kernel.per_step)} times a step${has("step_us") ? `, for ${micros(kernel.step_us)} µs` : ""}`,
-      has("share") && `${percent(kernel.share)} of the step`,
+      has("share") && !has("loop_us") && `${percent(kernel.share)} of the step`,
       has("min_us") && `from ${micros(kernel.min_us)} to ${micros(kernel.max_us)} µs`,
       has("span_us") && !has("loop_us") && `span ${micros(kernel.span_us)} µs`,
       has("wait_us") && `of which it waits ${micros(kernel.wait_us)} µs`,
