@@ -11,7 +11,8 @@ export OPENBLAS_NUM_THREADS=1
 {
     # uv unpacks several times faster than pip, and only once what venvs share.
     CARGO_PROFILE=dev CARGO_FEATURES=as-tested scripts/install.sh uv
-    .venv/bin/uv pip install --quiet --python .venv/bin/python \
+    # ml_dtypes 0.7 adds half a second to each import of JAX on Python 3.11. test_newer_jax.sh has the newest.
+    .venv/bin/uv pip install --quiet --python .venv/bin/python 'ml_dtypes<0.7' \
         'pytest>=8.4' pytest-xdist flax optax pandas playwright xprof 'ruff>=0.17,<0.18' 'mypy>=2.5,<2.6'
 } &
 installing=$!
