@@ -27,7 +27,8 @@ def pytest_collection_modifyitems(config, items):
             left_out |= {item} if seen[item.function] % mark.args[0] else set()
             seen[item.function] += 1
     config.hook.pytest_deselected(items=list(left_out))
-    items[:] = [item for item in items if item not in left_out]
+    kept = (item for item in items if item not in left_out)
+    items[:] = sorted(kept, key=lambda item: not item.get_closest_marker("long"))
 
 
 @pytest.fixture(scope="session", autouse=True)

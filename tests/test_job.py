@@ -293,6 +293,7 @@ def test_two_jobs_with_one_path_do_not_overwrite_each_other(start, tmp_path):
     assert [counts(path) for path in sorted(tmp_path.glob("p*"))] == [{"jit_step": 20}, ALL_CALLS]
 
 
+@pytest.mark.long
 def test_the_persistent_cache_holds_only_plain_programs_and_hides_none(cli, python, tmp_path):
     def cache(name):
         folder = str(tmp_path / name)
@@ -314,6 +315,7 @@ def test_the_persistent_cache_holds_only_plain_programs_and_hides_none(cli, pyth
         assert (later.stdout, "hloprof" in later.stderr) == (expected, False)
 
 
+@pytest.mark.long
 def test_the_flax_job_has_the_losses_of_a_plain_run(cli, python, tmp_path):
     pytest.importorskip("flax.nnx", exc_type=ImportError)
 

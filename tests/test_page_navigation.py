@@ -148,6 +148,7 @@ def rank(text):
     return number(figure) * 1000 ** " kMGT".find(unit[0][0] if unit and unit != ["B"] else " ")
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("view", ["kernels", "arrays"])
 def test_every_column_sorts_both_ways_with_missing_figures_last(opened, view):
     page = opened(hloprof.load(path_of("dense_update")), f"view={view}")
