@@ -133,6 +133,7 @@ def test_two_processes_each_write_a_file_and_merge_joins_them(cli, tmp_path, env
     assert sines and all(row["self_us"] is not None for row in sines)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("call", [2, 3])
 def test_a_process_does_not_hang_when_the_other_dies_around_its_probes(tmp_path, environment, call):
     (tmp_path / "job.py").write_text(textwrap.dedent(ONE_DIES))

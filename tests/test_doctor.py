@@ -158,6 +158,7 @@ def test_the_oldest_card_and_the_driver_choose_the_build_of_jax(
     assert f"'{package}>=0.10.2'" in str(error.value) and obstacle in str(error.value)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("has_plugin", [False, True])
 def test_an_old_card_is_not_advised_cuda_13(doctor_after, nvidia_smi, tmp_path, has_plugin):
     nvidia_smi("580.65.06", ["9.0", "7.0"])

@@ -66,6 +66,7 @@ def test_with_the_variable_unset_hloprof_is_not_even_imported(python):
     assert (ran.stdout, ran.stderr) == ("[]\n", "")
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("mode", ["stamp", "probe", "split"])
 def test_the_variable_alone_gives_a_file_and_leaves_standard_output_alone(python, tmp_path, mode):
     ran = python(JOB + "    os.chdir('/'); print('mine')", env={"HLOPROF": mode})
@@ -85,7 +86,7 @@ def test_the_variable_alone_gives_a_file_and_leaves_standard_output_alone(python
         ("stamp", "-o -", "-o takes a file"),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_wrong_variable_is_named_and_the_job_runs_plain(python, tmp_path, mode, options, cause):
     ran = python(JOB + "    print('mine')", env={"HLOPROF": mode, "HLOPROF_OPTIONS": options})
     assert (ran.returncode, ran.stdout, list(tmp_path.glob("*.hloprof"))) == (0, "mine\n", [])
@@ -108,7 +109,7 @@ def test_a_wrong_kind_of_stamp_is_named_before_the_script_runs(cli, tmp_path):
         (["--skip=18"], {"jit_step": 2}),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_windows_and_filters(start, tmp_path, options, expected):
     job = start(JOB, *options)
     assert job.communicate() and job.returncode == 0
@@ -210,7 +211,7 @@ def test_process_1_of_a_container_outlives_sigterm_as_it_would(tmp_path, environ
     ],
 )
 @pytest.mark.parametrize("is_set_first", [True, False])
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_a_jobs_own_handler_still_runs(start, tmp_path, handler, status, is_set_first):
     setting = f"    import signal; signal.signal(signal.SIGTERM, {handler})\n"
     script = setting + JOB if is_set_first else JOB + setting

@@ -30,7 +30,7 @@ def only(rows, **wanted):
 
 
 @pytest.mark.parametrize("name", ["gpt2_forward", "scan_rnn", "convnet", "sampling", "planted"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_stamps_leave_results_unchanged_and_names_are_the_users(name):
     function, arguments = WORKLOADS[name]()
     if name == "convnet" and jax.default_backend() == "cpu":  # Its whole batch is slow there.

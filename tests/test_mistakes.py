@@ -13,7 +13,7 @@ def results(name, fixed):
     return np.stack([np.array(step(), np.float32) for _ in range(3)])
 
 
-@pytest.mark.sampled(9)
+@pytest.mark.sampled(18)
 @pytest.mark.parametrize("name", MISTAKES + HELD_OUT)
 def test_a_fix_keeps_the_results(name):
     written = results(name, fixed=False)

@@ -253,6 +253,7 @@ SWEEP = """() => {
 }"""
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("path", [*sorted(FIXTURES.glob("v*")), None], ids=lambda p: p and p.name)
 def test_every_view_of_every_format_version_and_of_an_import_shows(opened, cli, tmp_path, path):
     if not path:

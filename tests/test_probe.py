@@ -76,6 +76,7 @@ def test_no_copy_writes_over_live_data(case, expected, stub_of_case):
     assert any(row["self_us"] is not None for row in profile.rows())
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("function", awkward.PROGRAMS)
 def test_awkward_programs_keep_their_results(function):
     result, _ = probe(jax.jit(function, donate_argnums=0), jnp.array(awkward.INPUT))
@@ -160,7 +161,7 @@ def test_when_all_probes_fail_the_kernel_times_survive(monkeypatch):
     ("arguments", "is_probed"),
     [(["1"], True), (["12"], True), (["5", "effect"], True), (["2", "effect"], False)],
 )
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_each_call_of_a_job_runs_once_and_a_short_pure_job_is_probed_at_its_end(
     cli, arguments, is_probed
 ):

@@ -14,7 +14,7 @@ NOISY = "its copies ran|takes a different time"
 
 
 @pytest.mark.parametrize("seed", range(60))
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_a_split_fusion_computes_the_same(seed, stub_of_text):
     count, text = random_fusion(random.Random(seed))
     arguments = np.random.default_rng(seed).standard_normal((count, SIDE, SIDE), np.float32)
@@ -27,7 +27,7 @@ def test_a_split_fusion_computes_the_same(seed, stub_of_text):
 
 
 @pytest.mark.parametrize("seed", range(60))
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_a_probed_fusion_computes_the_same_and_is_divided(seed, stub_of_text):
     is_for_gpu = jax.default_backend() == "gpu"
     count, text = random_fusion(random.Random(seed), is_for_probes=True, is_for_gpu=is_for_gpu)

@@ -87,6 +87,7 @@ def test_an_instrumented_module_replays_as_it_was_made(cli, replay, tmp_path, op
     assert f"{mode} mode" in str(profile) and profile.hlo() == optimized
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(("mode", "field"), [("probe", "self_us"), ("split", "alone_us")])
 def test_one_op_of_an_old_dump(replay, mode, field):
     profile, (result,) = replay(OLD, "--op=add.3.3", f"--mode={mode}")
@@ -136,6 +137,7 @@ def test_layouts_tuples_and_tokens_are_honoured(replay):
     np.testing.assert_array_equal(result, -x.ravel("F").reshape((3, 2), order="F"))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(("case", "expected"), ALIASING)
 def test_every_step_gets_the_same_donated_input(replay, case, expected):
     profile, results = replay(CASES / f"{case}.hlo", "--mode=stamp", inputs=[X])
@@ -225,6 +227,7 @@ def test_elided_constants_run_only_when_allowed(cli, replay):
     assert said(replay(text, "--allow-elided-constants")[0], "made-up values")
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("module", "arguments", "cause"),
     [

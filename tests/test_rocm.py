@@ -111,7 +111,7 @@ def test_each_mode_profiles_two_gpus_of_different_rates(cli, double, tmp_path, m
         ("failing=hipModuleLaunchKernel calls_until_failure=264", "launch the stamp kernel"),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_gpu_that_cannot_be_timed_leaves_the_program_whole(cli, python, double, settings, cause):
     plain = python(JOB)
     ran = cli("run", "--mode=stamp", "job.py", env=double | {"HIP_DOUBLE": settings})

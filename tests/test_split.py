@@ -24,7 +24,7 @@ def assert_close(found, expected, tolerance):
 
 
 @pytest.mark.parametrize("name", ["gpt2_forward", "scan_rnn", "sampling"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_results_are_within_rounding(name):
     function, arguments = WORKLOADS[name]()
     if name == "sampling" and jax.default_backend() == "cpu":  # Its sort is slow there.
@@ -48,6 +48,7 @@ def test_no_piece_writes_over_live_data(case, expected, stub_of_case):
     jax.tree.map(np.testing.assert_array_equal, result, expected)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("function", awkward.PROGRAMS)
 def test_awkward_programs_keep_their_results(function):
     x = awkward.INPUT

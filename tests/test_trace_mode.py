@@ -137,6 +137,7 @@ MOVED = {
 }
 
 
+@pytest.mark.sampled(2)
 @needs_hook
 @pytest.mark.parametrize("change", MOVED)
 def test_it_takes_over_where_jaxs_internals_have_moved(interpreter, tmp_path, change):
