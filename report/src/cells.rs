@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hloprof_profile::Estimate;
+use hloprof_profile::{Estimate, some_of};
 use itertools::Itertools;
 
 const WIDEST_SHAPE: usize = 30;
@@ -157,4 +157,10 @@ impl<'p> Places<'p> {
 /// Such as `1 op` or `3 ops`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first `most`, and how many more there are.
+pub(crate) fn some(all: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
+    let all = all.into_iter().collect_vec();
+    some_of(&all.iter().map(AsRef::as_ref).collect_vec(), most)
 }

@@ -12,8 +12,12 @@ pub(crate) fn title(profile: &Profile, module: &ModuleProfile, run: &Run) -> Str
     format!("{}{id} on {}, {} mode", module.name, run.device, module.mode)
 }
 
+pub(crate) fn note(run: &Run) -> Option<String> {
+    run.note.as_ref().map(|note| format!("Note: {note}."))
+}
+
 pub(crate) fn of_run(module: &ModuleProfile, run: &Run) -> Vec<String> {
-    let note = run.note.as_ref().map(|note| format!("Note: {note}."));
+    let note = note(run);
     if module.mode == Mode::Import {
         let steps = cells::counted(run.steps as usize, "step");
         let step =

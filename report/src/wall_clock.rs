@@ -1,6 +1,6 @@
 //! Where a job's time went, in sentences and records.
 
-use hloprof_profile::{Account, Activity, Compile, Mode, Profile, WallClock, rounded, some_of};
+use hloprof_profile::{Account, Activity, Compile, Mode, Profile, WallClock, rounded};
 use serde::Serialize;
 
 use crate::cells::{self, counted, percent, time, whole_percent};
@@ -97,10 +97,9 @@ pub(crate) fn parts(clock: &WallClock) -> Vec<Part> {
 /// Why the figures may not be those of the job alone.
 pub(crate) fn doubts(profile: &Profile, clock: &WallClock) -> Vec<String> {
     let Some(steady) = &clock.steady else { return Vec::new() };
-    let names: Vec<_> = steady.unrecorded.iter().map(String::as_str).collect();
     let (mut all, own) = (Vec::new(), steady.mean.own_us / steady.mean.job_us());
-    if !names.is_empty() {
-        let names = some_of(&names, 3);
+    if !steady.unrecorded.is_empty() {
+        let names = cells::some(&steady.unrecorded, 3);
         all.push(format!(
             "How long the device was idle is not known, as calls of {names} ran without being recorded."
         ));

@@ -1,7 +1,7 @@
 //! The first screen: where the time went, what to change, and the most expensive lines and kernels.
 
 use anstyle::{AnsiColor, Style};
-use hloprof_profile::{ModuleProfile, Profile, Run, WallClock, some_of};
+use hloprof_profile::{ModuleProfile, Profile, Run, WallClock};
 use itertools::{Itertools, chain};
 
 use super::layout::Need::{Needed, Wanted};
@@ -113,7 +113,7 @@ impl Brief<'_> {
         });
         let shares = breakdown::of(run);
         let said = shares.iter().map(|it| format!("{} {:.0}%", it.name, it.share * 100.0)).collect_vec();
-        let shares = (said.len() > 1).then(|| format!("In it: {}.", some(&said, MOST_SHARES)));
+        let shares = (said.len() > 1).then(|| format!("In it: {}.", cells::some(&said, MOST_SHARES)));
         let longest_loop = loops::among(run, &run.rows).into_iter().next().and_then(|row| {
             let (trips, us) = (cells::per_step(row.trips?), time(row.trip_us?));
             Some(format!(
@@ -140,7 +140,7 @@ impl Brief<'_> {
         let others =
             others.map(|(it, run)| format!("{} {}", it.name, whole_percent(run.total_us() / all_us)));
         let others = others.collect_vec();
-        let named = some(&others, 2);
+        let named = cells::some(&others, 2);
         (!others.is_empty()).then(|| format!("Other programs, of the device's time (`--module`): {named}."))
     }
 
@@ -224,7 +224,7 @@ impl Brief<'_> {
             unsaid.iter().filter(|it| it.0 > 0).map(|&(count, what)| counted(count, what)).join(" and ");
         stacked(chain!(
             warnings.iter().take(room.warnings).map(warning),
-            self.run.note.iter().map(|note| said(format!("Note: {note}."))),
+            summary::note(self.run).map(said),
             notes.iter().take(room.notes).cloned().map(said),
             (!unsaid.is_empty()).then(|| said(format!("The full table ends with {unsaid}."))),
         ))
@@ -243,10 +243,6 @@ impl Brief<'_> {
         let opening = [self.step(), self.findings(room), self.lines(room)];
         joined(chain!(clock, opening, self.kernels(room), [stacked([self.remarks(room), more])]).collect())
     }
-}
-
-fn some(all: &[String], most: usize) -> String {
-    some_of(&all.iter().map(String::as_str).collect_vec(), most)
 }
 
 fn stacked(parts: impl IntoIterator<Item = String>) -> String {

@@ -18,7 +18,7 @@ mod wall_clock;
 use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
-use hloprof_profile::{ModuleProfile, Profile, Run, some_of};
+use hloprof_profile::{ModuleProfile, Profile, Run};
 use itertools::Itertools;
 
 pub use self::brief::brief;
@@ -82,7 +82,7 @@ fn programs(profile: &Profile, view: &View, said: &mut Legends) -> Vec<String> {
         // How it was measured stands above the plain table.
         if view.screen.is_terminal() && (view.by.is_some() || view.filters_ops()) {
             about.truncate(1);
-            about.extend(run.note.as_ref().map(|note| format!("Note: {note}.")));
+            about.extend(summary::note(run));
         }
         let about = view.screen.paragraph(about.into_iter().chain(devices));
         let title = view.screen.heading(&summary::title(profile, module, run));
@@ -109,7 +109,7 @@ fn footer(profile: &Profile, view: &View) -> String {
     let only_named: BTreeSet<_> = runs.filter(|it| set_up.contains(&it.0.id)).map(|it| &it.0.name).collect();
     let mut footer: Vec<_> = profile.devices.iter().map(summary::of_device).collect();
     if !only_named.is_empty() {
-        let names = some_of(&only_named.iter().map(|name| name.as_str()).collect_vec(), MOST_NAMED);
+        let names = cells::some(&only_named, MOST_NAMED);
         footer.push(format!("Took under 1% together, or only copied (`--all` shows them): {names}."));
     }
     footer.extend(profile.notes.iter().flatten().cloned());
@@ -190,6 +190,6 @@ fn steps_by_device(module: &ModuleProfile) -> String {
         format!("{} {us}", run.device)
     };
     let (count, steps) = (module.runs.len(), module.runs.iter().map(step).collect_vec());
-    let steps = some_of(&steps.iter().map(String::as_str).collect_vec(), MOST_NAMED);
+    let steps = cells::some(&steps, MOST_NAMED);
     format!("It ran on {count} devices, and this is the slowest (`--all` shows each): {steps}.")
 }

@@ -59,7 +59,7 @@ pub(super) fn of_profile(profile: &Profile, view: &View) -> Blocks {
     for (index, (module, mut of_module)) in view.programs(profile).into_iter().enumerate() {
         let is_slowest = |run| module.slowest_run().is_some_and(|slowest| std::ptr::eq(slowest, run));
         of_module.sort_by_key(|&run| !is_slowest(run));
-        let scopes = crate::scope::Scopes::of(module);
+        let (scopes, spread) = (crate::scope::Scopes::of(module), summary::spread(module));
         for run in of_module {
             let found = findings::of(profile, module, run);
             let block = run::of(profile, module, run, &scopes, &found);
@@ -69,7 +69,7 @@ pub(super) fn of_profile(profile: &Profile, view: &View) -> Blocks {
                 "device": run.device, "model": profile.device(&run.device).map(|it| &it.model),
                 "steps": run.steps, "step_us": run.step.map(|it| it.median_us),
                 "error_us": run.step.and_then(|it| it.error_us), "total_us": run.total_us(),
-                "saving_us": found.all.first().map(|it| it.saving_us), "spread": summary::spread(module),
+                "saving_us": found.all.first().map(|it| it.saving_us), "spread": spread,
                 "has_hlo": !module.hlo.is_empty(), "is_slowest": is_slowest(run), "is_set_up": set_up.contains(&module.id),
             }));
         }
